@@ -1,0 +1,1 @@
+"""Jobs made of several steps: reading files, fitting, answering, editing, evaluating."""
