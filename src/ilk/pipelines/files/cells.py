@@ -1,0 +1,73 @@
+"""Single values: their plain spelling, JSON text, and the escapes that spreadsheets need."""
+
+import datetime
+import json
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+# What starts a formula, after OWASP's list. Leading apostrophes count too, so that a text which
+# merely looks escaped is escaped again and reads back as it was.
+_FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
+# XML cannot hold these, or would turn them into \n. Excel spells them _xHHHH_.
+_XLSX_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
+_XLSX_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
+
+
+def plain(value: Any) -> Any:
+    """`value` in the types that JSON has. NaN and the infinities become None."""
+    if value is None or isinstance(value, str | int):
+        return value
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else None
+    if isinstance(value, Mapping):
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, datetime.date | datetime.time):
+        return value.isoformat()
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace")
+    if hasattr(value, "tolist"):  # NumPy's scalars and arrays
+        return plain(value.tolist())
+    return str(value)
+
+
+JSON_DECODER = json.JSONDecoder(
+    parse_float=lambda s: plain(float(s)), parse_constant=lambda _: None
+)
+_JSON_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain)
+
+
+def to_json(value: Any) -> str:
+    try:
+        return _JSON_ENCODER.encode(value)
+    except ValueError:  # NaN, which is too rare to search every value for
+        return _JSON_ENCODER.encode(plain(value))
+
+
+def to_text(value: Any) -> str:
+    """How a value is spelled in a cell that holds only text."""
+    if isinstance(value, str):
+        return value
+    value = plain(value)
+    return "" if value is None else value if isinstance(value, str) else to_json(value)
+
+
+def escape_formula(cell: str) -> str:
+    """Put an apostrophe before a CSV cell that a spreadsheet would run."""
+    return "'" + cell if _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell) else cell
+
+
+def unescape_formula(cell: str) -> str:
+    return cell[1:] if cell[:1] == "'" and escape_formula(cell[1:]) == cell else cell
+
+
+def escape_xlsx(cell: str) -> str:
+    return _XLSX_UNSAFE.sub(lambda match: f"_x{ord(match[0]):04X}_", cell)
+
+
+def unescape_xlsx(cell: str) -> str:
+    return _XLSX_ESCAPE.sub(lambda match: chr(int(match[1], 16)), cell)
