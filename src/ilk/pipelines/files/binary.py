@@ -101,7 +101,7 @@ def read_xlsx(source: Source, options: ReadOptions) -> Records:
     return Records(
         columns,
         match_rows(source.name, columns, header, padded_rows()),
-        lambda: line / total if total and line <= total else None,
+        lambda: line / total if total and line <= total else source.fraction_read(),
         not count_known(header, options),
     )
 

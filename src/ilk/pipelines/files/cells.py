@@ -57,12 +57,18 @@ def to_text(value: Any) -> str:
 
 
 def escape_formula(cell: str) -> str:
-    """Put an apostrophe before a CSV cell that a spreadsheet would run."""
-    return "'" + cell if _FORMULA.match(cell) and not _NEGATIVE_NUMBER.fullmatch(cell) else cell
+    """Put an apostrophe before a CSV cell that a spreadsheet would run.
+
+    The result never ends in an apostrophe, so that reading leaves '@quoted texts' alone.
+    """
+    if not _FORMULA.match(cell) or _NEGATIVE_NUMBER.fullmatch(cell):
+        return cell
+    return f"'{cell} " if cell.rstrip(" ").endswith("'") else f"'{cell}"
 
 
 def unescape_formula(cell: str) -> str:
-    return cell[1:] if cell[:1] == "'" and escape_formula(cell[1:]) == cell else cell
+    originals = (cell[1:], cell[1:-1]) if cell.startswith("'") else ()
+    return next((original for original in originals if escape_formula(original) == cell), cell)
 
 
 def escape_xlsx(cell: str) -> str:

@@ -1,6 +1,7 @@
 """Read CSV and TSV."""
 
 import csv
+import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
@@ -19,6 +20,7 @@ from ilk.pipelines.files.source import Records, Source, mistake
 
 # Far above the longest text, yet it stops an unclosed quote from swallowing all memory.
 _MAX_FIELD_CHARACTERS = 2**25
+_EXCEL_HINT = re.compile(r"sep=.\s*")
 _MAX_WORDS_IN_NAME = 3  # tells the header "text,sent by" from the line "text, call or email me"
 
 
@@ -38,7 +40,7 @@ def read_delimited(
     for line in islice(lines, HEADER_SEARCH_ROWS):
         delimiter = _delimiter(line, usual, options)
         above = [_split(earlier, delimiter) for earlier in head]
-        head.append(line)
+        head.append("" if _EXCEL_HINT.fullmatch(line) else line)
         if is_header(_split(line, delimiter), above, options):
             start = len(above)
             break

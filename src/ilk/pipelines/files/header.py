@@ -27,10 +27,8 @@ def is_header(cells: Sequence[Any], above: Sequence[Sequence[Any]], options: Rea
     known = count_known(cells, options)
     if known != 1:
         return known > 1
-    width, widths = count_filled(cells), [count_filled(row) for row in above]
-    if all(other < width for other in widths):
-        return True
-    return widths[-1] == 0 and (width > 1 or sum(widths) == 1)
+    widths = [count_filled(row) for row in above]
+    return all(width < count_filled(cells) for width in widths) or widths[-1] == 0
 
 
 def refuse_duplicates(where: str, columns: Iterable[str]) -> None:
@@ -78,7 +76,7 @@ def _misfit(found: int, width: int) -> str:
     if found < width:
         remedy = "add the missing separators, or put quotes around a text that spans lines"
     elif width == 1:
-        remedy = "put quotes around a text that holds the separator, or pass --format lines"
+        remedy = "put quotes around a text that holds a comma, or pass --format tsv to keep commas"
     else:
         remedy = "put quotes around a text that holds the separator, or name the extra column"
     return f"{found} field{'s' * (found != 1)} where the header names {width}; {remedy}"

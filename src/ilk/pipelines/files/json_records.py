@@ -20,7 +20,7 @@ def read_json_lines(source: Source, lines: Iterator[str], options: ReadOptions) 
     values = (
         (number, _parse(source.name, number, line.rstrip()))
         for number, line in enumerate(lines, 1)
-        if not line.isspace()
+        if line.strip()
     )
     # To look ahead in a pipe would hold back the first answer.
     ahead = 1 if source.size is None else _COLUMN_SEARCH_RECORDS
@@ -93,12 +93,7 @@ def _tabulate(
         if isinstance(value, str):
             value = {"text": value}
         if not isinstance(value, dict):
-            raise mistake(
-                name,
-                line,
-                'a record must be an object such as {"text": "..."}; '
-                "if the file is one array of them, pass --format json",
-            )
+            raise mistake(name, line, 'this record is not an object; write it as {"text": "..."}')
         for key in value:
             if key not in spellings:
                 spellings[key] = columns.setdefault(column_key(key), key.strip())

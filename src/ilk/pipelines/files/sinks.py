@@ -1,6 +1,7 @@
 """One writer per format. Each yields a function that takes a row, and ends the file on success."""
 
 import csv
+import io
 import json
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -84,7 +85,8 @@ def _xlsx(file: IO[bytes], columns: Sequence[str]) -> Iterator[Put]:
         yield put
     finally:
         sheet.close()
-    book.save(file)
+    book.save(packed := io.BytesIO())  # the zip writer seeks, which `file` may not allow
+    file.write(packed.getbuffer())
 
 
 @contextmanager

@@ -6,7 +6,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from contextlib import ExitStack, suppress
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -20,6 +20,8 @@ from ilk.pipelines.files.plain_text import FASTTEXT_LABEL, read_fasttext, read_f
 from ilk.pipelines.files.source import Records, Source, mistake
 
 _FOREIGN_SUFFIXES = {".xls", ".xlsb", ".ods", ".numbers", ".docx", ".pdf", ".zip", ".bz2", ".xz"}
+# An array of objects, or brackets alone on the first line. "[urgent] call me" is a plain line.
+_JSON_DOCUMENT = re.compile(r'\s*(\[\s*\{\s*"|(\[|\{|\[\s*\{)\s*$)')
 
 
 class Row(NamedTuple):
@@ -184,16 +186,16 @@ def _read(source: Source, options: ReadOptions) -> Records:
             f"{source.name} is in a format that ilk cannot read; save it as CSV or xlsx"
         )
     lines = source.lines(options.encoding)
-    first = list(islice(lines, 1))
-    lines = chain(first, lines)
-    match format or _format_by_content("".join(first), options):
+    if first := next(lines, ""):
+        lines = chain([first], lines)
+    match format or _format_by_content(first, options):
         case "csv":
             return read_delimited(source, lines, ",", options)
         case "tsv":
             return read_delimited(source, lines, "\t", options)
-        case "jsonl":
+        case "jsonl" if not _JSON_DOCUMENT.match(first):
             return read_json_lines(source, lines, options)
-        case "json":
+        case "json" | "jsonl":
             return read_json(source, lines, options)
         case "fasttext":
             return read_fasttext(source, lines)
@@ -204,9 +206,10 @@ def _read(source: Source, options: ReadOptions) -> Records:
 def _format_by_content(first_line: str, options: ReadOptions) -> str:
     if re.match(r'\s*\{\s*"', first_line):
         return "jsonl"
-    if re.match(r'\s*(\[\s*\{\s*"|(\[|\{|\[\s*\{)\s*$)', first_line):
+    if _JSON_DOCUMENT.match(first_line):
         return "json"
     if FASTTEXT_LABEL.search(first_line):
         return "fasttext"
     names_columns = any(column_key(name) != "text" for name in options.named_columns)
-    return "csv" if names_columns or looks_like_header(first_line, options) else "lines"
+    # A header shows its own delimiter. Under a lone "text", commas are then part of the texts.
+    return "tsv" if names_columns or looks_like_header(first_line, options) else "lines"
