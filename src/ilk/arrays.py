@@ -1,0 +1,35 @@
+"""Array types, and the few operations on them that every layer uses."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Ints: TypeAlias = NDArray[np.integer[Any]]
+Mask: TypeAlias = NDArray[np.bool_]
+Sparse: TypeAlias = Any  # scipy.sparse.csr_array, which has no type stubs
+
+TINY = 1e-12
+
+
+def lengths(vectors: Floats) -> Floats:
+    """The Euclidean length of each vector along the last axis."""
+    result: Floats = np.sqrt(np.einsum("...d,...d->...", vectors, vectors))
+    return result
+
+
+def unit(vectors: Floats) -> Floats:
+    """Vectors scaled to length 1. A zero vector stays zero."""
+    return vectors / np.maximum(lengths(vectors), TINY)[..., None]
+
+
+def softmax(scores: Floats) -> Floats:
+    shares: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
+    shares /= shares.sum(axis=1, keepdims=True)
+    return shares
+
+
+def sigmoid(scores: Floats) -> Floats:
+    result: Floats = 0.5 + 0.5 * np.tanh(0.5 * scores)
+    return result

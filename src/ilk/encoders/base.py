@@ -1,0 +1,100 @@
+"""What the rest of ilk knows about an encoder."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from ilk.arrays import Floats, Ints, Mask, lengths, unit
+
+# Of the unrelated texts, this share has a nearest neighbor below the floor among FLOOR_EXAMPLES
+# others, which is about the largest collection that is too small to calibrate.
+FLOOR_QUANTILE = 0.95
+FLOOR_EXAMPLES = 20
+
+
+@dataclass(frozen=True)
+class EncoderSpec:
+    """How a collection names its encoder. Vectors with different fingerprints never mix."""
+
+    name: str
+    revision: str | None
+    fingerprint: str
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """The word pieces of several texts, end to end: text i has `ids[starts[i]:starts[i + 1]]`."""
+
+    ids: Ints
+    starts: Ints
+    unreadable: Mask
+    """Per text: the encoder knows none of its words."""
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def of(self, row: int) -> Ints:
+        return self.ids[self.starts[row] : self.starts[row + 1]]
+
+    def take(self, rows: Ints | slice) -> "Pieces":
+        first, sizes = self.starts[:-1][rows], np.diff(self.starts)[rows]
+        starts = np.concatenate([[0], np.cumsum(sizes)])
+        source = np.arange(starts[-1]) + np.repeat(first - starts[:-1], sizes)
+        return Pieces(self.ids[source], starts, self.unreadable[rows])
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """How alike unrelated texts look to an encoder. It puts all encoders on one scale."""
+
+    vectors: Floats
+
+    @functools.cached_property
+    def spread(self) -> float:
+        """One minus the mean cosine of unrelated texts: near 1 for MiniLM, near 0.25 for e5."""
+        return max(1.0 - float(lengths(unit(self.vectors).mean(axis=0))) ** 2, 1e-3)
+
+    @functools.cached_property
+    def cosine_floor(self) -> float:
+        """The cosine that an unrelated text seldom reaches with any of a few examples."""
+        directions = unit(self.vectors)
+        return _floor(directions @ directions.T)
+
+    @functools.cached_property
+    def distance_floor(self) -> float:
+        """The same for Euclidean distance."""
+        squares = lengths(self.vectors) ** 2
+        apart = squares[:, None] + squares - 2 * self.vectors @ self.vectors.T
+        return -_floor(-np.sqrt(np.maximum(apart, 0)))
+
+
+def _floor(closeness: Floats) -> float:
+    pairs = closeness[np.triu_indices(len(closeness), 1)]
+    return round(float(np.quantile(pairs, FLOOR_QUANTILE ** (1 / FLOOR_EXAMPLES))), 2)
+
+
+class Encoder(Protocol):
+    """Turns texts into word pieces and vectors. Safe to call from several threads."""
+
+    @property
+    def spec(self) -> EncoderSpec: ...
+
+    @property
+    def piece_vectors(self) -> Floats:
+        """A short context-free vector per word piece, (vocabulary, width). Width may be 0."""
+
+    @property
+    def baseline(self) -> Baseline:
+        """The vectors of `ilk.data.off_topic_texts()`, in order."""
+
+    def tokenize(self, texts: Sequence[str]) -> Pieces: ...
+
+    def embed(self, texts: Sequence[str], pieces: Pieces) -> Floats:
+        """One float32 vector per text, of any length. It never depends on the other texts."""
+
+
+def encode(encoder: Encoder, texts: Sequence[str]) -> Floats:
+    return encoder.embed(texts, encoder.tokenize(texts))

@@ -1,0 +1,47 @@
+"""A transformer as an `Encoder`: chunking, framing and pooling around any runner of the model."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ilk.arrays import Floats, Ints, unit
+from ilk.encoders.base import Pieces
+from ilk.encoders.source import Recipe
+from ilk.encoders.tokenizer import PieceTokenizer
+
+Runner = Callable[[Sequence[Ints]], Floats]
+"""Piece ids of chunks, each framed and within the model's limit, to one pooled vector each."""
+
+
+class Embedder:
+    def __init__(self, tokenizer: PieceTokenizer, recipe: Recipe, runner: Runner) -> None:
+        self._recipe, self._runner = recipe, runner
+        self._before, self._after = (
+            np.array(ids, np.int64) for ids in tokenizer.frame(recipe.prompt)
+        )
+        self._room = recipe.max_pieces - len(self._before) - len(self._after)
+
+    def chunks(self, ids: Ints) -> list[Ints]:
+        """A text's pieces in the fewest even chunks that fit the model."""
+        parts = np.array_split(ids, -(-len(ids) // self._room)) if len(ids) > self._room else [ids]
+        return [np.concatenate([self._before, part, self._after]) for part in parts]
+
+    def __call__(self, texts: Sequence[str], pieces: Pieces) -> Floats:
+        """The mean of each text's chunk vectors."""
+        chunked = [self.chunks(pieces.of(row)) for row in range(len(pieces))]
+        counts = np.array([len(chunks) for chunks in chunked])
+        vectors = self._runner([chunk for chunks in chunked for chunk in chunks])
+        if len(vectors) > len(texts):
+            sums = np.add.reduceat(vectors, np.cumsum(counts) - counts)
+            vectors = sums / counts[:, None].astype(np.float32)
+        for row in np.flatnonzero(pieces.unreadable):
+            vectors[row] = _own_direction(texts[row], vectors[row])
+        return unit(vectors) if self._recipe.normalize else vectors
+
+
+def _own_direction(text: str, vector: Floats) -> Floats:
+    """The model sees all unreadable texts as one. This makes each like itself and nothing else."""
+    noise = np.frombuffer(hashlib.shake_128(text.strip().encode()).digest(len(vector)), np.uint8)
+    direction: Floats = unit(noise.astype(np.float32) - 127.5) * np.linalg.norm(vector)
+    return direction

@@ -1,0 +1,6 @@
+"""The stated limits. Past one, ilk refuses before it does any work."""
+
+TEXT_CHARACTERS = 1_000_000
+NAME_CHARACTERS = 500  # of a label, an id or a collection's name
+LABELS = 5_000
+NEIGHBORS = 1_000

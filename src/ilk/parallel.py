@@ -1,0 +1,98 @@
+"""One single-threaded task per core.
+
+The encoder, FAISS and BLAS each have a thread pool of their own. Left on, the pools spin against
+each other, make results depend on the core count, and hang after `fork`. ilk turns them off and
+spreads whole tasks over short-lived Python threads instead; all three release the GIL.
+"""
+
+import functools
+import os
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager
+from typing import Any, TypeVar
+
+from threadpoolctl import ThreadpoolController
+
+from ilk.errors import InputError
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_worker = threading.local()
+
+
+class ProcessLock:
+    """A lock that a forked child finds free, whichever thread held it in the parent."""
+
+    def __init__(self) -> None:
+        self._locks: dict[int, threading.RLock] = {}
+
+    def __enter__(self) -> None:
+        self._locks.setdefault(os.getpid(), threading.RLock()).acquire()
+
+    def __exit__(self, *error: object) -> None:
+        self._locks[os.getpid()].release()
+
+
+def cores() -> int:
+    """`ILK_THREADS`, else the cores that this process may use."""
+    if wanted := os.environ.get("ILK_THREADS"):
+        if not wanted.isdecimal() or int(wanted) < 1:
+            raise InputError(f"ILK_THREADS is {wanted!r}; set it to a whole number from 1 up")
+        return int(wanted)
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class _SerialBlas:
+    """BLAS thread limits are process-wide, so overlapping users share one limit."""
+
+    def __init__(self) -> None:
+        self._lock = ProcessLock()
+        self._users = 0
+        self._limit = ExitStack()
+
+    @functools.cached_property
+    def _pools(self) -> Any:
+        return ThreadpoolController().select(user_api="blas")
+
+    @contextmanager
+    def __call__(self) -> Iterator[None]:
+        with self._lock:
+            if self._users == 0:
+                self._limit.enter_context(self._pools.limit(limits=1))
+            self._users += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._users -= 1
+                if self._users == 0:
+                    self._limit.close()
+
+
+serial_blas = _SerialBlas()
+
+
+def map_threads(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """`task` over `items`, in order, on all cores. Inside another such task it runs serially."""
+    if len(items) < 2 or getattr(_worker, "busy", False):
+        return [task(item) for item in items]
+    workers = min(cores(), len(items))
+    with (
+        serial_blas(),
+        ThreadPoolExecutor(workers, initializer=setattr, initargs=(_worker, "busy", True)) as pool,
+    ):
+        return list(pool.map(task, items))
+
+
+def slices(count: int, largest: int) -> list[slice]:
+    """`range(count)` in even slices of at most `largest`, as many as keeps every core busy."""
+    parts = -(-count // largest)
+    if parts > 1:
+        parts += -parts % cores()
+    size = max(1, -(-count // max(parts, 1)))
+    return [slice(start, start + size) for start in range(0, count, size)]

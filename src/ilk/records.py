@@ -1,0 +1,146 @@
+"""The values that the public API takes and returns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+
+if TYPE_CHECKING:
+    from ilk.arrays import Floats
+
+Metric: TypeAlias = Literal["cosine", "euclidean"]
+Reason: TypeAlias = Literal["unfamiliar", "uncertain", "empty"]
+Label: TypeAlias = str | list[str] | None
+"""One label or None; in a multi-label collection, a list."""
+Progress: TypeAlias = Callable[[str, int, int], None]
+"""Called with a stage's name, the steps done and the steps in all."""
+
+METHODS = ("blend", "fast", "knn", "centroid", "threshold")
+METRICS: tuple[Metric, ...] = ("cosine", "euclidean")
+
+
+def no_progress(stage: str, done: int, total: int) -> None:
+    """The `Progress` that shows nothing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Example:
+    """A text with zero or more labels. `id` is None until the collection has given it one."""
+
+    text: str
+    labels: tuple[str, ...] = ()
+    id: str | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+
+    def label(self, multi_label: bool = False) -> Label:
+        """The labels as results show them."""
+        if multi_label:
+            return list(self.labels)
+        return self.labels[0] if self.labels else None
+
+    def to_dict(self, multi_label: bool = False) -> dict[str, Any]:
+        label = self.label(multi_label)
+        return {"id": self.id, "text": self.text, "label": label, "metadata": self.metadata}
+
+
+@dataclass(frozen=True, slots=True)
+class Neighbor:
+    """A stored example near a query: `similarity` under cosine, `distance` under Euclidean."""
+
+    id: str
+    text: str
+    label: Label
+    metadata: Mapping[str, Any]
+    similarity: float | None = None
+    distance: float | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        result: dict[str, Any] = {"id": self.id, "text": self.text, "label": self.label}
+        if self.distance is None:
+            result["similarity"] = self.similarity
+        else:
+            result["distance"] = self.distance
+        if self.metadata:
+            result["metadata"] = self.metadata
+        return result
+
+
+@dataclass(frozen=True, slots=True)
+class SearchResult:
+    """A query's neighbors, nearest first."""
+
+    text: str
+    neighbors: tuple[Neighbor, ...]
+    revision: int
+
+    def to_dict(self) -> dict[str, Any]:
+        neighbors = [neighbor.to_dict() for neighbor in self.neighbors]
+        return {"text": self.text, "neighbors": neighbors, "revision": self.revision}
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """The answer for one text.
+
+    `label` is None when the text is rejected, and `reason` then says why. `best` is the likeliest
+    label either way, and `probability` the chance that it is right, given that some label
+    applies. `familiarity` is what rejection thresholds; it is None on the fast lane.
+    """
+
+    text: str
+    label: Label
+    best: str | None
+    probability: float | None
+    familiarity: float | None
+    reason: Reason | None
+    revision: int
+    neighbors: tuple[Neighbor, ...] | None
+    _labels: Sequence[str] = field(repr=False, compare=False)
+    _shares: "Floats" = field(repr=False, compare=False)
+
+    @property
+    def rejected(self) -> bool:
+        return self.reason is not None
+
+    @property
+    def probabilities(self) -> dict[str, float]:
+        """Every label's probability, largest first."""
+        return self.top(len(self._labels))
+
+    def top(self, count: int) -> dict[str, float]:
+        """The probabilities of the `count` likeliest labels, largest first."""
+        if self.best is None:
+            return {}
+        order = (-self._shares).argsort(kind="stable")[:count]
+        labels = [self._labels[column] for column in order.tolist()]
+        return dict(zip(labels, self._shares[order].tolist(), strict=True))
+
+    def to_dict(self, top: int = 0) -> dict[str, Any]:
+        """The JSON form, with the `top` largest probabilities if asked."""
+        result: dict[str, Any] = {
+            "text": self.text,
+            "label": self.label,
+            "best": self.best,
+            "probability": self.probability,
+            "familiarity": self.familiarity,
+            "reason": self.reason,
+            "revision": self.revision,
+        }
+        if top:
+            result["probabilities"] = self.top(top)
+        if self.neighbors is not None:
+            result["neighbors"] = [neighbor.to_dict() for neighbor in self.neighbors]
+        return result
+
+
+@dataclass(frozen=True)
+class Revision:
+    """One line of a collection's log. It names labels, never texts."""
+
+    revision: int
+    time: str
+    action: str
+    added: int
+    changed: int
+    removed: int
+    note: str = ""
+    undoes: int | None = None
