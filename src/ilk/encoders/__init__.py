@@ -5,19 +5,29 @@ import hashlib
 from pathlib import Path
 
 from ilk.encoders.base import Baseline, Encoder, EncoderSpec, Pieces, encode
-from ilk.encoders.prepared import PreparedEncoder, cache_folder, is_prepared, prepare
-from ilk.encoders.source import DEFAULT_MODEL, PINNED, SHORTHANDS, find_source
-from ilk.errors import IlkError
+from ilk.encoders.cache import cache_folder, is_prepared, note_revision, noted_revision
+from ilk.encoders.failures import explained
+from ilk.encoders.language import language_warning
+from ilk.encoders.layout import Layout
+from ilk.encoders.precomputed import PRECOMPUTED, PrecomputedEncoder, precomputed_spec
+from ilk.encoders.prepared import PreparedEncoder
+from ilk.encoders.recipe import read_recipe
+from ilk.encoders.source import DEFAULT_MODEL, PINNED, Source, folder_source, hub_name, hub_source
+from ilk.errors import IlkError, InputError
 
 __all__ = [
     "DEFAULT_MODEL",
+    "PRECOMPUTED",
     "Baseline",
     "Encoder",
     "EncoderChangedError",
     "EncoderSpec",
     "Pieces",
+    "PrecomputedEncoder",
     "encode",
+    "language_warning",
     "load_encoder",
+    "precomputed_spec",
     "reopen_encoder",
 ]
 
@@ -32,25 +42,57 @@ class EncoderChangedError(IlkError):
 
 def load_encoder(name: str = DEFAULT_MODEL, revision: str | None = None) -> Encoder:
     """The encoder for a hub name, a shorthand or a folder; downloaded and prepared once."""
-    name = SHORTHANDS.get(name, name)
-    if revision := revision or PINNED.get(name):
-        spec = EncoderSpec(name, revision, _fingerprint(f"{name}@{revision}"))
-        if is_prepared(cache_folder() / spec.fingerprint):
-            return _open(spec, cache_folder() / spec.fingerprint)
-    source = find_source(name, revision)
-    identity = f"{source.name}@{source.revision}" if source.revision else source.digest()
-    spec = EncoderSpec(source.name, source.revision, _fingerprint(identity))
-    if not is_prepared(cache_folder() / spec.fingerprint):
-        prepare(source, spec, cache_folder() / spec.fingerprint)
+    if name == PRECOMPUTED:
+        raise InputError(f"{name!r} is not a model; pass vectors= in Python, or choose another")
+    with explained(f"cannot use the encoder {name}", "restore its files, or choose another"):
+        full_name = hub_name(name, revision)
+        spec = _from_hub(full_name, revision) if full_name else _prepared(folder_source(name))
     return _open(spec, cache_folder() / spec.fingerprint)
 
 
 def reopen_encoder(spec: EncoderSpec) -> Encoder:
     """The very encoder that `spec` was taken from."""
+    if spec.name == PRECOMPUTED:
+        return PrecomputedEncoder(spec)
     encoder = load_encoder(spec.name, spec.revision)
     if encoder.spec.fingerprint != spec.fingerprint:
-        raise EncoderChangedError(f"the encoder {spec.name} has changed")
+        raise EncoderChangedError(
+            f"the encoder {spec.name} has changed since the collection's vectors were made; "
+            f"restore it, or run: ilk reembed NAME --encoder {spec.name}"
+        )
     return encoder
+
+
+def _from_hub(name: str, revision: str | None) -> EncoderSpec:
+    revision = revision or PINNED.get(name)
+    if known := revision or noted_revision(name):
+        spec = _hub_spec(name, known)
+        if is_prepared(cache_folder() / spec.fingerprint):
+            return spec
+    spec = _prepared(hub_source(name, revision))
+    if spec.revision and not revision:
+        note_revision(name, spec.revision)
+    return spec
+
+
+def _prepared(source: Source) -> EncoderSpec:
+    layout = Layout(source)
+    recipe = read_recipe(layout)
+    if source.revision:
+        spec = _hub_spec(source.name, source.revision)
+    else:
+        # The prompt is the one setting that can come from outside these files.
+        digest = source.digest({*layout.torch_files(), *layout.onnx_files()})
+        spec = EncoderSpec(source.name, None, _fingerprint(f"{digest}:{recipe.prompt}"))
+    if not is_prepared(folder := cache_folder() / spec.fingerprint):
+        from ilk.encoders.preparation import prepare
+
+        prepare(layout, recipe, folder)
+    return spec
+
+
+def _hub_spec(name: str, revision: str) -> EncoderSpec:
+    return EncoderSpec(name, revision, _fingerprint(f"{name}@{revision}"))
 
 
 def _fingerprint(identity: str) -> str:

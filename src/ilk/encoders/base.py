@@ -13,6 +13,7 @@ from ilk.arrays import Floats, Ints, Mask, lengths, unit
 # others, which is about the largest collection that is too small to calibrate.
 FLOOR_QUANTILE = 0.95
 FLOOR_EXAMPLES = 20
+UNMEASURED_COSINE_FLOOR = 0.5  # a guess, for vectors from an encoder that ilk cannot run
 
 
 @dataclass(frozen=True)
@@ -48,24 +49,33 @@ class Pieces:
 
 @dataclass(frozen=True)
 class Baseline:
-    """How alike unrelated texts look to an encoder. It puts all encoders on one scale."""
+    """How alike unrelated texts look to an encoder. It puts all encoders on one scale.
+
+    With no vectors, unrelated texts are taken to be orthogonal, and no distance is too far.
+    """
 
     vectors: Floats
 
     @functools.cached_property
     def spread(self) -> float:
         """One minus the mean cosine of unrelated texts: near 1 for MiniLM, near 0.25 for e5."""
+        if not len(self.vectors):
+            return 1.0
         return max(1.0 - float(lengths(unit(self.vectors).mean(axis=0))) ** 2, 1e-3)
 
     @functools.cached_property
     def cosine_floor(self) -> float:
         """The cosine that an unrelated text seldom reaches with any of a few examples."""
+        if not len(self.vectors):
+            return UNMEASURED_COSINE_FLOOR
         directions = unit(self.vectors)
         return _floor(directions @ directions.T)
 
     @functools.cached_property
     def distance_floor(self) -> float:
         """The same for Euclidean distance."""
+        if not len(self.vectors):
+            return float("inf")
         squares = lengths(self.vectors) ** 2
         apart = squares[:, None] + squares - 2 * self.vectors @ self.vectors.T
         return -_floor(-np.sqrt(np.maximum(apart, 0)))

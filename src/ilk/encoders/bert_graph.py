@@ -22,12 +22,10 @@ RUNTIME_OPS = "com.microsoft"
 WORD_TABLE = "embeddings.word_embeddings.weight"
 
 
-def is_plain_bert(config: Mapping[str, Any]) -> bool:
-    return (
-        config.get("model_type") == "bert"
-        and config.get("hidden_act", "gelu") == "gelu"
-        and config.get("position_embedding_type", "absolute") == "absolute"
-    )
+def float_bert(config: Mapping[str, Any], weights: Mapping[str, Floats]) -> bytes:
+    """The graph of `quantized_bert`, left in float32."""
+    graph = _Graph(config, weights, None)
+    return graph.serialize([graph.output])
 
 
 def quantized_bert(

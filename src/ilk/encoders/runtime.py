@@ -1,14 +1,24 @@
 """Running an ONNX transformer, one text at a time on each core."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ilk.arrays import Floats, Ints
+from ilk.encoders.pooling import Head
 from ilk.parallel import map_threads
+
+# What exported graphs ask for, given one unpadded text's ids of shape (1, pieces).
+FEEDS: dict[str, Callable[[Ints], Ints]] = {
+    "input_ids": lambda ids: ids,
+    "attention_mask": np.ones_like,
+    "token_type_ids": np.zeros_like,
+    "position_ids": lambda ids: np.arange(ids.shape[1], dtype=ids.dtype)[None],
+}
+HIDDEN_STATES = ("last_hidden_state", "token_embeddings")
 
 
 def open_session(model: Path | bytes) -> Any:
@@ -29,14 +39,21 @@ def open_session(model: Path | bytes) -> Any:
 
 
 class OnnxModel:
-    def __init__(self, file: Path, pooling: str) -> None:
-        self._session = open_session(file)
-        self._pooling = pooling
+    """A `Runner` over a graph whose inputs are among `FEEDS`."""
+
+    def __init__(self, graph: Path | bytes, head: Head) -> None:
+        self._session, self._head = open_session(graph), head
+        self._inputs = {
+            node.name: np.int32 if node.type == "tensor(int32)" else np.int64
+            for node in self._session.get_inputs()
+        }
+        outputs = [node.name for node in self._session.get_outputs()]
+        self._output = next((name for name in HIDDEN_STATES if name in outputs), outputs[0])
 
     def __call__(self, chunks: Sequence[Ints]) -> Floats:
         return np.stack(map_threads(self._run, chunks))
 
     def _run(self, ids: Ints) -> Floats:
-        hidden = self._session.run(None, {"input_ids": ids[None]})[0][0]
-        pooled: Floats = hidden[0].copy() if self._pooling == "cls" else hidden.mean(axis=0)
-        return pooled
+        feed = {name: FEEDS[name](ids[None].astype(kind)) for name, kind in self._inputs.items()}
+        hidden = self._session.run([self._output], feed)[0][0].astype(np.float32, copy=False)
+        return self._head(hidden) if hidden.ndim == 2 else hidden  # some graphs pool for themselves

@@ -1,11 +1,14 @@
-"""Finding a sentence-transformers model, and reading what its files say about it."""
+"""Finding a sentence-transformers model's files, by hub name or folder."""
 
 import hashlib
 import json
+import os
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ilk.encoders import hub
 from ilk.errors import InputError
 
 DEFAULT_MODEL = "sentence-transformers/all-MiniLM-L6-v2"
@@ -14,89 +17,77 @@ SHORTHANDS = {
     "default": DEFAULT_MODEL,
     "multilingual": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
 }
-WEIGHTS = "model.safetensors"
-FILES = (
-    "config.json",
-    "config_sentence_transformers.json",
-    "modules.json",
-    "sentence_bert_config.json",
-    "tokenizer.json",
-    "1_Pooling/config.json",
-    WEIGHTS,
-)
-
-
-@dataclass(frozen=True)
-class Recipe:
-    """What a model does around its transformer."""
-
-    pooling: str
-    normalize: bool
-    max_pieces: int
-    prompt: str
-    lower_case: bool
 
 
 @dataclass(frozen=True)
 class Source:
-    """A model's files on this machine. `revision` is None for a user's own folder."""
+    """A model's files. `revision` is None for a user's own folder."""
 
     name: str
     revision: str | None
     folder: Path
+    files: frozenset[str]
+    """Relative to `folder`. A hub model's are downloaded only when `path` asks for them."""
+
+    def path(self, file: str) -> Path:
+        if self.revision and not (self.folder / file).exists():
+            hub.download(self.name, self.revision, file)
+        return self.folder / file
 
     def read(self, file: str) -> Any:
         """A JSON file of the model's, or {} when it has none."""
-        path = self.folder / file
+        if file not in self.files:
+            return {}
+        path = self.path(file)
+        content = path.read_bytes()
         try:
-            return json.loads(path.read_bytes()) if path.exists() else {}
+            return json.loads(content)
         except ValueError as error:
             raise InputError(f"{path} is not valid JSON ({error}); restore the file") from error
 
-    def digest(self) -> str:
-        """A hash of every file that shapes the vectors."""
+    def digest(self, files: Iterable[str]) -> str:
+        """A hash of the files' names and contents."""
         total = hashlib.sha256()
-        for name in FILES:
-            if (self.folder / name).exists():
-                with (self.folder / name).open("rb") as file:
-                    total.update(name.encode() + hashlib.file_digest(file, "sha256").digest())
+        for name in sorted(files):
+            with self.path(name).open("rb") as file:
+                total.update(os.fsencode(name) + hashlib.file_digest(file, "sha256").digest())
         return total.hexdigest()
 
-    def recipe(self) -> Recipe:
-        modes = self.read("1_Pooling/config.json")
-        limits = self.read("sentence_bert_config.json")
-        return Recipe(
-            pooling="cls" if modes.get("pooling_mode_cls_token") else "mean",
-            normalize=any(part["type"].endswith("Normalize") for part in self.read("modules.json")),
-            max_pieces=limits.get("max_seq_length")
-            or self.read("config.json")["max_position_embeddings"],
-            prompt="query: " if "e5-" in self.name else "",
-            lower_case=bool(limits.get("do_lower_case")),
-        )
+    def lacks(self, what: str) -> InputError:
+        remedy = "choose another" if self.revision else "save the model there again"
+        if self.revision:
+            remedy = f"check the connection, or {remedy}"
+        return InputError(f"the encoder {self.name} has no {what}; {remedy}")
 
 
-def find_source(name: str, revision: str | None = None) -> Source:
-    """A folder as it is, or a hub model from the local cache, downloaded if it is not there."""
-    name = SHORTHANDS.get(name, name)
-    if revision is None and Path(name).is_dir():
-        folder = Path(name).resolve()
-        return Source(str(folder), None, folder)
-    if Path(name).is_absolute():
-        raise InputError(f"there is no encoder folder at {name}; restore it, or choose another")
-    if "/" not in name:
-        name = f"sentence-transformers/{name}"
-    folder = _download(name, revision or PINNED.get(name))
-    return Source(name, folder.name, folder)
+def hub_name(name: str, revision: str | None) -> str | None:
+    """The model's full name on the hub; None when `name` stands for a folder."""
+    if name in SHORTHANDS:
+        return SHORTHANDS[name]
+    if name in PINNED:
+        return name
+    if not name.strip():
+        raise InputError("the encoder's name is empty; give a hub name or a model folder")
+    looks_like_path = name.startswith((".", "~")) or Path(name).is_absolute()
+    if looks_like_path or (revision is None and os.path.isdir(name)):  # noqa: PTH112
+        return None
+    return name if "/" in name else f"sentence-transformers/{name}"
 
 
-def _download(name: str, revision: str | None) -> Path:
-    from huggingface_hub import snapshot_download
+def folder_source(name: str) -> Source:
+    folder = Path(name).expanduser().resolve()
+    if not folder.is_dir():
+        raise InputError(f"there is no encoder folder at {folder}; restore it, or choose another")
+    return Source(str(folder), None, folder, frozenset(_files_in(folder)))
 
-    try:
-        return Path(snapshot_download(name, revision=revision, allow_patterns=list(FILES)))
-    except Exception as error:  # the hub client's errors share no narrower base
-        cause = str(error).strip().splitlines()[0]
-        raise InputError(
-            f"cannot get the encoder {name!r} ({cause}); check the name and the connection, "
-            "or give the path of a model folder"
-        ) from error
+
+def hub_source(name: str, revision: str | None) -> Source:
+    folder = hub.snapshot(name, revision)
+    files = hub.listing(name, folder.name) or _files_in(folder)
+    return Source(name, folder.name, folder, frozenset(files))
+
+
+def _files_in(folder: Path) -> list[str]:
+    """A model keeps its files at the top and one level down."""
+    paths = [*folder.glob("*"), *folder.glob("*/*")]
+    return [path.relative_to(folder).as_posix() for path in paths if path.is_file()]

@@ -9,33 +9,46 @@ import numpy as np
 from tokenizers import Tokenizer, normalizers, pre_tokenizers
 
 from ilk.encoders.base import Pieces
+from ilk.encoders.recipe import Recipe
 
 REMEMBERED_CHARACTERS = 1_000_000  # about 130,000 words and 20 MB
 UNKNOWN_PIECES = ("[UNK]", "<unk>")
 
 
 class PieceTokenizer:
-    def __init__(self, file: Path, lower_case: bool = False) -> None:
+    def __init__(self, file: Path, recipe: Recipe) -> None:
         self._tokenizer = tokenizer = Tokenizer.from_file(str(file))
         tokenizer.no_padding()
         tokenizer.no_truncation()
-        self._lower_case = lower_case
+        self._lower_case = recipe.lower_case
         ids = (tokenizer.token_to_id(piece) for piece in UNKNOWN_PIECES)
         self._unknown = next((piece for piece in ids if piece is not None), -1)
         # BERT's pieces never span a space, so a word's pieces can be looked up instead of found
         # again. That is ten times faster than the tokenizer on its own.
-        self._by_word = isinstance(
-            tokenizer.pre_tokenizer, pre_tokenizers.BertPreTokenizer
-        ) and isinstance(tokenizer.normalizer, normalizers.BertNormalizer)
+        self._by_word = (
+            isinstance(tokenizer.pre_tokenizer, pre_tokenizers.BertPreTokenizer)
+            and isinstance(tokenizer.normalizer, normalizers.BertNormalizer)
+            and not any(
+                " " in str(added) for added in tokenizer.get_added_tokens_decoder().values()
+            )
+        )
         self._words: dict[str, bytes] = {}
         self._remembered = 0
+        self._frame(recipe)
 
-    def frame(self, prompt: str) -> tuple[list[int], list[int]]:
-        """The pieces that the model wants before a text, the prompt's included, and after it."""
-        sample = self._tokenizer.encode("a")
+    def vocabulary_size(self) -> int:
+        return int(max(self._tokenizer.get_vocab().values())) + 1
+
+    def _frame(self, recipe: Recipe) -> None:
+        """Find the pieces that the model wants before a text, the prompt's included, and after."""
+        prompt = recipe.prompt.lower() if recipe.lower_case else recipe.prompt
+        sample = self._tokenizer.encode("a", add_special_tokens=not recipe.static)
         plain = [place for place, special in enumerate(sample.special_tokens_mask) if not special]
-        lead = self._tokenizer.encode(prompt.strip(), add_special_tokens=False).ids
-        return sample.ids[: plain[0]] + lead, sample.ids[plain[-1] + 1 :]
+        lead, word, joined = self._pack([prompt.rstrip(" "), "a", f"{prompt}a"])
+        self.before = np.array(sample.ids[: plain[0]] + list(array("i", lead)), np.int64)
+        self.after = np.array(sample.ids[plain[-1] + 1 :], np.int64)
+        # Byte-level tokenizers make the prompt's last space a part of the text's first piece.
+        self._gap = " " if prompt.endswith(" ") and lead + word != joined else ""
 
     def __call__(self, texts: Sequence[str]) -> Pieces:
         if self._lower_case:
@@ -43,7 +56,7 @@ class PieceTokenizer:
         if self._by_word:
             packed = self._pack_by_word(texts)
         else:
-            packed = self._pack([text.strip() for text in texts])
+            packed = self._pack([text and self._gap + text for text in map(str.strip, texts)])
         ids = np.frombuffer(b"".join(packed), np.int32)
         starts = np.cumsum([0, *map(len, packed)]) // ids.itemsize
         unreadable = starts[1:] == starts[:-1]

@@ -7,7 +7,7 @@ import numpy as np
 
 from ilk.arrays import Floats, Ints, unit
 from ilk.encoders.base import Pieces
-from ilk.encoders.source import Recipe
+from ilk.encoders.recipe import Recipe
 from ilk.encoders.tokenizer import PieceTokenizer
 
 Runner = Callable[[Sequence[Ints]], Floats]
@@ -17,15 +17,17 @@ Runner = Callable[[Sequence[Ints]], Floats]
 class Embedder:
     def __init__(self, tokenizer: PieceTokenizer, recipe: Recipe, runner: Runner) -> None:
         self._recipe, self._runner = recipe, runner
-        self._before, self._after = (
-            np.array(ids, np.int64) for ids in tokenizer.frame(recipe.prompt)
-        )
+        self._before, self._after = tokenizer.before, tokenizer.after
         self._room = recipe.max_pieces - len(self._before) - len(self._after)
+        if self._room < 1:
+            raise ValueError(f"its limit of {recipe.max_pieces} pieces leaves no room for a text")
 
     def chunks(self, ids: Ints) -> list[Ints]:
         """A text's pieces in the fewest even chunks that fit the model."""
         parts = np.array_split(ids, -(-len(ids) // self._room)) if len(ids) > self._room else [ids]
-        return [np.concatenate([self._before, part, self._after]) for part in parts]
+        framed = (np.concatenate([self._before, part, self._after]) for part in parts)
+        # A model with no special pieces cannot run on an empty text, whose vector is not kept.
+        return [chunk if len(chunk) else np.zeros(1, np.int64) for chunk in framed]
 
     def __call__(self, texts: Sequence[str], pieces: Pieces) -> Floats:
         """The mean of each text's chunk vectors."""
@@ -35,9 +37,10 @@ class Embedder:
         if len(vectors) > len(texts):
             sums = np.add.reduceat(vectors, np.cumsum(counts) - counts)
             vectors = sums / counts[:, None].astype(np.float32)
-        for row in np.flatnonzero(pieces.unreadable):
+        for row in np.flatnonzero(pieces.unreadable).tolist():
             vectors[row] = _own_direction(texts[row], vectors[row])
-        return unit(vectors) if self._recipe.normalize else vectors
+        vectors = unit(vectors) if self._recipe.normalize else vectors
+        return np.ascontiguousarray(vectors[:, : self._recipe.width])
 
 
 def _own_direction(text: str, vector: Floats) -> Floats:

@@ -1,0 +1,46 @@
+"""The stand-in encoder of a collection that is built from the user's own vectors."""
+
+import re
+import secrets
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from ilk.arrays import Floats
+from ilk.encoders.base import Baseline, EncoderSpec, Pieces
+from ilk.errors import InputError
+
+PRECOMPUTED = "precomputed"
+VOCABULARY = 32768
+WORD = re.compile(r"\w+")
+
+
+def precomputed_spec(dimension: int) -> EncoderSpec:
+    """A new spec each time: nothing says that two sets of vectors came from one model."""
+    if dimension < 1:
+        raise InputError(f"the vectors have {dimension} dimensions; they need at least 1")
+    return EncoderSpec(PRECOMPUTED, str(dimension), secrets.token_hex(16))
+
+
+class PrecomputedEncoder:
+    """Gives hashed words for the lexical features, and no vectors."""
+
+    def __init__(self, spec: EncoderSpec) -> None:
+        self.spec = spec
+        self.piece_vectors: Floats = np.zeros((VOCABULARY, 0), np.float32)
+        self.baseline = Baseline(np.zeros((0, int(spec.revision or 0)), np.float32))
+
+    def tokenize(self, texts: Sequence[str]) -> Pieces:
+        split = [WORD.findall(text.lower()) for text in texts]
+        ids = [zlib.crc32(word.encode()) % VOCABULARY for words in split for word in words]
+        starts = np.cumsum([0, *map(len, split)])
+        return Pieces(np.array(ids, np.int32), starts, np.zeros(len(texts), bool))
+
+    def embed(self, texts: Sequence[str], pieces: Pieces) -> Floats:
+        if not len(texts):
+            return self.baseline.vectors
+        raise InputError(
+            "this collection was built from your own vectors, so it cannot encode text; "
+            "pass vectors= with one vector for each text"
+        )
