@@ -1,0 +1,43 @@
+import math
+
+import pytest
+
+from ilk.encoders import PRECOMPUTED, encode, load_encoder, precomputed_spec, reopen_encoder
+from ilk.errors import InputError
+
+
+@pytest.fixture
+def encoder():
+    return reopen_encoder(precomputed_spec(7))
+
+
+def test_two_collections_never_share_a_fingerprint():
+    first, second = precomputed_spec(7), precomputed_spec(7)
+    assert (first.name, first.revision) == (PRECOMPUTED, "7")
+    assert first.fingerprint != second.fingerprint
+
+
+def test_words_hash_to_fixed_pieces_and_nothing_is_unreadable(encoder):
+    pieces = encoder.tokenize(["Hello, HELLO world", "", "😡"])
+    assert pieces.ids.tolist() == [9862, 9862, 4419]
+    assert pieces.starts.tolist() == [0, 3, 3, 3]
+    assert not pieces.unreadable.any()
+    assert encoder.piece_vectors.shape == (32768, 0)
+
+
+def test_the_baseline_works_without_vectors(encoder):
+    baseline = encoder.baseline
+    assert baseline.vectors.shape == (0, 7)
+    assert (baseline.spread, baseline.cosine_floor, baseline.distance_floor) == (1, 0.5, math.inf)
+
+
+def test_text_alone_asks_for_vectors(encoder):
+    with pytest.raises(InputError, match="vectors="):
+        encode(encoder, ["hello"])
+    with pytest.raises(InputError, match="vectors="):
+        load_encoder(PRECOMPUTED)
+
+
+def test_vectors_need_a_dimension():
+    with pytest.raises(InputError, match="0 dimensions"):
+        precomputed_spec(0)
