@@ -1,5 +1,8 @@
 """The errors and warnings that ilk raises on purpose."""
 
+import sys
+import warnings
+
 
 class IlkError(Exception):
     """A problem that the user can mend. The message is one line: the cause, then the remedy."""
@@ -7,6 +10,10 @@ class IlkError(Exception):
 
 class InputError(IlkError, ValueError):
     """A text, label, file or option that ilk cannot use. Nothing was changed."""
+
+
+class NeedsForceError(InputError):
+    """An edit that removes so much that it is likelier a mistake. Nothing was changed."""
 
 
 class NotFoundError(IlkError, LookupError):
@@ -19,6 +26,24 @@ class StoreError(IlkError):
 
 class IlkWarning(UserWarning):
     """The work was done, but its result may not be what the user expects."""
+
+
+def warn(message: str) -> None:
+    """An `IlkWarning` that points at the caller's line, not at ilk's."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] == "ilk":
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, IlkWarning, stacklevel=level)
+
+
+def quote(value: object, width: int = 60) -> str:
+    """A user's value for a one-line message: escaped, and shortened if long."""
+    shown = repr(value)
+    return shown if len(shown) <= width else f"{shown[: width - 4]}...{shown[-1]}"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def missing_extra(need: str, extra: str) -> IlkError:

@@ -8,7 +8,7 @@ spreads whole tasks over short-lived Python threads instead; all three release t
 import functools
 import os
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 from typing import Any, TypeVar
@@ -19,6 +19,8 @@ from ilk.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+CHARACTERS_PER_TEXT = 200  # what a batch allows on average
 
 _worker = threading.local()
 
@@ -96,3 +98,17 @@ def slices(count: int, largest: int) -> list[slice]:
         parts += -parts % cores()
     size = max(1, -(-count // max(parts, 1)))
     return [slice(start, start + size) for start in range(0, count, size)]
+
+
+def batches(texts: Iterable[str], size: int) -> Iterator[list[str]]:
+    """At most `size` texts at a time, and fewer when they are long, so that memory stays flat."""
+    batch: list[str] = []
+    room = size * CHARACTERS_PER_TEXT
+    for text in texts:
+        batch.append(text)
+        room -= len(text)
+        if len(batch) == size or room <= 0:
+            yield batch
+            batch, room = [], size * CHARACTERS_PER_TEXT
+    if batch:
+        yield batch

@@ -1,0 +1,123 @@
+"""The one protocol that every classifier implements, and the points that they share."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import scipy.sparse as sp
+
+from ilk.arrays import Floats, Ints, Mask, Sparse
+from ilk.encoders import Pieces
+from ilk.index.vectors import Segment, VectorIndex
+
+UNLABELLED = "match"
+"""What a collection with no labels at all calls a text that it does not reject."""
+
+
+@dataclass(frozen=True)
+class Points:
+    """The examples as classifiers see them: identical texts are one point with label counts."""
+
+    index: VectorIndex
+    labels: tuple[str, ...]
+    counts: Sparse
+    """(points, labels): how many examples give the point each label."""
+    copies: Ints
+    """Examples at each point. A point with none is gone."""
+    multi_label: bool = False
+    is_unlabelled: bool = False
+
+    @functools.cached_property
+    def present(self) -> Mask:
+        return self.copies > 0
+
+    @functools.cached_property
+    def voters(self) -> Floats:
+        """Examples that teach. With several labels a text, having none is a lesson too."""
+        voters: Floats = self.copies if self.multi_label else self.counts.sum(axis=1)
+        return voters.astype(np.float32)
+
+    @functools.cached_property
+    def labelled(self) -> Mask:
+        return self.voters > 0
+
+    @functools.cached_property
+    def targets(self) -> Sparse:
+        """(points, labels): each label's share of the point's examples."""
+        return scale_rows(self.counts, 1 / np.maximum(self.voters, 1))
+
+    @functools.cached_property
+    def sizes(self) -> Floats:
+        """Distinct texts per label."""
+        return np.bincount(self.counts.indices, minlength=len(self.labels)).astype(np.float32)
+
+    def named(self) -> "Points":
+        """These points, under the label `UNLABELLED` if they have no other."""
+        if self.labels:
+            return self
+        counts = sp.csr_array(self.copies[:, None].astype(np.float32))
+        return replace(self, labels=(UNLABELLED,), counts=counts, is_unlabelled=True)
+
+    def subset(self, rows: Ints) -> "Points":
+        """Some points of the first segment, in an index of their own, with all the labels."""
+        index = self.index
+        segment = Segment(index.keys[rows], index.directions(rows), index.norms[rows])
+        return replace(
+            self, index=VectorIndex(segment), counts=self.counts[rows], copies=self.copies[rows]
+        )
+
+
+def scale_rows(matrix: Sparse, factors: Floats) -> Sparse:
+    data = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
+    return sp.csr_array((data.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
+
+
+def combine(points: Ints, weights: Floats, rows: Sparse) -> Floats:
+    """Per query, the weighted sum of its points' rows. `points` and `weights` are (queries, k)."""
+    count, k = points.shape
+    starts = np.arange(count + 1, dtype=np.int32) * k
+    cells = (weights.ravel().astype(np.float32), points.ravel().astype(np.int32), starts)
+    sums: Floats = (sp.csr_array(cells, (count, rows.shape[0])) @ rows).toarray()
+    return sums
+
+
+@dataclass(frozen=True)
+class Queries:
+    vectors: Floats
+    pieces: Pieces
+
+    def __len__(self) -> int:
+        return len(self.vectors)
+
+    def take(self, rows: Ints | slice) -> "Queries":
+        return Queries(self.vectors[rows], self.pieces.take(rows))
+
+
+@dataclass(frozen=True)
+class Scores:
+    by_label: Floats
+    """(queries, labels); the highest is the best label."""
+    familiarity: Floats
+    """Higher is more like the examples. Never a normalized vote: far texts win those too."""
+    closeness: Floats
+    """A plain cosine or minus a distance: what is thresholded when nothing can be calibrated."""
+
+    @classmethod
+    def join(cls, parts: "Sequence[Scores]") -> "Scores":
+        return cls(
+            np.concatenate([part.by_label for part in parts]),
+            np.concatenate([part.familiarity for part in parts]),
+            np.concatenate([part.closeness for part in parts]),
+        )
+
+
+class Classifier(Protocol):
+    """Bound to `Points`. A text's scores never depend on the other texts in the call."""
+
+    @property
+    def sharpness(self) -> float:
+        """What scores are multiplied by before a softmax, until held-out texts say better."""
+
+    def score(self, queries: Queries) -> Scores: ...

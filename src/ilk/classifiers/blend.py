@@ -1,0 +1,124 @@
+"""The default classifier: what the trained heads expect, corrected by the nearest examples.
+
+A kernel regression over a text's nearest examples predicts the heads' error at the text, and adds
+it. Those examples are the live ones, so an edit counts at once, and a text next to an example
+gets that example's label whatever the heads say.
+
+The constants were chosen on training and validation splits of seven data sets, together.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+import scipy.sparse as sp
+
+from ilk.arrays import Floats, Sparse
+from ilk.classifiers.base import Points, Queries, Scores, combine
+from ilk.classifiers.heads import Heads
+from ilk.parallel import map_threads, slices
+
+NEIGHBORS = 32
+KERNEL_SHARPNESS = 1.5
+DOUBTS = (0.1, 1.5)  # for clean labels and for noisy ones; held-out folds choose
+HEAD_TRUST = 0.75
+SCORE_SHARE = 0.4  # of familiarity; the rest is the nearest example's cosine
+QUERIES_PER_TASK = 256
+
+# A label with few examples covers little ground, so each of them must count for more.
+SCARCITY_DECAY = 0.5
+SCARCE_GAIN = 2.0
+SCARCE_VOTE = 0.6
+UNTRAINED_GAIN = 0.2  # for a label that is newer than the heads
+UNRELATED, PARAPHRASE = 0.3, 0.55  # cosines, on the scale where unrelated texts average 0
+
+
+def projection(
+    source: tuple[str, ...], target: tuple[str, ...], moved: Mapping[str, str]
+) -> Sparse:
+    """The 0/1 matrix that carries columns of `source` labels to those of `target` labels."""
+    column = {label: place for place, label in enumerate(target)}
+    places = np.array([column.get(moved.get(label, label), -1) for label in source], np.int32)
+    starts = np.concatenate([[0], np.cumsum(places >= 0)]).astype(np.int32)
+    ones = np.ones(starts[-1], np.float32)
+    return sp.csr_array((ones, places[places >= 0], starts), (len(source), len(target)))
+
+
+def project(values: Floats, matrix: Sparse) -> Floats:
+    """`values @ matrix`, at no cost in the usual case that the labels are as they were fitted."""
+    rows, columns = matrix.shape
+    if rows == columns and np.array_equal(matrix.indices, np.arange(rows)):
+        return values
+    return np.ascontiguousarray(values @ matrix)
+
+
+class Blend:
+    """`expected` is `heads.expect_sparse` at every point; `moved` maps renamed labels.
+
+    `doubt` is the kernel ridge of the fitted examples, one of `DOUBTS`. Examples edited since the
+    fit are never doubted.
+    """
+
+    sharpness = 7.0
+
+    def __init__(
+        self,
+        points: Points,
+        heads: Heads,
+        piece_vectors: Floats,
+        expected: Sparse,
+        moved: Mapping[str, str],
+        doubt: float = DOUBTS[0],
+    ) -> None:
+        self._points, self._heads, self._piece_vectors = points, heads, piece_vectors
+        self._expected, self._doubt = expected, doubt
+        self._to_live = projection(heads.labels, points.labels, moved)
+        self._scarcity = _scarcity(points.sizes) * (not points.multi_label)
+        untrained = self._to_live.sum(axis=0) == 0
+        self._gain = SCARCE_GAIN * self._scarcity + UNTRAINED_GAIN * untrained.astype(np.float32)
+
+    def score(self, queries: Queries) -> Scores:
+        return self.score_each(queries, [self._doubt])[0]
+
+    def score_each(self, queries: Queries, doubts: Sequence[float]) -> list[Scores]:
+        """The scores under each of several doubts, from one search."""
+        parts = slices(len(queries), QUERIES_PER_TASK) or [slice(0)]
+        scored = map_threads(lambda rows: list(self._score(queries.take(rows), doubts)), parts)
+        return [Scores.join(each) for each in zip(*scored, strict=True)]
+
+    def _score(self, queries: Queries, doubts: Sequence[float]) -> Iterator[Scores]:
+        points, heads = self._points, self._heads
+        found = points.index.search(queries.vectors, NEIGHBORS, "cosine", points.labelled)
+        near, nearest = points.index.directions(found.points), found.closeness[:, 0]
+        rate = np.float32(KERNEL_SHARPNESS / heads.spread)
+        kernel = np.exp(rate * (near @ near.transpose(0, 2, 1) - 1))
+        pull = np.exp(rate * (found.closeness - 1))[..., None]
+        fitted = found.points < len(points.index.segments[0].keys)
+        expected = heads.expect(queries, self._piece_vectors)
+        vote = combine(found.points[:, :1], np.ones((len(queries), 1)), points.targets)
+        for doubt in doubts:
+            np.einsum("qkk->qk", kernel)[:] = 1 + np.where(fitted, doubt, DOUBTS[0])
+            weights = np.linalg.solve(kernel, pull)[..., 0]
+            surprise = expected - combine(found.points, weights, self._expected)
+            scores = HEAD_TRUST * project(surprise, self._to_live)
+            scores += combine(found.points, weights, points.targets)
+            scores += self._gain * np.maximum(scores, 0) + SCARCE_VOTE * self._scarcity * vote
+            yield Scores(scores, self._familiarity(scores, nearest), nearest)
+
+    def _familiarity(self, scores: Floats, nearest: Floats) -> Floats:
+        spread = self._heads.spread
+        nearest = 1 - (1 - nearest) / spread
+        # Among many examples the nearest is very near; a lone example is only a paraphrase away.
+        # So for a scarce label, a paraphrase's cosine is stretched to the usual nearest one.
+        usual = np.clip(1 - (1 - self._heads.spacing) / spread, PARAPHRASE, 1)
+        stretch = np.interp(nearest, [UNRELATED, PARAPHRASE, 1], [0, usual - PARAPHRASE, 0])
+        nearest = nearest + self._scarcity[scores.argmax(axis=1)] * stretch.astype(np.float32)
+        return SCORE_SHARE * scores.max(axis=1).clip(0, 1) + (1 - SCORE_SHARE) * nearest
+
+
+def _scarcity(sizes: Floats) -> Floats:
+    """Per label, from 0 at the size of the median example's label to nearly 1 for one example."""
+    ordered = np.sort(sizes)
+    usual = ordered[ordered.cumsum().searchsorted(ordered.sum() / 2)]
+    scarcity = np.maximum(sizes, 1) ** -SCARCITY_DECAY - max(usual, 1) ** -SCARCITY_DECAY
+    result: Floats = np.maximum(scarcity, 0).astype(np.float32)
+    return result

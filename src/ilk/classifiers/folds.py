@@ -1,0 +1,59 @@
+"""Held-out folds that do not depend on the order of the rows."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from ilk.arrays import Ints
+from ilk.classifiers.base import Points
+from ilk.index.keys import text_keys
+
+FOLDS = 5
+MOST_HELD_OUT = 6_000  # enough to measure a tenth of a point; more would only cost time
+_NOISE = re.compile(r"[\W\d_]+")
+
+
+def assign_folds(texts: Sequence[str], groups: Sequence[tuple[int, str]]) -> Ints:
+    """A fold per text, from its hash. `groups` pairs a text's position with a group's name.
+
+    Texts share a fold if they share a group, or differ only in case, digits and punctuation.
+    """
+    keys = text_keys(_NOISE.sub("", text.casefold()) or text for text in texts)
+    if groups:
+        from scipy.sparse.csgraph import connected_components
+
+        members = np.concatenate([np.arange(len(texts)), [row for row, _ in groups]])
+        ties = np.concatenate([keys, text_keys(f"group {name}" for _, name in groups)])
+        ends = len(texts) + np.unique(ties, return_inverse=True)[1]
+        graph = sp.coo_array((np.ones(len(ends)), (members, ends)), (ends.max() + 1,) * 2)
+        parts = connected_components(graph, directed=False)[1][: len(texts)]
+        least = np.full(parts.max() + 1, np.iinfo(np.int64).max)
+        np.minimum.at(least, parts, keys)
+        keys = least[parts]
+    return (keys % FOLDS).astype(np.int8)
+
+
+@dataclass(frozen=True)
+class Split:
+    train: Ints
+    held_out: Ints
+
+
+def splits(points: Points, folds: Ints, most: int = MOST_HELD_OUT) -> Iterator[Split]:
+    """Folds until `most` points have been held out.
+
+    A point whose label has no example outside its fold is out of scope there, and is not judged.
+    """
+    for fold in range(FOLDS):
+        outside = points.labelled & (folds != fold)
+        untaught = points.counts.T @ outside.astype(np.float32) == 0
+        orphaned = points.counts @ untaught.astype(np.float32) > 0
+        held_out = np.flatnonzero(points.labelled & (folds == fold) & ~orphaned)[:most]
+        if len(held_out) and outside.any():
+            yield Split(np.flatnonzero(points.present & (folds != fold)), held_out)
+            most -= len(held_out)
+            if most < len(held_out) / 2:  # another fit would add little
+                return

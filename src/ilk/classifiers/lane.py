@@ -1,0 +1,91 @@
+"""The fast lane: which texts the lookup model may answer in place of `blend`.
+
+A text takes the lane when its best label leads widely and its wording predicts that `blend` would
+find it familiar. The two cuts are the widest pair that held-out evidence supports.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ilk.arrays import Floats, Mask
+from ilk.classifiers.base import Scores
+from ilk.classifiers.lookup import MARGIN, Glance
+
+FEWEST_HELD_OUT = 1_000
+EXPECTED_LOSS = 0.002  # of accuracy; the measured loss plus one standard error must stay under it
+LOSS_BOUND = 0.005  # likewise with three
+MISSED_REJECTIONS = 0.005  # share of in-scope texts that the lane answers and `blend` would not
+LEAKED_OFF_TOPIC = 0.005  # likewise, of the off-topic texts that `blend` rejects
+NARROWEST = 0.1  # a narrower lane saves no time
+FAMILIARITY_CUTS = np.linspace(0, 0.8, 41)  # as quantiles of the held-out texts
+
+
+@dataclass(frozen=True)
+class Gate:
+    min_margin: float
+    min_familiarity: float
+    share: float
+    """Of held-out texts, how many it let through."""
+    loss: float
+    """The accuracy that they lost by it."""
+
+    def admits(self, glance: Glance, scores: Scores) -> Mask:
+        wide = glance.signals[:, MARGIN] >= self.min_margin
+        return wide & (scores.familiarity >= self.min_familiarity)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`blend`'s familiarity, as a linear function of the lookup model's signals."""
+
+    weights: Floats
+    offset: float
+
+    @classmethod
+    def fit(cls, signals: Floats, familiarity: Floats) -> "Estimate":
+        design = np.column_stack([signals, np.ones(len(signals))]).astype(np.float64)
+        ridge = 0.1 * np.eye(design.shape[1])
+        solution = np.linalg.solve(design.T @ design + ridge, design.T @ familiarity)
+        return cls(solution[:-1].astype(np.float32), float(solution[-1]))
+
+    def scores(self, glance: Glance) -> Scores:
+        familiarity = np.einsum("ts,s->t", glance.signals, self.weights) + self.offset
+        return Scores(glance.logits, familiarity, familiarity)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The lookup model beside `blend`, text by text."""
+
+    margin: Floats
+    familiarity: Floats
+    rejected: Mask
+    """By `blend`."""
+    loss: Floats
+    """1 where only `blend` is right, -1 where only the lookup model is."""
+
+
+def fit_gate(held_out: Comparison, off_topic: Comparison) -> Gate | None:
+    """The widest gate within every bound, or None: the lane stays shut."""
+    count = len(held_out.margin)
+    if count < FEWEST_HELD_OUT or not len(off_topic.margin):
+        return None
+    order = np.argsort(-held_out.margin, kind="stable")
+    may_leak = int(LEAKED_OFF_TOPIC * off_topic.rejected.sum())
+    widest = None
+    for cut in np.quantile(held_out.familiarity, FAMILIARITY_CUTS).tolist():
+        rows = order[held_out.familiarity[order] >= cut]
+        # Luck in the lane's favor buys nothing, and one unseen loss is always assumed.
+        lost = np.maximum(np.cumsum(held_out.loss[rows]), 0)
+        error = np.sqrt(np.cumsum(held_out.loss[rows] ** 2) + 1)
+        safe = (lost + error <= EXPECTED_LOSS * count) & (lost + 3 * error <= LOSS_BOUND * count)
+        safe &= np.cumsum(held_out.rejected[rows]) + 1 <= MISSED_REJECTIONS * count
+        leaks = np.sort(off_topic.margin[off_topic.rejected & (off_topic.familiarity >= cut)])
+        if len(leaks) > may_leak:
+            safe &= held_out.margin[rows] > leaks[-may_leak - 1]
+        taken = int(np.logical_and.accumulate(safe).sum())
+        if taken / count > (widest.share if widest else NARROWEST):
+            margin = float(held_out.margin[rows[taken - 1]])
+            widest = Gate(margin, cut, taken / count, float(lost[taken - 1]) / count)
+    return widest

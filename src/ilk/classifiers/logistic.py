@@ -1,0 +1,140 @@
+"""Logistic regression for all labels in one solve, over dense and sparse features together.
+
+scikit-learn's solver works in float64 with no preconditioner, on one kind of matrix at a time,
+and would take most of a build.
+"""
+
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ilk.arrays import Floats, Sparse, sigmoid, softmax
+
+MAX_STEPS = 20
+MEMORY = 3
+SETTLED = 2e-3  # a step that lowers the loss by less than this share is the last
+CURVATURE = 0.1  # a typical p(1 - p) summed over labels; it only sets the speed of the descent
+
+
+@dataclass(frozen=True)
+class Lessons:
+    """What a model is to learn: (rows, labels) targets, and a weight per row."""
+
+    targets: Sparse
+    weights: Floats
+    multi_label: bool
+
+
+@dataclass(frozen=True)
+class Linear:
+    dense: Floats
+    sparse: Floats
+    bias: Floats
+
+    def logits(self, dense: Floats, sparse: Sparse | None = None) -> Floats:
+        logits: Floats = dense @ self.dense + self.bias
+        if sparse is not None:
+            logits += sparse @ self.sparse
+        return logits
+
+
+def link(logits: Floats, multi_label: bool) -> Floats:
+    return sigmoid(logits) if multi_label else softmax(logits)
+
+
+def fit_logistic(dense: Floats, sparse: Sparse | None, lessons: Lessons, penalty: float) -> Linear:
+    """Minimize the weighted log loss plus `penalty` / 2 times the squared coefficients."""
+    rows, labels = lessons.targets.shape
+    weights = lessons.weights.astype(np.float32)
+    truth = lessons.targets.tocoo()
+    wanted = truth.data * weights[truth.row]
+    # Turning the dense features to their principal axes and scaling every feature by its
+    # curvature leaves a nearly round bowl, which takes few steps.
+    dense = np.hstack([dense, np.ones((rows, 1), np.float32)])
+    energy, axes = np.linalg.eigh((dense.T @ dense).astype(np.float64))
+    if sparse is not None:
+        energy = np.concatenate([energy, (sparse * sparse).sum(axis=0)])
+    scale = (np.maximum(energy, 0) * CURVATURE / labels + penalty).astype(np.float32) ** -0.5
+    width = dense.shape[1]
+    axes = axes.astype(np.float32) * scale[:width]
+    dense = dense @ axes
+    if sparse is not None:
+        sparse = sparse.copy()
+        sparse.data *= scale[width:][sparse.indices]
+    decay = (penalty * scale**2)[:, None]
+
+    def loss_and_gradient(coefficients: Floats) -> tuple[float, Floats]:
+        logits = dense @ coefficients[:width]
+        if sparse is not None:
+            logits += sparse @ coefficients[width:]
+        loss = -float(logits[truth.row, truth.col] @ wanted)
+        normalizers, errors = _normalize(logits, lessons.multi_label)
+        errors *= weights[:, None]
+        errors[truth.row, truth.col] -= wanted
+        gradient = decay * coefficients
+        loss += float(normalizers @ weights) + _dot(gradient, coefficients) / 2
+        gradient[:width] += dense.T @ errors
+        if sparse is not None:
+            gradient[width:] += sparse.T @ errors
+        return loss, gradient
+
+    found = _minimize(loss_and_gradient, np.zeros((len(scale), labels), np.float32))
+    plain = axes @ found[:width]
+    return Linear(plain[:-1], found[width:] * scale[width:, None], plain[-1])
+
+
+def _normalize(logits: Floats, multi_label: bool) -> tuple[Floats, Floats]:
+    """Each row's log partition function, and the probabilities. It overwrites `logits`."""
+    if multi_label:
+        softplus = np.maximum(logits, 0) + np.log1p(np.exp(-np.abs(logits)))
+        return softplus.sum(axis=1), sigmoid(logits)
+    top = logits.max(axis=1)
+    logits -= top[:, None]
+    np.exp(logits, out=logits)
+    totals = logits.sum(axis=1)
+    logits /= totals[:, None]
+    return top + np.log(totals), logits
+
+
+def _dot(left: Floats, right: Floats) -> float:
+    return float(np.vdot(left, right))
+
+
+def _minimize(objective: Callable[[Floats], tuple[float, Floats]], at: Floats) -> Floats:
+    """L-BFGS with backtracking, in float32."""
+    loss, gradient = objective(at)
+    history: deque[tuple[Floats, Floats, float]] = deque(maxlen=MEMORY)
+    for _ in range(MAX_STEPS):
+        step = _descent(gradient, history)
+        for _ in range(12):
+            trial = at + step
+            new_loss, new_gradient = objective(trial)
+            if new_loss < loss:
+                break
+            step *= 0.25
+        else:
+            return at
+        change = new_gradient - gradient
+        if (bend := _dot(step, change)) > 0:
+            history.append((step, change, bend))
+        settled = len(history) == MEMORY and loss - new_loss < SETTLED * new_loss
+        at, loss, gradient = trial, new_loss, new_gradient
+        if settled:
+            break
+    return at
+
+
+def _descent(gradient: Floats, history: deque[tuple[Floats, Floats, float]]) -> Floats:
+    if not history:
+        return gradient * -CURVATURE
+    direction, amounts = -gradient, []
+    for step, change, bend in reversed(history):
+        amounts.append(_dot(step, direction) / bend)
+        direction -= amounts[-1] * change
+    _, change, bend = history[-1]
+    direction *= bend / _dot(change, change)
+    for (step, change, bend), amount in zip(history, reversed(amounts), strict=True):
+        direction += (amount - _dot(change, direction) / bend) * step
+    return direction

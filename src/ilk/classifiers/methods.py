@@ -1,0 +1,84 @@
+"""Choosing a classifier, and the options that go with it."""
+
+import math
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import TypedDict
+
+from ilk import limits
+from ilk.classifiers.base import Classifier, Points
+from ilk.classifiers.centroid import Centroid
+from ilk.classifiers.knn import Knn, Threshold
+from ilk.errors import InputError
+from ilk.records import METHODS, METRICS, Metric
+
+
+def check_search(k: int, metric: str) -> None:
+    if not isinstance(k, Integral) or not 1 <= k <= limits.NEIGHBORS:
+        raise InputError(f"k is {k!r}; give a whole number from 1 to {limits.NEIGHBORS}")
+    if metric not in METRICS:
+        raise InputError(f"unknown metric {metric!r}; choose {' or '.join(METRICS)}")
+
+
+def check_threshold(threshold: float | None) -> None:
+    if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
+        raise InputError(f"the threshold is {threshold!r}; give a finite number")
+
+
+class MethodOptions(TypedDict, total=False):
+    """The fields of `Method`, as keyword arguments."""
+
+    method: str
+    k: int
+    metric: Metric
+    weighted: bool
+    threshold: float | None
+    reject: bool
+    fast_lane: bool
+
+
+@dataclass(frozen=True)
+class Method:
+    """How to classify; see `Collection.classify`."""
+
+    method: str = "blend"
+    k: int = 5
+    metric: Metric = "cosine"
+    weighted: bool = False
+    threshold: float | None = None
+    reject: bool = True
+    fast_lane: bool = True
+
+    def __post_init__(self) -> None:
+        if self.method not in METHODS:
+            raise InputError(f"unknown method {self.method!r}; choose from {', '.join(METHODS)}")
+        check_search(self.k, self.metric)
+        check_threshold(self.threshold)
+        if self.trained and self.metric != "cosine":
+            raise InputError(
+                f"{self.method} works in cosine only; for {self.metric}, "
+                "choose the method knn, centroid or threshold"
+            )
+        if self.weighted and self.method != "knn":
+            raise InputError(f"only knn has a weighted vote, not {self.method}; choose knn")
+        if self.threshold is not None and not self.reject:
+            raise InputError("a threshold has no effect without rejection; give one or the other")
+
+    @property
+    def trained(self) -> bool:
+        return self.method in ("blend", "fast")
+
+    @property
+    def min_familiarity(self) -> float | None:
+        """A Euclidean threshold is a distance, and familiarity is minus the distance."""
+        if self.threshold is not None and self.metric == "euclidean":
+            return -abs(self.threshold)
+        return self.threshold
+
+    def plain(self, points: Points, min_closeness: float = -math.inf) -> Classifier:
+        """The classifier, for a method that needs no training."""
+        if self.method == "knn":
+            return Knn(points, self.k, self.metric, self.weighted, min_closeness)
+        if self.method == "centroid":
+            return Centroid(points, self.metric)
+        return Threshold(points, self.metric)

@@ -1,0 +1,355 @@
+"""A collection's public face. Each method checks its input and hands over to a pipeline."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
+from typing import Any, Unpack
+
+from ilk.arrays import Floats
+from ilk.classifiers.calibration import Policy, fewest_for
+from ilk.classifiers.methods import Method, MethodOptions, check_search, check_threshold
+from ilk.encoders import DEFAULT_MODEL, PRECOMPUTED, load_encoder
+from ilk.errors import InputError, plural, warn
+from ilk.index.cache import Embeddings
+from ilk.index.examples import Sample
+from ilk.pipelines import building, changes, describing, inputs
+from ilk.pipelines.describing import Info, Rejection, Summary
+from ilk.pipelines.editing import Edit, EditOptions, edit
+from ilk.pipelines.evaluation import Evaluation, evaluate
+from ilk.pipelines.filters import Filter, Where
+from ilk.pipelines.handle import Handle
+from ilk.pipelines.querying import Query
+from ilk.records import Example, Metric, Prediction, Progress, Revision, SearchResult, no_progress
+
+Texts = Iterable[str]
+Column = Iterable[Any]
+"""A list, an array or a pandas column, with one value per text."""
+
+
+class Collection:
+    """Examples, one encoder, an index and a fitted classifier. Get one from a `Store`.
+
+    It may be shared by threads and used after a fork. Every call sees all the edits that were
+    acknowledged before it began, by this process or another.
+    """
+
+    def __init__(self, handle: Handle) -> None:
+        self._handle = handle
+
+    def __repr__(self) -> str:
+        return f"<ilk.Collection {self.name!r} in {str(self._handle.database.folder)!r}>"
+
+    def __len__(self) -> int:
+        return self.summary().examples
+
+    @property
+    def name(self) -> str:
+        return self._handle.name
+
+    @property
+    def revision(self) -> int:
+        """It rises by one with each edit."""
+        with self._handle.reading() as (entry, _):
+            return entry.revision
+
+    @property
+    def multi_label(self) -> bool:
+        with self._handle.reading() as (entry, _):
+            return entry.multi_label
+
+    def classify(
+        self,
+        texts: Texts,
+        *,
+        explain: bool = False,
+        where: Where | None = None,
+        allowed: Column | None = None,
+        vectors: Any = None,
+        **options: Unpack[MethodOptions],
+    ) -> list[Prediction]:
+        """One prediction per text, in order. A text's answer never depends on the other texts.
+
+        explain:   add the `k` nearest examples.
+        where:     see only the examples with this metadata, as in `{"tenant": "acme"}`.
+        allowed:   choose among these labels only.
+        vectors:   the texts' vectors, in a collection that was built from your own.
+        method:    "blend" (the default), "fast", "knn", "centroid" or "threshold".
+        k, metric, weighted: the neighbors, "cosine" or "euclidean", and knn's kind of vote.
+        threshold: reject below this familiarity (beyond this distance), not the calibrated one.
+        reject:    False answers every text that is not empty.
+        fast_lane: False sends every text through the encoder.
+        """
+        method, texts = Method(**options), inputs.as_texts(texts)
+        query = self._query(where, allowed)
+        return list(query.classify(texts, method, explain, self._vectors(vectors, len(texts))))
+
+    def stream(
+        self,
+        texts: Texts,
+        *,
+        explain: bool = False,
+        where: Where | None = None,
+        allowed: Column | None = None,
+        **options: Unpack[MethodOptions],
+    ) -> Iterator[Prediction]:
+        """`classify` in flat memory, a few thousand texts at a time, all at one revision."""
+        method = Method(**options)
+        return self._query(where, allowed).classify(inputs.iter_texts(texts), method, explain)
+
+    def search(
+        self,
+        texts: Texts,
+        k: int = 5,
+        *,
+        metric: Metric = "cosine",
+        where: Where | None = None,
+        vectors: Any = None,
+    ) -> list[SearchResult]:
+        """Each text's `k` nearest examples among those that pass `where`; ties go by text hash."""
+        check_search(k, metric)
+        texts = inputs.as_texts(texts)
+        return list(self._query(where).search(texts, k, metric, self._vectors(vectors, len(texts))))
+
+    def evaluate(
+        self,
+        texts: Iterable[str | Example],
+        labels: Column | None = None,
+        *,
+        out_of_scope: Texts = (),
+        where: Where | None = None,
+        allowed: Column | None = None,
+        vectors: Any = None,
+        progress: Progress = no_progress,
+        **options: Unpack[MethodOptions],
+    ) -> Evaluation:
+        """Score `classify` on labelled texts. `vectors` cover `texts`, then `out_of_scope`."""
+        method, examples = Method(**options), inputs.as_examples(texts, labels)
+        inputs.check_label_counts(examples, self.multi_label)
+        outside = inputs.as_texts(out_of_scope, "out_of_scope")
+        given = self._vectors(vectors, len(examples) + len(outside))
+        return evaluate(self._query(where, allowed), examples, outside, method, given, progress)
+
+    def calibrate(
+        self,
+        *,
+        keep: float | None = None,
+        precision: float | None = None,
+        threshold: float | None = None,
+        sample: Iterable[str | Example] | None = None,
+        labels: Column | None = None,
+        out_of_scope: Texts | None = None,
+        vectors: Any = None,
+        progress: Progress = no_progress,
+    ) -> Rejection:
+        """Refit, and set when to reject. The choices are stored, and outlive later refits.
+
+        keep:         answer this share of in-scope texts.
+        precision:    also reject the uncertain, until this share of answers is right.
+        threshold:    fix `blend`'s threshold by hand.
+        sample:       in-scope traffic to measure on, in place of held-out examples; `labels` are
+                      optional. It stays until another is given; an empty one removes it.
+        out_of_scope: texts that should be rejected; they stay likewise. With none of the first
+                      three, the threshold is put where it best tells them from in-scope texts.
+        vectors:      in a collection of your own vectors, those of `sample`, then `out_of_scope`.
+        """
+        if sum(aim is not None for aim in (keep, precision, threshold)) > 1:
+            raise InputError("keep, precision and threshold are three aims; give one of them")
+        check_threshold(threshold)
+        with self._handle.reading() as (entry, table):
+            policy, stored = Policy(**entry.settings["policy"]), table.sample()
+        inside = [] if sample is None else inputs.as_examples(sample, labels)
+        outside = [] if out_of_scope is None else inputs.as_texts(out_of_scope, "out_of_scope")
+        given = self._embeddings(Sample(inside, outside).texts, vectors)
+        inputs.check_label_counts(inside, entry.multi_label)
+        traffic = Sample(
+            stored.in_scope if sample is None else [e for e in inside if e.text.strip()],
+            stored.out_of_scope if out_of_scope is None else [t for t in outside if t.strip()],
+        )
+        if keep is not None:
+            policy = Policy(inputs.as_share(keep, "keep"))
+        elif precision is not None:
+            policy = Policy(policy.keep, precision=inputs.as_share(precision, "precision"))
+        elif threshold is not None:
+            policy = Policy(policy.keep, threshold=float(threshold))
+        elif outside:
+            policy = replace(policy, threshold=None, balance=True)
+        else:
+            policy = replace(
+                policy, threshold=None, balance=policy.balance and bool(traffic.out_of_scope)
+            )
+        if inside:
+            self._check_sample(traffic, policy)
+        building.refit(self._handle, policy=policy, sample=traffic, given=given, progress=progress)
+        result = describing.rejection(self._handle.snapshot())
+        if precision is not None and (result.accuracy_when_kept or 0) < precision:
+            warn(
+                f"no threshold could be shown to reach a precision of {precision:g}; this is the closest"
+            )
+        return result
+
+    def _check_sample(self, traffic: Sample, policy: Policy) -> None:
+        query = self._query()
+        known = set(query.snapshot.points.labels)
+        usable = [e.text for e in traffic.in_scope if not e.labels or known.intersection(e.labels)]
+        count, needed = len(usable) - query.stored(usable), max(fewest_for(policy.keep), 1)
+        rule = "a sample text must not be an example, nor have a label that the collection lacks"
+        if count < needed:
+            raise InputError(
+                f"the sample has {plural(count, 'usable text')} and keeping {policy.keep:g} needs "
+                f"{needed}; give more ({rule})"
+            )
+        if unused := len(traffic.in_scope) - count:
+            warn(f"left out {plural(unused, 'sample text')}: {rule}")
+
+    def add(
+        self,
+        texts: Iterable[str | Example],
+        labels: Column | None = None,
+        *,
+        ids: Column | None = None,
+        metadata: Column | None = None,
+        vectors: Any = None,
+        **options: Unpack[EditOptions],
+    ) -> Edit:
+        """Append examples. One whose id is stored already replaces that example.
+
+        Like every edit, it is one durable transaction that counts from the next query, and takes:
+
+        dry_run: change nothing, and return what would change.
+        against: in a dry run, texts to classify before and after; see `Edit.flips`.
+        refit:   False puts off the refit that is due once a fifth of the texts have changed.
+        """
+        examples, given = self._examples(texts, labels, ids, metadata, vectors)
+        return edit(self._handle, lambda table: changes.add(table, examples), given, **options)
+
+    def sync(
+        self,
+        texts: Iterable[str | Example],
+        labels: Column | None = None,
+        *,
+        ids: Column | None = None,
+        metadata: Column | None = None,
+        vectors: Any = None,
+        force: bool = False,
+        **options: Unpack[EditOptions],
+    ) -> Edit:
+        """Make the collection equal to these examples, matching on id if given, else on text.
+
+        Removing over half of the collection needs `force`.
+        """
+        examples, given = self._examples(texts, labels, ids, metadata, vectors)
+        force = force or options.get("dry_run", False)
+        return edit(self._handle, lambda t: changes.sync(t, examples, force), given, **options)
+
+    def remove(
+        self,
+        ids: Column = (),
+        *,
+        texts: Texts = (),
+        labels: Column = (),
+        purge: bool = False,
+        **options: Unpack[EditOptions],
+    ) -> Edit:
+        """Remove examples by id, every copy of some texts, or whole labels.
+
+        `purge` also erases their history and vectors and refits; it cannot be undone, and it
+        works on examples that were removed earlier. See `Edit.still_held_by`.
+        """
+        selection = _selection(ids, texts, labels)
+        return edit(self._handle, lambda table: changes.remove(table, selection, purge), **options)
+
+    def relabel(
+        self,
+        ids: Column = (),
+        *,
+        to: Any,
+        texts: Texts = (),
+        labels: Column = (),
+        **options: Unpack[EditOptions],
+    ) -> Edit:
+        """Give the label `to` to examples by id, to every copy of some texts, or to whole labels.
+
+        The last renames a label, or merges it into `to` if that exists. In a multi-label
+        collection `to` may be a list.
+        """
+        selection, new = _selection(ids, texts, labels), inputs.as_labels(to, "the new label")
+        if not new and to != []:
+            raise InputError("the new label is empty; give one")
+        return edit(self._handle, lambda table: changes.relabel(table, selection, new), **options)
+
+    def undo(self, **options: Unpack[EditOptions]) -> Edit:
+        """Reverse the latest edit that still stands, as a new revision. Repeat to go further."""
+        return edit(self._handle, changes.undo, **options)
+
+    def refit(self, *, progress: Progress = no_progress) -> None:
+        """Fit the models and thresholds to the current examples. Queries go on meanwhile."""
+        building.refit(self._handle, progress=progress)
+
+    def reembed(self, encoder: str = DEFAULT_MODEL, *, progress: Progress = no_progress) -> None:
+        """Move to another encoder. Until that is complete, the old one answers."""
+        loaded = load_encoder(encoder)
+        with self._handle.reading() as (entry, _):
+            policy = Policy(**entry.settings["policy"])
+        building.refit(
+            self._handle, policy=replace(policy, threshold=None), encoder=loaded, progress=progress
+        )
+        if policy.threshold is not None:
+            warn(
+                "the threshold set by hand was for the old encoder; a calibrated one is in its place"
+            )
+
+    def log(self) -> list[Revision]:
+        """The build and every edit since, newest first."""
+        with self._handle.reading() as (_, table):
+            return table.log()
+
+    def export(self) -> list[Example]:
+        """Every example, in the order added. `Store.build` takes the list as it is."""
+        with self._handle.reading() as (_, table):
+            return table.all()
+
+    def summary(self) -> Summary:
+        """Sizes and labels, without loading the index."""
+        with self._handle.reading() as (entry, table):
+            return describing.summarize(entry, table)
+
+    def info(self) -> Info:
+        """The summary, the state of rejection and the fast lane, and how fresh the fit is."""
+        snapshot = self._handle.snapshot()
+        with self._handle.as_of(snapshot.entry) as table:
+            summary = describing.summarize(snapshot.entry, table)
+        return describing.describe(snapshot, summary)
+
+    def _query(self, where: Where | None = None, allowed: Column | None = None) -> Query:
+        wanted = Filter.of(where, allowed)
+        return Query(self._handle, self._handle.snapshot(), wanted)
+
+    def _dimension(self) -> int:
+        snapshot = self._handle.snapshot()
+        if snapshot.entry.encoder.name != PRECOMPUTED:
+            raise InputError(
+                f"{self.name!r} encodes its own texts, and other vectors must not mix with those; "
+                "leave out vectors=, or build a collection from them"
+            )
+        return snapshot.points.index.dimension
+
+    def _vectors(self, vectors: Any, count: int) -> Floats | None:
+        return None if vectors is None else inputs.as_vectors(vectors, count, self._dimension())
+
+    def _embeddings(self, texts: list[str], vectors: Any) -> Embeddings | None:
+        return None if vectors is None else inputs.as_embeddings(texts, vectors, self._dimension())
+
+    def _examples(
+        self, texts: Any, labels: Any, ids: Any, metadata: Any, vectors: Any
+    ) -> tuple[list[Example], Embeddings | None]:
+        examples = inputs.as_examples(texts, labels, ids, metadata)
+        given = self._embeddings([example.text for example in examples], vectors)
+        labelled = not self._handle.snapshot().points.is_unlabelled
+        return inputs.storable(examples, self.multi_label, labelled), given
+
+
+def _selection(ids: Column, texts: Texts, labels: Column) -> changes.Selection:
+    return changes.Selection(
+        [inputs.required_name(value, "an id") for value in inputs.one_each(ids, "ids")],
+        inputs.as_texts(texts),
+        [inputs.required_name(value, "a label") for value in inputs.one_each(labels, "labels")],
+    )

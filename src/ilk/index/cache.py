@@ -1,0 +1,94 @@
+"""The embedding cache: one vector per text and encoder, shared by all collections."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from sqlite3 import Connection
+
+import numpy as np
+
+from ilk.arrays import Floats, Ints
+from ilk.encoders import Encoder, encode
+from ilk.index.database import Database
+from ilk.index.keys import text_keys
+from ilk.parallel import batches
+from ilk.records import Progress, no_progress
+
+READ_BATCH = 900  # below the fewest variables that any SQLite allows in a statement
+SAVE_BATCH = 2_048  # texts that an interrupted build can lose: a few seconds' work
+
+
+@dataclass(frozen=True)
+class Embeddings:
+    """The vectors of some distinct texts, sorted by key."""
+
+    keys: Ints
+    vectors: Floats
+
+    def of(self, texts: Sequence[str]) -> Floats:
+        return self.vectors[self.keys.searchsorted(text_keys(texts))]
+
+    def save(self, connection: Connection, fingerprint: str) -> None:
+        """Store those that are missing."""
+        rows = zip(self.keys.tolist(), self.vectors.astype("<f4", copy=False), strict=True)
+        connection.executemany(
+            "INSERT OR IGNORE INTO vectors VALUES (?, ?, ?)",
+            ((key, fingerprint, vector.data) for key, vector in rows),
+        )
+
+
+def embed(
+    database: Database,
+    encoder: Encoder,
+    texts: Sequence[str],
+    *,
+    given: Embeddings | None = None,
+    save: bool = False,
+    progress: Progress = no_progress,
+) -> Embeddings:
+    """The texts' vectors: from the cache, else from those `given`, else encoded.
+
+    With `save`, a long run stores its work as it goes, so that it can resume. Either way, whoever
+    stores the texts saves the result in the same transaction.
+    """
+    keys, first = np.unique(text_keys(texts), return_index=True)
+    vectors = np.empty((len(keys), encoder.baseline.vectors.shape[1]), np.float32)
+    missing = np.ones(len(keys), bool)
+    if given is not None:
+        missing = ~np.isin(keys, given.keys)
+        vectors[~missing] = given.vectors[given.keys.searchsorted(keys[~missing])]
+    for start in range(0, len(keys) if database.exists() else 0, READ_BATCH):
+        wanted = keys[start : start + READ_BATCH].tolist()
+        with database.reading() as connection:
+            rows = connection.execute(
+                f"SELECT key, vector FROM vectors WHERE key IN ({','.join('?' * len(wanted))}) "
+                "AND fingerprint = ? AND length(vector) = ?",
+                [*wanted, encoder.spec.fingerprint, 4 * vectors.shape[1]],
+            ).fetchall()
+        places = keys.searchsorted(np.array([key for key, _ in rows], np.int64))
+        found = np.frombuffer(b"".join(vector for _, vector in rows), "<f4")
+        vectors[places], missing[places] = found.reshape(-1, vectors.shape[1]), False
+
+    todo, done = np.flatnonzero(missing), 0
+    for batch in batches((texts[row] for row in first[todo]), SAVE_BATCH):
+        progress("Encoding", done, len(todo))
+        places = todo[done : done + len(batch)]
+        vectors[places] = encode(encoder, batch)
+        done += len(batch)
+        if save and len(batch) < len(todo):
+            with database.writing() as connection:
+                Embeddings(keys[places], vectors[places]).save(connection, encoder.spec.fingerprint)
+    return Embeddings(keys, vectors)
+
+
+def release(connection: Connection, keys: Iterable[int], fingerprint: str | None = None) -> None:
+    """Delete these texts' vectors, of one encoder or of all, unless a collection still uses them."""
+    unused = " AND ".join(
+        f"NOT EXISTS (SELECT 1 FROM {table} AS user INDEXED BY {table}_by_key CROSS JOIN "
+        "collections ON collections.id = user.collection WHERE user.key = vectors.key "
+        "AND collections.fingerprint = vectors.fingerprint)"
+        for table in ("examples", "samples")
+    )
+    connection.executemany(
+        f"DELETE FROM vectors WHERE key = ? AND fingerprint = coalesce(?, fingerprint) AND {unused}",
+        ((key, fingerprint) for key in keys),
+    )

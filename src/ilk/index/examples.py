@@ -1,0 +1,180 @@
+"""A collection's examples at any revision, its log, and its calibration sample."""
+
+import dataclasses
+import functools
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from sqlite3 import Connection
+from typing import Any
+
+from ilk.index.keys import text_keys
+from ilk.records import Example, Revision
+
+_LIVE = "born <= :revision AND (died IS NULL OR died > :revision)"
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Texts that the user gave to calibrate on. They are never anyone's neighbor."""
+
+    in_scope: Sequence[Example] = ()
+    out_of_scope: Sequence[str] = ()
+
+    @property
+    def texts(self) -> list[str]:
+        return [*(example.text for example in self.in_scope), *self.out_of_scope]
+
+
+@functools.lru_cache(maxsize=4096)
+def _labels(stored: str) -> tuple[str, ...]:
+    return tuple(json.loads(stored))
+
+
+class ExampleTable:
+    """One collection as it stood at one revision. Use it inside a transaction."""
+
+    def __init__(self, connection: Connection, collection: int, revision: int) -> None:
+        self._connection = connection
+        self._scope = {"collection": collection, "revision": revision}
+
+    def _run(self, statement: str, **values: Any) -> Iterator[Any]:
+        return self._connection.execute(statement, self._scope | values)
+
+    def _select(self, index: str, condition: str, **values: Any) -> Iterator[Example]:
+        # With no statistics, SQLite could take any index that starts with the collection.
+        rows = self._run(
+            f"SELECT text, labels, id, metadata FROM examples INDEXED BY examples_by_{index} "
+            f"WHERE collection = :collection AND {condition}",
+            **values,
+        )
+        for text, labels, identity, metadata in rows:
+            yield Example(
+                text, _labels(labels), identity, {} if metadata == "{}" else json.loads(metadata)
+            )
+
+    def all(self) -> list[Example]:
+        """In the order in which their ids were first stored."""
+        first_version = (
+            "SELECT min(row) FROM examples AS versions INDEXED BY examples_by_id "
+            "WHERE versions.collection = :collection AND versions.id = examples.id"
+        )
+        return list(self._select("birth", f"{_LIVE} ORDER BY ({first_version})"))
+
+    def has_more_than(self, count: int) -> bool:
+        return bool(list(self._select("birth", f"{_LIVE} LIMIT 1 OFFSET :count", count=count)))
+
+    def with_id(self, identity: str) -> Example | None:
+        found = list(self._select("id", f"id = :id AND {_LIVE}", id=identity))
+        return found[0] if found else None
+
+    def with_key(self, key: int) -> Iterator[Example]:
+        """Every copy of one text, by label and then by age."""
+        return self._select("key", f"key = :key AND {_LIVE} ORDER BY labels, row", key=key)
+
+    def versions(self, identity: str) -> list[Example]:
+        """Everything that this id has ever been."""
+        return list(self._select("id", "id = :id", id=identity))
+
+    def past_copies(self, key: int) -> list[Example]:
+        """Every copy that there has ever been of one text."""
+        return list(self._select("key", "key = :key", key=key))
+
+    def born(self, after: int, until: int) -> list[Example]:
+        return list(self._select("birth", "born > :low AND born <= :high", low=after, high=until))
+
+    def died(self, after: int, until: int) -> list[Example]:
+        return list(self._select("death", "died > :low AND died <= :high", low=after, high=until))
+
+    def label_sets(self) -> list[tuple[tuple[str, ...], int]]:
+        """Each combination of labels, with its number of examples."""
+        rows = self._run(
+            f"SELECT labels, count(*) FROM examples WHERE collection = :collection AND {_LIVE} "
+            "GROUP BY labels"
+        )
+        return [(_labels(labels), count) for labels, count in rows]
+
+    def write(self, entry: Revision, before: Iterable[Example], after: Sequence[Example]) -> None:
+        """Make this revision, in which the `after` examples take the place of the `before` ones."""
+        collection, revision = self._scope.values()
+        self._connection.executemany(
+            "UPDATE examples INDEXED BY examples_by_id SET died = ? "
+            "WHERE collection = ? AND id = ? AND died IS NULL",
+            ((revision, collection, example.id) for example in before),
+        )
+        keys = text_keys(example.text for example in after).tolist()
+        self._connection.executemany(
+            "INSERT INTO examples VALUES (NULL, ?, ?, ?, ?, NULL, ?, ?, ?)",
+            (
+                (collection, e.id, key, revision, _to_json(e.labels), _to_json(e.metadata), e.text)
+                for e, key in zip(after, keys, strict=True)
+            ),
+        )
+        self._connection.execute(
+            "INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            [collection, *dataclasses.astuple(entry)],
+        )
+
+    def log(self) -> list[Revision]:
+        """Newest first."""
+        rows = self._run(
+            "SELECT * FROM revisions WHERE collection = :collection ORDER BY revision DESC"
+        )
+        return [Revision(*row[1:]) for row in rows]
+
+    def erase(self, ids: Iterable[str], keys: Iterable[int]) -> None:
+        """Delete every version of these ids, and these texts from the history and the sample."""
+        here = "collection = :collection"
+        for identity in ids:
+            self._run(f"DELETE FROM examples WHERE {here} AND id = :id", id=identity)
+        for key in keys:
+            self._run(
+                "DELETE FROM examples INDEXED BY examples_by_key "
+                f"WHERE {here} AND key = :key AND died IS NOT NULL",
+                key=key,
+            )
+            self._run(f"DELETE FROM samples WHERE {here} AND key = :key", key=key)
+
+    def keys(self) -> list[int]:
+        """Of every text that the collection holds, in its history and sample too."""
+        rows = self._run(
+            "SELECT key FROM examples WHERE collection = :collection "
+            "UNION SELECT key FROM samples WHERE collection = :collection"
+        )
+        return [key for (key,) in rows]
+
+    def mentions(self, text: str) -> list[str]:
+        """Where the collection holds `text`, even as part of another text or in metadata."""
+        rows = self._run(
+            "SELECT iif(died IS NULL, 'example ', 'the history of example ') || id FROM examples "
+            "WHERE collection = :collection "
+            "AND (instr(text, :text) OR instr(metadata, :json) OR instr(labels, :json)) "
+            "UNION SELECT 'the calibration sample' FROM samples "
+            "WHERE collection = :collection AND instr(text, :text)",
+            text=text,
+            json=_to_json(text)[1:-1],
+        )
+        return [place for (place,) in rows]
+
+    def sample(self) -> Sample:
+        rows = list(
+            self._run(
+                "SELECT in_scope, text, labels FROM samples WHERE collection = :collection "
+                "ORDER BY key, labels"
+            )
+        )
+        return Sample(
+            [Example(text, _labels(labels)) for inside, text, labels in rows if inside],
+            [text for inside, text, _ in rows if not inside],
+        )
+
+    def set_sample(self, sample: Sample) -> None:
+        self._run("DELETE FROM samples WHERE collection = :collection")
+        keys = text_keys(sample.texts).tolist()
+        rows = [(1, _to_json(example.labels), example.text) for example in sample.in_scope]
+        rows += [(0, "[]", text) for text in sample.out_of_scope]
+        self._connection.executemany(
+            "INSERT INTO samples VALUES (?, ?, ?, ?, ?)",
+            ((self._scope["collection"], key, *row) for key, row in zip(keys, rows, strict=True)),
+        )

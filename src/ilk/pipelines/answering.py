@@ -1,0 +1,198 @@
+"""From texts to answers: the fast lane or the encoder, a classifier, then rejection."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import repeat
+
+import numpy as np
+
+from ilk.arrays import TINY, Floats, Ints, Mask
+from ilk.classifiers.base import Queries, Scores
+from ilk.classifiers.blend import project
+from ilk.classifiers.calibration import Calibration
+from ilk.classifiers.methods import Method
+from ilk.encoders import Pieces
+from ilk.index.keys import text_keys
+from ilk.parallel import map_threads, slices
+from ilk.pipelines.snapshot import Snapshot
+from ilk.records import Label, Neighbor, Prediction, Reason
+
+KEPT, UNFAMILIAR, UNCERTAIN, EMPTY = range(4)
+REASONS: tuple[Reason | None, ...] = (None, "unfamiliar", "uncertain", "empty")
+MODEL_VOTE = 0.25  # beside a stored text's own labels, the model counts as this much of a copy
+GLANCES_PER_TASK = 1_024
+
+
+@dataclass(frozen=True)
+class Answers:
+    """One row per text. `familiarity` is NaN where there is no label to be near."""
+
+    probabilities: Floats
+    familiarity: Floats
+    reasons: Ints
+    on_lane: Mask
+    """Answered by the fast lane, whose familiarity is only an estimate."""
+    applies: Mask
+    """(texts, labels), in a multi-label collection."""
+
+
+def answer(
+    snapshot: Snapshot, texts: Sequence[str], method: Method, vectors: Floats | None = None
+) -> Answers:
+    """Each text's answer depends on that text alone. `vectors` spare the encoder."""
+    points = snapshot.points
+    shape = (len(texts), len(points.labels))
+    empty = np.array([not text.strip() for text in texts], bool)
+    answers = Answers(
+        probabilities=np.zeros(shape, np.float32),
+        familiarity=np.full(len(texts), np.nan, np.float32),
+        reasons=np.where(empty, EMPTY, UNFAMILIAR),
+        on_lane=np.zeros(len(texts), bool),
+        applies=np.zeros(shape if points.multi_label else (len(texts), 0), bool),
+    )
+    if not points.labels or not points.labelled.any():
+        return answers
+    pieces, stored = snapshot.encoder.tokenize(texts), snapshot.locate(text_keys(texts))
+    waiting = ~empty
+
+    lane = method.method == "blend" and method.fast_lane and method.threshold is None
+    lane = lane and snapshot.model.lane.gate is not None and snapshot.narrowed is None
+    if lane or (method.method == "fast" and snapshot.narrowed is None):
+        rows = np.flatnonzero(waiting & (stored < 0))
+        for taken in map_threads(
+            lambda part: _glance(snapshot, pieces, rows[part], method, answers),
+            slices(len(rows), GLANCES_PER_TASK),
+        ):
+            waiting[taken] = False
+
+    if len(rows := np.flatnonzero(waiting)):
+        vectors = None if vectors is None else vectors[rows]
+        queries = embed_queries(snapshot, [texts[row] for row in rows], vectors)
+        _score(snapshot, queries, stored[rows], rows, method, answers)
+    if method.reject:
+        answers.reasons[pieces.unreadable & (stored < 0) & ~empty] = UNFAMILIAR
+    return answers
+
+
+def embed_queries(snapshot: Snapshot, texts: Sequence[str], vectors: Floats | None) -> Queries:
+    """A stored text's vector comes from the index, so it is never encoded again."""
+    pieces = snapshot.encoder.tokenize(texts)
+    if vectors is None:
+        index = snapshot.points.index
+        stored = index.locate(text_keys(texts))
+        vectors = index.vectors(stored)
+        if len(new := np.flatnonzero(stored < 0)):
+            vectors[new] = snapshot.encoder.embed([texts[row] for row in new], pieces.take(new))
+    return Queries(vectors, pieces)
+
+
+def _glance(
+    snapshot: Snapshot, pieces: Pieces, rows: Ints, method: Method, answers: Answers
+) -> Ints:
+    """Answer those of `rows` that the lookup model may, and return them."""
+    model, lane = snapshot.model, snapshot.model.lane
+    part = pieces if len(rows) == len(pieces) else pieces.take(rows)
+    glance = model.heads.lookup.glance(part, snapshot.encoder.piece_vectors)
+    scores = lane.estimate.scores(glance)
+    # The lookup model knows nothing of edits, so a text that one could affect goes to `blend`.
+    take = snapshot.surviving[glance.logits.argmax(axis=1)]
+    if len(changed := snapshot.live.changed):
+        take &= (glance.static @ changed.T).max(axis=1) < lane.reach
+    if method.method == "blend" and lane.gate:
+        take &= lane.gate.admits(glance, scores) & ~part.unreadable
+
+    rows = rows[take]
+    probabilities = project(lane.calibration.scaling(scores.by_label[take]), snapshot.to_live)
+    if model.multi_label:
+        probabilities = np.minimum(probabilities, 1)
+    elif not snapshot.surviving.all():
+        probabilities /= probabilities.sum(axis=1, keepdims=True) + TINY
+    if method.method == "fast":
+        rule, familiarity = snapshot.calibration(method), scores.familiarity[take]
+    else:
+        rule = model.calibration
+        familiarity = np.maximum(scores.familiarity[take], rule.threshold)
+        answers.on_lane[rows] = True
+    _decide(snapshot, probabilities, familiarity, rule, method, rows, answers)
+    return rows
+
+
+def _score(
+    snapshot: Snapshot, queries: Queries, stored: Ints, rows: Ints, method: Method, answers: Answers
+) -> None:
+    points = snapshot.points
+    if method.trained:
+        rule = snapshot.calibration(replace(method, method="blend"))
+        scores: Scores = snapshot.blend.score(queries)
+    else:
+        rule = snapshot.calibration(method)
+        scores = method.plain(points, rule.threshold if method.reject else -math.inf).score(queries)
+    probabilities = rule.scaling(scores.by_label)
+    known = np.flatnonzero((stored >= 0) & points.labelled[stored])
+    if method.trained and len(known):
+        votes = points.counts[stored[known]].toarray() + MODEL_VOTE * probabilities[known]
+        probabilities[known] = votes / (points.voters[stored[known]][:, None] + MODEL_VOTE)
+    _decide(snapshot, probabilities, rule.familiarity(scores), rule, method, rows, answers)
+    if method.threshold is None and rule.source != "hand":
+        answers.reasons[rows[known]] = KEPT
+    if method.trained and points.multi_label and len(known):
+        answers.applies[rows[known]] = points.targets[stored[known]].toarray() >= 0.5
+
+
+def _decide(
+    snapshot: Snapshot,
+    probabilities: Floats,
+    familiarity: Floats,
+    rule: Calibration,
+    method: Method,
+    rows: Ints,
+    answers: Answers,
+) -> None:
+    answers.probabilities[rows], answers.familiarity[rows] = probabilities, familiarity
+    answers.reasons[rows] = KEPT
+    if method.reject:
+        if rule.min_probability:
+            answers.reasons[rows[probabilities.max(axis=1) < rule.min_probability]] = UNCERTAIN
+        answers.reasons[rows[familiarity < rule.threshold]] = UNFAMILIAR
+    points = snapshot.points
+    if points.multi_label:
+        cuts = {snapshot.live.moved.get(label): cut for label, cut in rule.cuts.items()} | rule.cuts
+        applies = probabilities >= [cuts.get(label, rule.shared_cut) for label in points.labels]
+        if snapshot.always_labelled:
+            bare = np.flatnonzero(~applies.any(axis=1))
+            applies[bare, probabilities[bare].argmax(axis=1)] = True
+        answers.applies[rows] = applies
+
+
+def predictions(
+    snapshot: Snapshot,
+    texts: Sequence[str],
+    answers: Answers,
+    neighbors: Sequence[tuple[Neighbor, ...]] | None,
+) -> list[Prediction]:
+    names, shares = snapshot.points.labels, answers.probabilities
+    blank = np.isnan(answers.familiarity)
+    columns = shares.argmax(axis=1) if names else np.zeros(len(texts), int)
+    choices = np.array([*names, None], object)
+    best = choices[np.where(blank, -1, columns)]
+    labels: list[Label] = np.where(answers.reasons == KEPT, best, None).tolist()
+    if snapshot.points.multi_label:
+        for row in np.flatnonzero(answers.reasons == KEPT).tolist():
+            chosen = np.flatnonzero(answers.applies[row])
+            labels[row] = choices[chosen[np.argsort(-shares[row, chosen], kind="stable")]].tolist()
+    return list(
+        map(
+            Prediction,
+            texts,
+            labels,
+            best.tolist(),
+            np.where(blank, None, shares.max(axis=1, initial=0)).tolist(),
+            np.where(blank | answers.on_lane, None, answers.familiarity).tolist(),
+            [REASONS[reason] for reason in answers.reasons.tolist()],
+            repeat(snapshot.entry.revision),
+            repeat(None) if neighbors is None else neighbors,
+            repeat(names),
+            shares,
+        )
+    )

@@ -1,0 +1,151 @@
+"""Building, refitting and dropping a collection. Each commits once, after all the slow work."""
+
+import dataclasses
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from sqlite3 import Connection
+from typing import Any
+
+from ilk.classifiers.calibration import Policy
+from ilk.encoders import Encoder, language_warning
+from ilk.errors import InputError, plural, quote, warn
+from ilk.index import cache, catalog
+from ilk.index.cache import Embeddings
+from ilk.index.catalog import Entry
+from ilk.index.examples import ExampleTable, Sample
+from ilk.index.keys import text_keys
+from ilk.pipelines.describing import rejection
+from ilk.pipelines.fitting import fit_model
+from ilk.pipelines.handle import Handle, sweep, write_model
+from ilk.pipelines.inputs import with_ids
+from ilk.pipelines.snapshot import Snapshot
+from ilk.records import Example, Progress, Revision, no_progress
+
+
+def check_name_is_free(handle: Handle) -> None:
+    if handle.database.exists():
+        with handle.database.reading() as connection:
+            if catalog.find(connection, handle.name):
+                raise InputError(
+                    f"the collection {quote(handle.name)} exists; overwrite it with --replace "
+                    "(replace=True), or change it with add or sync"
+                )
+
+
+def build(
+    handle: Handle,
+    examples: Sequence[Example],
+    encoder: Encoder,
+    settings: dict[str, Any],
+    given: Embeddings | None,
+    overwrite: bool,
+    progress: Progress,
+) -> None:
+    database, texts = handle.database, [example.text for example in examples]
+    if given is None and (message := language_warning(encoder, texts)):
+        warn(message)
+    with database.writing():  # fail now, not after the encoding, if the store cannot be written
+        pass
+    examples, next_id = with_ids(examples, 1)
+    embeddings = cache.embed(database, encoder, texts, given=given, save=True, progress=progress)
+    model = fit_model(examples, Sample(), embeddings, encoder, settings, progress)
+    with database.writing() as connection:
+        if not overwrite:
+            check_name_is_free(handle)
+        old = catalog.find(connection, handle.name)
+        old_keys = _delete(connection, old) if old else []
+        revision = old.revision + 1 if old else 1
+        entry = Entry(0, handle.name, encoder.spec, settings, revision, next_id, "", 0, "")
+        entry = catalog.save(connection, entry.refitted())
+        logged = Revision(revision, catalog.now(), "build", len(examples), 0, 0)
+        ExampleTable(connection, entry.id, revision).write(logged, [], examples)
+        embeddings.save(connection, encoder.spec.fingerprint)
+        if old:
+            cache.release(connection, old_keys, old.encoder.fingerprint)
+        write_model(database, entry, model)
+    handle.adopt(entry, encoder, model)
+    sweep(database)
+    warn_of_conflicts(conflicts(examples))
+    if (rule := rejection(Snapshot(entry, encoder, model))).source == "encoder":
+        warn(f"{rule.explanation}: {rule.threshold:g}")
+
+
+def refit(
+    handle: Handle,
+    *,
+    policy: Policy | None = None,
+    sample: Sample | None = None,
+    encoder: Encoder | None = None,
+    given: Embeddings | None = None,
+    only_from: str | None = None,
+    progress: Progress = no_progress,
+) -> bool:
+    """Fit the current examples, under a new policy, sample or encoder if one is given.
+
+    Edits go on meanwhile, and are laid over the new fit. With `only_from`, give up unless that
+    is still the collection's fit: someone else has then done the work.
+    """
+    database = handle.database
+    while True:
+        with handle.reading() as (entry, table):
+            if only_from not in (None, entry.fit):
+                return False
+            examples, old_sample = table.all(), table.sample()
+        used, traffic = encoder or handle.encoder(entry), sample or old_sample
+        settings = entry.settings | ({"policy": dataclasses.asdict(policy)} if policy else {})
+        texts = [example.text for example in examples] + traffic.texts
+        embeddings = cache.embed(
+            database, used, texts, given=given, save=encoder is not None, progress=progress
+        )
+        model = fit_model(examples, traffic, embeddings, used, settings, progress)
+        with database.writing() as connection:
+            now = handle.entry(connection)
+            if now.fit != entry.fit:
+                continue
+            entry = replace(entry.refitted(), revision=now.revision, next_id=now.next_id)
+            entry = catalog.save(connection, replace(entry, settings=settings, encoder=used.spec))
+            table = ExampleTable(connection, entry.id, entry.revision)
+            if sample or encoder:
+                table.set_sample(traffic)
+                embeddings.save(connection, used.spec.fingerprint)
+                keys = table.keys() if encoder else text_keys(old_sample.texts).tolist()
+                cache.release(connection, keys, now.encoder.fingerprint)
+            write_model(database, entry, model)
+        handle.adopt(entry, used, model)
+        sweep(database)
+        return True
+
+
+def drop(handle: Handle) -> None:
+    with handle.reading():  # a store that does not exist is not made just to say so
+        pass
+    with handle.database.writing() as connection:
+        entry = handle.entry(connection)
+        cache.release(connection, _delete(connection, entry), entry.encoder.fingerprint)
+    sweep(handle.database)
+
+
+def _delete(connection: Connection, entry: Entry) -> list[int]:
+    """Delete a collection, and return the keys of its texts."""
+    keys = ExampleTable(connection, entry.id, entry.revision).keys()
+    catalog.delete(connection, entry)
+    return keys
+
+
+def conflicts(examples: Iterable[Example]) -> dict[str, list[str]]:
+    """The texts whose copies disagree, each with all its labels."""
+    seen: dict[str, set[tuple[str, ...]]] = defaultdict(set)
+    for example in examples:
+        if example.labels:
+            seen[example.text].add(example.labels)
+    return {text: sorted(set().union(*sets)) for text, sets in seen.items() if len(sets) > 1}
+
+
+def warn_of_conflicts(found: dict[str, list[str]]) -> None:
+    if found:
+        text, labels = min(found.items())
+        warn(
+            f"conflicting labels on {plural(len(found), 'text')}, such as {quote(text)} under "
+            f"{quote(labels)}; every copy is kept, and `relabel` gives a text one label"
+        )

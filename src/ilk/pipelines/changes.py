@@ -1,0 +1,161 @@
+"""What each kind of edit would do to a collection's examples. Nothing here writes."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+
+from ilk.errors import InputError, NeedsForceError, NotFoundError, quote
+from ilk.index.examples import ExampleTable
+from ilk.index.keys import text_key
+from ilk.pipelines.handle import copies_of
+from ilk.pipelines.inputs import DESCRIPTION
+from ilk.records import Example
+
+
+@dataclass(frozen=True)
+class Change:
+    """The `before` examples give way to the `after` ones. An id in both is a changed example."""
+
+    action: str
+    before: Sequence[Example]
+    after: Sequence[Example]
+    note: str = ""
+    undoes: int | None = None
+    erased: Sequence[Example] = ()
+    """Versions that are to leave the history too."""
+
+
+def _between(
+    action: str, pairs: Iterable[tuple[Example | None, Example | None]], note: str = ""
+) -> Change:
+    pairs = [(old, new) for old, new in pairs if old != new]
+    return Change(action, [old for old, _ in pairs if old], [new for _, new in pairs if new], note)
+
+
+def add(table: ExampleTable, examples: Sequence[Example]) -> Change:
+    return _between("add", ((table.with_id(new.id) if new.id else None, new) for new in examples))
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Examples by id, by text (every copy), or by label."""
+
+    ids: Sequence[str] = ()
+    texts: Sequence[str] = ()
+    labels: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        if not (self.ids or self.texts or self.labels):
+            raise InputError("no examples are named; give ids, texts or labels")
+
+    def named(self, table: ExampleTable, past: bool = False) -> list[Example]:
+        """Those named by id or text; with `past`, their earlier and removed versions too."""
+        found = []
+        for identity in self.ids:
+            live = table.with_id(identity)
+            if not (matches := table.versions(identity) if past else [live] if live else []):
+                raise NotFoundError(f"no example has the id {quote(identity)}; `export` lists them")
+            found += matches
+        for text in self.texts:
+            if not (
+                matches := table.past_copies(text_key(text)) if past else copies_of(table, [text])
+            ):
+                raise NotFoundError(
+                    f"no example has exactly the text {quote(text)}; "
+                    "`search` finds similar ones, and `add` stores it"
+                )
+            found += matches
+        return found
+
+    def labelled(self, table: ExampleTable) -> list[Example]:
+        wanted = set(self.labels)
+        found = [e for e in table.all() if wanted.intersection(e.labels)] if wanted else []
+        if missing := wanted.difference(*(example.labels for example in found)):
+            raise NotFoundError(
+                f"no example has the label {quote(min(missing))}; `info` lists them"
+            )
+        return found
+
+    def swap(self, example: Example, new: Iterable[str]) -> Example:
+        """The example with `new` labels in place of the selected ones."""
+        return replace(example, labels=tuple(sorted({*example.labels} - {*self.labels} | {*new})))
+
+
+def remove(table: ExampleTable, selection: Selection, purge: bool) -> Change:
+    """An example that has other labels too only loses the selected ones."""
+    pairs: dict[str | None, tuple[Example | None, Example | None]] = {}
+    for example in selection.labelled(table):
+        rest = selection.swap(example, ())
+        pairs[example.id] = (example, rest if rest.labels else None)
+    for example in selection.named(table, past=purge):
+        pairs[example.id] = (table.with_id(example.id or ""), None)
+    note = f"label {', '.join(selection.labels)}" if selection.labels else ""
+    change = _between("purge" if purge else "remove", pairs.values(), note)
+    if not purge:
+        return change
+    gone = [identity or "" for identity, (_, new) in pairs.items() if new is None]
+    return replace(change, erased=[old for identity in gone for old in table.versions(identity)])
+
+
+def relabel(table: ExampleTable, selection: Selection, new: tuple[str, ...]) -> Change:
+    pairs = {old.id: (old, selection.swap(old, new)) for old in selection.labelled(table)}
+    pairs |= {old.id: (old, replace(old, labels=new)) for old in selection.named(table)}
+    note = f"{', '.join(selection.labels)} to {', '.join(new) or 'no label'}"
+    return _between("relabel", pairs.values(), note.strip())
+
+
+_MATCHES: tuple[Callable[[Example], Hashable], ...] = (
+    lambda example: (example.text, example.labels, repr(sorted(example.metadata.items()))),
+    lambda example: (example.text, example.labels),
+    lambda example: example.text,
+)
+
+
+def sync(table: ExampleTable, wanted: Sequence[Example], force: bool) -> Change:
+    """Rows with an id match on it; the others on their text, the most alike copy first."""
+    stored = {example.id: example for example in table.all()}
+    total = len(stored)
+    pairs: list[tuple[Example | None, Example | None]] = [
+        (stored.pop(new.id, None), new) for new in wanted if new.id
+    ]
+    waiting = [new for new in wanted if not new.id]
+    for match in _MATCHES:
+        candidates = defaultdict(list)
+        for old in reversed(stored.values()):
+            candidates[match(old)].append(old)
+        unmatched = []
+        for new in waiting:
+            if alike := candidates.get(match(new)):
+                old = stored.pop(alike.pop().id)
+                pairs.append((old, replace(new, id=old.id)))
+            else:
+                unmatched.append(new)
+        waiting = unmatched
+    # A label's description did not come from a file of examples, so it lasts as long as its label.
+    labels = {label for example in wanted for label in example.labels}
+    gone = [
+        old
+        for old in stored.values()
+        if not (old.metadata.get(DESCRIPTION) and labels.issuperset(old.labels))
+    ]
+    if 2 * len(gone) > total and not force:
+        raise NeedsForceError(
+            f"this sync removes {len(gone):,} of the {total:,} examples; "
+            "if that is meant, pass --yes (force=True)"
+        )
+    return _between("sync", [*pairs, *((None, new) for new in waiting), *((o, None) for o in gone)])
+
+
+def undo(table: ExampleTable) -> Change:
+    """Reverse the latest edit that still stands."""
+    log = table.log()
+    undone = {entry.undoes for entry in log}
+    last = next(e for e in log if e.undoes is None and e.revision not in undone)
+    if last.action in ("build", "purge"):
+        raise InputError(
+            f"nothing to undo: no edit stands since the {last.action} of revision "
+            f"{last.revision}, and a {last.action} is final"
+        )
+    span = (last.revision - 1, last.revision)
+    note = f"{last.action} of revision {last.revision}"
+    return Change("undo", table.born(*span), table.died(*span), note, last.revision)

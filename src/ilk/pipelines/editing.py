@@ -1,0 +1,231 @@
+"""Making an edit in one transaction, or showing what it would do."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from sqlite3 import Connection
+from typing import TypedDict
+
+from ilk.classifiers.methods import Method
+from ilk.errors import IlkError, InputError, warn
+from ilk.index import cache, catalog, derived
+from ilk.index.cache import Embeddings
+from ilk.index.catalog import Entry
+from ilk.index.examples import ExampleTable
+from ilk.index.keys import text_keys
+from ilk.pipelines import building
+from ilk.pipelines.changes import Change
+from ilk.pipelines.fitting import fit_model
+from ilk.pipelines.handle import Handle, copies_of
+from ilk.pipelines.inputs import as_texts, check_label_counts, check_label_limit, with_ids
+from ilk.pipelines.overlay import Edits
+from ilk.pipelines.querying import Query
+from ilk.pipelines.snapshot import Snapshot
+from ilk.records import Example, Label, Progress, Revision, no_progress
+
+Plan = Callable[[ExampleTable], Change]
+
+
+class EditOptions(TypedDict, total=False):
+    """The keyword arguments of every edit; see `Collection.add`."""
+
+    dry_run: bool
+    against: Iterable[str] | None
+    refit: bool
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class Flip:
+    """A text whose `label` an edit would change. None stands for rejected."""
+
+    text: str
+    before: Label
+    after: Label
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What an edit did or, in a dry run, would do."""
+
+    revision: int
+    added: Sequence[Example]
+    changed: Sequence[tuple[Example, Example]]
+    """Each as it was, and as it is."""
+    removed: Sequence[Example]
+    conflicts: dict[str, list[str]]
+    """The edit's texts that are now stored under disagreeing labels."""
+    refitted: bool = False
+    flips: Sequence[Flip] | None = None
+    still_held_by: Sequence[str] = ()
+    """After a purge: the places in the store that hold one of its texts all the same."""
+
+
+@dataclass(frozen=True)
+class _Planned:
+    entry: Entry
+    """As it was found."""
+    change: Change
+    next_id: int
+    texts: list[str]
+    """Those that the change touches."""
+    copies: list[Example]
+    """All their examples afterwards."""
+
+    @property
+    def result(self) -> Edit:
+        before = {example.id: example for example in self.change.before}
+        after = {example.id: example for example in self.change.after}
+        added_texts = {example.text for example in self.change.after}
+        return Edit(
+            self.entry.revision,
+            [new for new in after.values() if new.id not in before],
+            [(before[new.id], new) for new in after.values() if new.id in before],
+            [old for old in before.values() if old.id not in after],
+            building.conflicts(e for e in self.copies if e.text in added_texts),
+        )
+
+    def applied_to(self, examples: Iterable[Example]) -> list[Example]:
+        gone = {example.id for example in self.change.before}
+        return [example for example in examples if example.id not in gone] + [*self.change.after]
+
+
+def _plan(plan: Plan, entry: Entry, table: ExampleTable) -> _Planned:
+    change = plan(table)
+    check_label_counts(change.after, entry.multi_label)
+    after, next_id = with_ids(change.after, entry.next_id)
+    texts = list({example.text for example in (*change.before, *after)})
+    planned = _Planned(entry, replace(change, after=after), next_id, texts, [])
+    if not after and not table.has_more_than(len(change.before)):
+        raise InputError("that would leave no examples; use `drop` to delete the collection")
+    return replace(planned, copies=planned.applied_to(copies_of(table, texts)))
+
+
+def edit(
+    handle: Handle,
+    plan: Plan,
+    given: Embeddings | None = None,
+    *,
+    dry_run: bool = False,
+    against: Iterable[str] | None = None,
+    refit: bool = True,
+    progress: Progress = no_progress,
+) -> Edit:
+    if against is not None and not dry_run:
+        raise InputError("--against shows what an edit would do; add --dry-run (dry_run=True)")
+    database = handle.database
+    while True:
+        snapshot = handle.snapshot()
+        with handle.reading() as (entry, table):
+            if entry == snapshot.entry or not dry_run:
+                planned = _plan(plan, entry, table)
+                break
+    new_labels = (label for example in planned.change.after for label in example.labels)
+    check_label_limit({*snapshot.points.labels, *new_labels})
+    # The slow part comes before the lock, so that other writers do not wait for it.
+    embeddings = cache.embed(
+        database,
+        handle.encoder(entry),
+        planned.texts,
+        given=given,
+        save=not dry_run,
+        progress=progress,
+    )
+    if dry_run:
+        return _preview(handle, snapshot, planned, embeddings, against, refit)
+
+    with database.writing() as connection:
+        now = handle.entry(connection)
+        if now != entry:
+            planned = _plan(plan, now, ExampleTable(connection, now.id, now.revision))
+            given = embeddings if now.encoder == entry.encoder else None
+            embeddings = cache.embed(database, handle.encoder(now), planned.texts, given=given)
+        result = _write(handle, connection, planned, embeddings)
+    building.warn_of_conflicts(result.conflicts)
+    if planned.change.erased:
+        return _finish_purge(handle, planned.change, result)
+    try:
+        snapshot = handle.snapshot()
+        if refit and snapshot.changes_until_refit == 0:
+            done = building.refit(handle, only_from=snapshot.entry.fit, progress=progress)
+            return replace(result, refitted=done)
+    except IlkError as error:
+        warn(f"the edit is stored and counts, but the refit after it failed: {error}")
+    return result
+
+
+def _write(
+    handle: Handle, connection: Connection, planned: _Planned, embeddings: Embeddings
+) -> Edit:
+    change, result = planned.change, planned.result
+    if not planned.texts and not change.erased:
+        return result
+    entry = replace(planned.entry, revision=result.revision + 1, next_id=planned.next_id)
+    counts = len(result.added), len(result.changed), len(result.removed)
+    logged = Revision(
+        entry.revision, catalog.now(), change.action, *counts, change.note, change.undoes
+    )
+    table = ExampleTable(connection, entry.id, entry.revision)
+    table.write(logged, change.before, change.after)
+    embeddings.save(connection, entry.encoder.fingerprint)
+    if change.erased:
+        keys = text_keys({example.text for example in change.erased}).tolist()
+        table.erase({example.id or "" for example in change.erased}, keys)
+        cache.release(connection, keys)
+        entry = entry.refitted()  # the old fit holds the text's vector and word pieces
+    catalog.save(connection, entry)
+    if change.erased:
+        derived.sweep(handle.database.folder, [other.fit for other in catalog.entries(connection)])
+    return replace(result, revision=entry.revision)
+
+
+def _finish_purge(handle: Handle, change: Change, result: Edit) -> Edit:
+    handle.database.vacuum()
+    handle.snapshot()
+    texts = {example.text for example in change.erased}
+    with handle.database.reading() as connection:
+        holders = {
+            f"{place} of {entry.name}"
+            for entry in catalog.entries(connection)
+            for text in texts
+            for place in ExampleTable(connection, entry.id, entry.revision).mentions(text)
+        }
+    return replace(result, refitted=True, still_held_by=sorted(holders))
+
+
+def _preview(
+    handle: Handle,
+    before: Snapshot,
+    planned: _Planned,
+    embeddings: Embeddings,
+    against: Iterable[str] | None,
+    refit: bool,
+) -> Edit:
+    """The edit made in memory alone, with the refit that it would bring on."""
+    entry, encoder, after = planned.entry, before.encoder, before
+    if planned.texts:
+        edits = Edits.of(planned.texts, planned.copies, embeddings, before.model, encoder)
+        after = before.edited(entry, edits)
+    refits = bool(planned.change.erased) or (refit and after.changes_until_refit == 0)
+    result = replace(planned.result, refitted=refits)
+    if against is None:
+        return result
+    texts = list(dict.fromkeys(as_texts(against, "against")))
+    if refits:
+        with handle.as_of(entry) as table:
+            examples, sample = planned.applied_to(table.all()), table.sample()
+        needed = [example.text for example in examples] + sample.texts
+        embeddings = cache.embed(handle.database, encoder, needed, given=embeddings)
+        after = Snapshot(
+            entry, encoder, fit_model(examples, sample, embeddings, encoder, entry.settings)
+        )
+    old, new = (Query(handle, snapshot).classify(texts, Method()) for snapshot in (before, after))
+    flips = [
+        Flip(was.text, was.label, now.label)
+        for was, now in zip(old, new, strict=True)
+        if _unordered(was.label) != _unordered(now.label)
+    ]
+    return replace(result, flips=flips)
+
+
+def _unordered(label: Label) -> Label:
+    return sorted(label) if isinstance(label, list) else label

@@ -1,0 +1,255 @@
+"""Fitting a collection: the heads, then thresholds and the fast lane from held-out folds."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ilk.arrays import Floats, Ints, Mask, Sparse
+from ilk.classifiers.base import Points, Queries, Scores
+from ilk.classifiers.blend import DOUBTS, Blend
+from ilk.classifiers.calibration import Calibration, Policy, Trial, calibrate, passes
+from ilk.classifiers.folds import Split, assign_folds, splits
+from ilk.classifiers.heads import Heads, Names, fit_heads, label_phrase
+from ilk.classifiers.lane import Comparison, Estimate, fit_gate
+from ilk.classifiers.lookup import MARGIN, Glance
+from ilk.classifiers.methods import Method
+from ilk.data import off_topic_texts
+from ilk.encoders import Baseline, Encoder, Pieces
+from ilk.index.cache import Embeddings
+from ilk.index.examples import Sample
+from ilk.index.keys import text_keys
+from ilk.index.vectors import Segment, VectorIndex
+from ilk.parallel import map_threads, serial_blas
+from ilk.pipelines.model import Lane, Model, Traffic, as_points
+from ilk.pipelines.tally import distinct, label_matrix, tally
+from ilk.records import Example, Progress, no_progress
+
+NEAR_COPY = 0.95  # a held-out text this near a training one is easier than new traffic will be
+PLAIN_HELD_OUT = 2_000  # knn, centroid and threshold calibrate when first used, so on fewer
+REACH_PROBES, REACH_NEIGHBORS, REACH_QUANTILE = 500, 4, 0.05
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    """Heads fitted on some points, and how to judge texts with them."""
+
+    points: Points
+    heads: Heads
+    expected: Sparse
+    piece_vectors: Floats
+
+    def judge(self, queries: Queries) -> "_Verdict":
+        blend = Blend(self.points, self.heads, self.piece_vectors, self.expected, {})
+        glance = self.heads.lookup.glance(queries.pieces, self.piece_vectors)
+        return _Verdict(blend.score_each(queries, DOUBTS), glance)
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    blend: list[Scores]
+    """Under each of `DOUBTS`."""
+    glance: Glance
+
+    @classmethod
+    def join(cls, parts: "Sequence[_Verdict]") -> "_Verdict":
+        blend = [Scores.join(each) for each in zip(*(part.blend for part in parts), strict=True)]
+        return cls(blend, Glance.join([part.glance for part in parts]))
+
+
+def fit_model(
+    examples: Sequence[Example],
+    sample: Sample,
+    embeddings: Embeddings,
+    encoder: Encoder,
+    settings: dict[str, Any],
+    progress: Progress = no_progress,
+) -> Model:
+    """The same examples give the same model, whatever their order."""
+    with serial_blas():
+        return _fit(examples, sample, embeddings, encoder, settings, progress)
+
+
+def _fit(
+    examples: Sequence[Example],
+    sample: Sample,
+    embeddings: Embeddings,
+    encoder: Encoder,
+    settings: dict[str, Any],
+    progress: Progress,
+) -> Model:
+    keys, texts = distinct([example.text for example in examples])
+    counted, segment = tally(examples, keys), Segment.of(keys, embeddings.of(texts))
+    points = as_points(VectorIndex(segment), counted, settings["multi_label"])
+    pieces = encoder.tokenize(texts)
+    folds = assign_folds(texts, _groups(examples, keys, settings["group"]))
+    fold_splits = list(splits(points, folds))
+    whole, held_out = _fit_all(points, pieces, counted.labels, fold_splits, encoder, progress)
+
+    rows = _held_out_rows(fold_splits)
+    targets = points.targets[rows].toarray()
+    novel = np.zeros(len(keys), bool)
+    novel[rows] = 1 - held_out.blend[0].closeness > (1 - NEAR_COPY) * whole.heads.spread
+    traffic = _traffic(sample, points, embeddings, encoder)
+    sampled = whole.judge(traffic.queries)
+    choice = _choose_doubt([_fold_trial(scores, targets, novel[rows]) for scores in held_out.blend])
+
+    def calibrated(
+        on_folds: Scores, on_sample: Scores, policy: Policy, sharpness: float, floor: float
+    ) -> Calibration:
+        trials = _fold_trial(on_folds, targets, novel[rows]), _sample_trial(on_sample, traffic)
+        return calibrate(*trials, policy, points, sharpness, floor)
+
+    policy, blend = Policy(**settings["policy"]), held_out.blend[choice]
+    floor = encoder.baseline.cosine_floor
+    calibration = calibrated(blend, sampled.blend[choice], policy, Blend.sharpness, floor)
+
+    unrelated = encoder.baseline.vectors
+    off_topic = whole.judge(
+        Queries(unrelated, encoder.tokenize(off_topic_texts()[: len(unrelated)]))
+    )
+    both = _Verdict.join([held_out, off_topic])
+    estimate = Estimate.fit(both.glance.signals, both.blend[choice].familiarity)
+    fast, strays = estimate.scores(held_out.glance), estimate.scores(off_topic.glance).familiarity
+    floor = float(np.quantile(strays, 0.95)) if len(strays) else -np.inf
+    fast_calibration = calibrated(
+        fast, estimate.scores(sampled.glance), replace(policy, threshold=None), 1.0, floor
+    )
+
+    def compare(verdict: _Verdict, loss: Floats) -> Comparison:
+        familiarity = estimate.scores(verdict.glance).familiarity
+        rejected = ~passes(calibration, verdict.blend[choice])
+        return Comparison(verdict.glance.signals[:, MARGIN], familiarity, rejected, loss)
+
+    # The lane estimates familiarity and probability, so it cannot honor an exact limit on either.
+    exact = policy.threshold is not None or policy.precision is not None
+    gate = None
+    if not exact and not points.multi_label and len(points.labels) > 1:
+        right = [_fold_trial(scores, targets, novel[rows]).right for scores in (blend, fast)]
+        gate = fit_gate(
+            compare(held_out, right[0] - right[1]), compare(off_topic, np.zeros(len(strays)))
+        )
+    lane = Lane(estimate, fast_calibration, gate, _reach(whole, pieces))
+    return Model(
+        *(segment, counted, points.multi_label, pieces, folds, novel, traffic),
+        *(whole.heads, whole.expected, DOUBTS[choice], calibration, lane),
+    )
+
+
+def _fit_all(
+    points: Points,
+    pieces: Pieces,
+    labels: tuple[str, ...],
+    fold_splits: Sequence[Split],
+    encoder: Encoder,
+    progress: Progress,
+) -> tuple[_Fitted, _Verdict]:
+    """The model of all points, and what each fold's model makes of the points held out of it."""
+    names = _names(labels, points, encoder)
+    related = Baseline(points.index.directions(np.arange(min(len(pieces), 2_000))))
+    spread = (encoder.baseline if len(encoder.baseline.vectors) else related).spread
+    steps = itertools.count(1)
+
+    def queries(rows: Ints) -> Queries:
+        return Queries(points.index.directions(rows), pieces.take(rows))
+
+    def fit(split: Split | None) -> tuple[_Fitted | None, _Verdict]:
+        rows = split.train if split else np.arange(len(pieces))
+        part = points.subset(rows) if split else points
+        heads = fit_heads(part, pieces.take(rows), names, encoder.piece_vectors, spread)
+        expected = heads.expect_sparse(queries(rows), encoder.piece_vectors)
+        fitted = _Fitted(part, heads, expected, encoder.piece_vectors)
+        verdict = fitted.judge(queries(split.held_out if split else rows[:0]))
+        progress("Fitting", next(steps), 1 + len(fold_splits))
+        return None if split else fitted, verdict
+
+    progress("Fitting", 0, 1 + len(fold_splits))
+    results = map_threads(fit, [None, *fold_splits])
+    whole = next(fitted for fitted, _ in results if fitted)
+    return whole, _Verdict.join([verdict for _, verdict in results])
+
+
+def calibrate_plain(
+    model: Model, method: Method, policy: Policy, baseline: Baseline
+) -> Calibration:
+    """The calibration of knn, centroid or threshold, on the fitted model's folds and sample."""
+    points = model.points
+    classifier = method.plain(points)
+    fold_splits = list(splits(points, model.folds, PLAIN_HELD_OUT))
+    parts = [classifier.score(model.queries(np.arange(0)))] + map_threads(
+        lambda split: method.plain(points.subset(split.train)).score(model.queries(split.held_out)),
+        fold_splits,
+    )
+    rows = _held_out_rows(fold_splits)
+    return calibrate(
+        _fold_trial(Scores.join(parts), points.targets[rows].toarray(), model.novel[rows]),
+        _sample_trial(classifier.score(model.traffic.queries), model.traffic),
+        replace(policy, threshold=None),
+        points,
+        classifier.sharpness,
+        baseline.cosine_floor if method.metric == "cosine" else -baseline.distance_floor,
+    )
+
+
+def _held_out_rows(fold_splits: Sequence[Split]) -> Ints:
+    return np.concatenate([np.arange(0), *(split.held_out for split in fold_splits)])
+
+
+def _fold_trial(scores: Scores, targets: Floats, novel: Mask) -> Trial:
+    return Trial(scores, targets, np.ones_like(novel), novel, np.zeros_like(novel))
+
+
+def _sample_trial(scores: Scores, traffic: Traffic) -> Trial:
+    return Trial(
+        scores, traffic.targets.toarray(), traffic.judged, traffic.typical, traffic.outside
+    )
+
+
+def _choose_doubt(trials: Sequence[Trial]) -> int:
+    """The first of `DOUBTS`, unless the second wins by more than a standard error."""
+    gain = trials[1].right - trials[0].right
+    return int(gain.sum() > np.sqrt((gain**2).sum() + 1))
+
+
+def _groups(examples: Sequence[Example], keys: Ints, column: str | None) -> list[tuple[int, str]]:
+    grouped = [e for e in examples if column and e.metadata.get(column) not in (None, "")]
+    rows = keys.searchsorted(text_keys(example.text for example in grouped)).tolist()
+    return [(row, str(e.metadata[column or ""])) for row, e in zip(rows, grouped, strict=True)]
+
+
+def _names(labels: tuple[str, ...], points: Points, encoder: Encoder) -> Names:
+    # An encoder with no baseline is the user's own, and cannot be asked for a vector.
+    named = [label for label in labels if label_phrase(label) and len(encoder.baseline.vectors)]
+    phrases = [label_phrase(label) for label in named]
+    pieces = encoder.tokenize(phrases)
+    vectors = encoder.embed(phrases, pieces) if named else points.index.directions(np.arange(0))
+    label_sets = [(label,) for label in named]
+    targets = label_matrix(label_sets, points.labels, np.arange(len(named)), len(named))
+    return Names(Queries(vectors, pieces), targets)
+
+
+def _traffic(sample: Sample, points: Points, embeddings: Embeddings, encoder: Encoder) -> Traffic:
+    texts = sample.texts
+    label_sets = [example.labels for example in sample.in_scope] + [()] * len(sample.out_of_scope)
+    targets = label_matrix(label_sets, points.labels, np.arange(len(texts)), len(texts))
+    inside = np.arange(len(texts)) < len(sample.in_scope)
+    unseen = points.index.locate(text_keys(texts)) < 0
+    judged = unseen & (targets.sum(axis=1) > 0)
+    # A text under a label that the collection lacks is not in-scope traffic.
+    unlabelled = np.array([not labels for labels in label_sets], bool)
+    typical = judged | (unseen & inside & unlabelled)
+    queries = Queries(embeddings.of(texts), encoder.tokenize(texts))
+    return Traffic(queries, targets, judged, typical, unseen & ~inside)
+
+
+def _reach(whole: _Fitted, pieces: Pieces) -> float:
+    """How far apart, to the lookup model, a text and its nearest examples can be."""
+    index = whole.points.index
+    probes = index.directions(np.arange(min(len(index), REACH_PROBES)))
+    found = index.search(probes, 1 + REACH_NEIGHBORS, "cosine", whole.points.present).points
+    static = whole.heads.lookup.glance(pieces.take(found.ravel()), whole.piece_vectors).static
+    static = static.reshape(*found.shape, static.shape[1])
+    cosines = np.einsum("qd,qkd->qk", static[:, 0], static[:, 1:])
+    return float(np.quantile(cosines, REACH_QUANTILE)) if cosines.size else -1.0

@@ -1,0 +1,75 @@
+"""A fitted collection: everything in its derived file."""
+
+import functools
+from dataclasses import dataclass
+
+from ilk.arrays import Floats, Ints, Mask, Sparse
+from ilk.classifiers.base import Points, Queries
+from ilk.classifiers.calibration import Calibration, Cost
+from ilk.classifiers.heads import Heads
+from ilk.classifiers.lane import Estimate, Gate
+from ilk.classifiers.lexical import Vocabulary
+from ilk.classifiers.logistic import Linear
+from ilk.classifiers.lookup import Lookup
+from ilk.classifiers.probability import Scaling
+from ilk.encoders import Pieces
+from ilk.index.vectors import Segment, VectorIndex
+from ilk.pipelines.tally import Tally
+
+VERSION = 1  # raise it when fitting or these classes change: older files are then fitted again
+
+
+@dataclass(frozen=True)
+class Traffic:
+    """The calibration sample, ready to score. The masks are those of a `Trial`."""
+
+    queries: Queries
+    targets: Sparse
+    judged: Mask
+    typical: Mask
+    outside: Mask
+
+
+@dataclass(frozen=True)
+class Lane:
+    estimate: Estimate
+    calibration: Calibration
+    """Of the method `fast`; its probabilities serve the lane too."""
+    gate: Gate | None
+    reach: float
+    """The static cosine within which an edited example may change a text's answer."""
+
+
+@dataclass(frozen=True)
+class Model:
+    segment: Segment
+    tally: Tally
+    multi_label: bool
+    pieces: Pieces
+    folds: Ints
+    novel: Mask
+    """Held out, the point had no near copy to lean on."""
+    traffic: Traffic
+    heads: Heads
+    expected: Sparse
+    doubt: float
+    calibration: Calibration
+    lane: Lane
+
+    @functools.cached_property
+    def points(self) -> Points:
+        return as_points(VectorIndex(self.segment), self.tally, self.multi_label)
+
+    def queries(self, rows: Ints) -> Queries:
+        vectors: Floats = self.points.index.vectors(rows)
+        return Queries(vectors, self.pieces.take(rows))
+
+
+def as_points(index: VectorIndex, tally: Tally, multi_label: bool) -> Points:
+    return Points(index, tally.labels, tally.counts, tally.copies, multi_label).named()
+
+
+PARTS = (
+    *(Calibration, Cost, Estimate, Gate, Heads, Lane, Linear, Lookup, Model),
+    *(Pieces, Queries, Scaling, Segment, Tally, Traffic, Vocabulary),
+)

@@ -1,0 +1,123 @@
+"""Edits since the last fit, laid over the fitted points.
+
+An edited text's fitted point is hidden and the text joins a second, small segment, so an edit
+copies none of the fitted vectors. A text that is back as it was fitted leaves no trace.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from ilk.arrays import Floats, Ints, Sparse
+from ilk.classifiers.base import Points, Queries, scale_rows
+from ilk.classifiers.blend import projection
+from ilk.encoders import Encoder
+from ilk.index.cache import Embeddings
+from ilk.index.vectors import Segment, VectorIndex
+from ilk.pipelines.model import Model, as_points
+from ilk.pipelines.tally import Tally, distinct, tally
+from ilk.records import Example
+
+
+@dataclass(frozen=True)
+class Edits:
+    """Texts that have been edited, sorted by key, as they stand now."""
+
+    tally: Tally
+    vectors: Floats
+    static: Floats
+    expected: Sparse
+
+    @classmethod
+    def of(
+        cls,
+        texts: Sequence[str],
+        examples: Sequence[Example],
+        embeddings: Embeddings,
+        model: Model,
+        encoder: Encoder,
+    ) -> "Edits":
+        """`examples` are all the copies of `texts` that are left."""
+        keys, texts = distinct(texts)
+        queries = Queries(embeddings.of(texts), encoder.tokenize(texts))
+        static = model.heads.lookup.glance(queries.pieces, encoder.piece_vectors).static
+        expected = model.heads.expect_sparse(queries, encoder.piece_vectors)
+        return cls(tally(examples, keys), queries.vectors, static, expected)
+
+    def then(self, newer: "Edits") -> "Edits":
+        parts = (newer, self)
+        keys, rows = np.unique(np.concatenate([p.tally.keys for p in parts]), return_index=True)
+        labels = tuple(sorted({*newer.tally.labels, *self.tally.labels}))
+        counts = [part.tally.counts @ projection(part.tally.labels, labels, {}) for part in parts]
+        copies = np.concatenate([part.tally.copies for part in parts])[rows]
+        return Edits(
+            Tally(keys, labels, sp.vstack(counts, "csr")[rows], copies),
+            np.concatenate([part.vectors for part in parts])[rows],
+            np.concatenate([part.static for part in parts])[rows],
+            sp.vstack([part.expected for part in parts], "csr")[rows],
+        )
+
+
+@dataclass(frozen=True)
+class Live:
+    """The points as they stand now."""
+
+    points: Points
+    expected: Sparse
+    moved: dict[str, str]
+    """Fitted labels that have been renamed, or merged into another."""
+    changed: Floats
+    """The static vectors of the texts that differ from the fit."""
+
+
+def overlay(model: Model, edits: Edits | None) -> Live:
+    if edits is None:
+        return Live(model.points, model.expected, {}, model.heads.lookup.prototypes[:0])
+    fitted, edited = model.tally, edits.tally
+    places = model.points.index.locate(edited.keys)
+    known = places >= 0
+
+    every = tuple(sorted({*fitted.labels, *edited.labels}))
+    widen = projection(fitted.labels, every, {})
+    before = _only(fitted.counts[places], known) @ widen
+    after = edited.counts @ projection(edited.labels, every, {})
+    totals = fitted.counts.sum(axis=0) @ widen
+    remaining = totals - before.sum(axis=0) + after.sum(axis=0)
+    labels = tuple(label for label, count in zip(every, remaining, strict=True) if count > 0)
+    moved = _moves(every, before, after, np.flatnonzero((remaining == 0) & (totals > 0)), totals)
+
+    after = after @ projection(every, labels, {})
+    differs = abs(after - before @ projection(every, labels, moved)).sum(axis=1) > 0
+    differs |= after.sum(axis=1) != before.sum(axis=1)
+    differs |= edited.copies != fitted.copies[places] * known
+    shown = np.ones(len(fitted.keys), bool)
+    shown[places[known & differs]] = False
+    extra = np.flatnonzero(differs & (edited.copies > 0))
+
+    index = VectorIndex(model.segment, Segment.of(edited.keys[extra], edits.vectors[extra]))
+    counts = _only(fitted.counts, shown) @ projection(fitted.labels, labels, moved)
+    copies = np.concatenate([fitted.copies * shown, edited.copies[extra]])
+    now = Tally(index.keys, labels, sp.vstack([counts, after[extra]], "csr"), copies)
+    expected = sp.vstack([model.expected, edits.expected[extra]], "csr")
+    return Live(as_points(index, now, model.multi_label), expected, moved, edits.static[differs])
+
+
+def _only(counts: Sparse, rows: np.ndarray) -> Sparse:
+    kept = scale_rows(counts, rows).copy()
+    kept.eliminate_zeros()
+    return kept
+
+
+def _moves(
+    labels: tuple[str, ...], before: Sparse, after: Sparse, gone: Ints, totals: Floats
+) -> dict[str, str]:
+    """A label that is gone has moved to the one that most of its examples now have instead."""
+    gained = (after - before).maximum(0)
+    flows = before[:, gone].T @ (gained > 0).astype(np.float32)
+    return {
+        labels[source]: labels[int(flow.argmax())]
+        for source, flow in zip(gone.tolist(), flows.toarray(), strict=True)
+        if flow.max() > totals[source] / 2
+    }

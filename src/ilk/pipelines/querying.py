@@ -1,0 +1,132 @@
+"""Search and classify against one snapshot, in batches. Nothing here writes."""
+
+import itertools
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from ilk.arrays import Floats
+from ilk.classifiers.methods import Method
+from ilk.index.keys import text_keys
+from ilk.parallel import batches
+from ilk.pipelines.answering import Answers, answer, embed_queries, predictions
+from ilk.pipelines.filters import Filter, MetadataIndex, only_labels
+from ilk.pipelines.handle import Handle
+from ilk.pipelines.snapshot import Snapshot
+from ilk.records import Example, Metric, Neighbor, Prediction, SearchResult
+
+BATCH = 4_096
+# A stream remembers this much of its latest texts, each with its row of probabilities.
+REMEMBERED_BYTES = 64_000_000
+BYTES_PER_PREDICTION = 600
+
+
+class Query:
+    def __init__(self, handle: Handle, snapshot: Snapshot, wanted: Filter | None = None) -> None:
+        self._handle, self._filter = handle, wanted or Filter()
+        self.snapshot = snapshot if self._filter == Filter() else self._narrow(snapshot)
+
+    def _narrow(self, snapshot: Snapshot) -> Snapshot:
+        points = snapshot.points
+        if self._filter.where:
+            if "metadata" not in snapshot.memo:
+                with self._handle.as_of(snapshot.entry) as table:
+                    examples = table.all()
+                snapshot.memo["metadata"] = MetadataIndex(examples, points)
+            points = snapshot.memo["metadata"].points(self._filter)
+        if self._filter.labels is not None:
+            points = only_labels(points, self._filter.labels, snapshot.points.labels)
+        return snapshot.narrow(points)
+
+    def answers(
+        self, texts: Iterable[str], method: Method, vectors: Floats | None
+    ) -> Iterator[Answers]:
+        for batch, given in _batches(texts, vectors):
+            yield answer(self.snapshot, batch, method, given)
+
+    def classify(
+        self,
+        texts: Iterable[str],
+        method: Method,
+        explain: bool = False,
+        vectors: Floats | None = None,
+    ) -> Iterator[Prediction]:
+        """One prediction per text, in order. A text that comes again soon is computed once."""
+        if vectors is not None:
+            for batch, given in _batches(texts, vectors):
+                yield from self._predict(batch, method, explain, given)
+            return
+        known: dict[str, Prediction] = {}
+        each = BYTES_PER_PREDICTION * (1 + explain * method.k) + 4 * len(
+            self.snapshot.points.labels
+        )
+        used = 0
+        for batch in batches(texts, BATCH):
+            if used > REMEMBERED_BYTES:
+                known, used = {}, 0
+            if new := [text for text in dict.fromkeys(batch) if text not in known]:
+                known.update(zip(new, self._predict(new, method, explain, None), strict=True))
+                used += each * len(new) + sum(map(len, new))
+            yield from map(known.__getitem__, batch)
+
+    def _predict(
+        self, texts: Sequence[str], method: Method, explain: bool, vectors: Floats | None
+    ) -> list[Prediction]:
+        neighbors = None
+        if explain:
+            vectors = embed_queries(self.snapshot, texts, vectors).vectors
+            neighbors = self._neighbors(texts, vectors, method.k, method.metric)
+        answers = answer(self.snapshot, texts, method, vectors)
+        return predictions(self.snapshot, texts, answers, neighbors)
+
+    def search(
+        self, texts: Iterable[str], k: int, metric: Metric, vectors: Floats | None
+    ) -> Iterator[SearchResult]:
+        for batch, given in _batches(texts, vectors):
+            found = self._neighbors(
+                batch, embed_queries(self.snapshot, batch, given).vectors, k, metric
+            )
+            yield from map(
+                SearchResult, batch, found, itertools.repeat(self.snapshot.entry.revision)
+            )
+
+    def _neighbors(
+        self, texts: Sequence[str], vectors: Floats, k: int, metric: Metric
+    ) -> list[tuple[Neighbor, ...]]:
+        """Every copy of a text is a neighbor of its own. An empty text has none."""
+        points, multi_label = self.snapshot.points, self.snapshot.entry.multi_label
+        found = points.index.search(vectors, k, metric, points.present)
+        keys = points.index.keys[found.points]
+        copies = self._copies(np.unique(keys).tolist(), k)
+
+        def neighbors(near: list[int], closeness: list[float]) -> Iterator[Neighbor]:
+            for key, value in zip(near, closeness, strict=True):
+                measures = (value, None) if metric == "cosine" else (None, abs(value))
+                for e in copies[key]:
+                    yield Neighbor(e.id or "", e.text, e.label(multi_label), e.metadata, *measures)
+
+        rows = zip(texts, keys.tolist(), found.closeness.tolist(), strict=True)
+        return [
+            tuple(itertools.islice(neighbors(near, closeness), k if text.strip() else 0))
+            for text, near, closeness in rows
+        ]
+
+    def _copies(self, keys: Sequence[int], most: int) -> dict[int, list[Example]]:
+        with self._handle.as_of(self.snapshot.entry) as table:
+            return {
+                key: list(itertools.islice(filter(self._filter.passes, table.with_key(key)), most))
+                for key in keys
+            }
+
+    def stored(self, texts: Sequence[str]) -> int:
+        """How many of the texts are examples."""
+        return int((self.snapshot.locate(text_keys(texts)) >= 0).sum())
+
+
+def _batches(
+    texts: Iterable[str], vectors: Floats | None
+) -> Iterator[tuple[list[str], Floats | None]]:
+    done = 0
+    for batch in batches(texts, BATCH):
+        yield batch, None if vectors is None else vectors[done : done + len(batch)]
+        done += len(batch)

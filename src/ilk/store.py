@@ -1,0 +1,139 @@
+"""A store's public face: a folder of named collections."""
+
+import dataclasses
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, Self
+
+from ilk.classifiers.calibration import Policy
+from ilk.collection import Collection, Column
+from ilk.encoders import DEFAULT_MODEL, PrecomputedEncoder, load_encoder, precomputed_spec
+from ilk.errors import InputError, quote
+from ilk.index import catalog
+from ilk.index.database import Database
+from ilk.pipelines import building, inputs
+from ilk.pipelines.backup import back_up
+from ilk.pipelines.handle import Handle
+from ilk.records import Example, Progress, no_progress
+
+DEFAULT_FOLDER = "ilk-store"
+
+
+class Store:
+    """Named collections and the embedding cache that they share.
+
+    `path` defaults to `ILK_STORE`, else `./ilk-store`. The folder is made by the first build.
+    """
+
+    def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
+        chosen = path or os.environ.get("ILK_STORE") or DEFAULT_FOLDER
+        self.path = Path(chosen).expanduser().absolute()
+        self._database = Database(self.path)
+        self._handles: dict[str, Handle] = {}
+
+    def __repr__(self) -> str:
+        return f"ilk.Store({str(self.path)!r})"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names())
+
+    def __contains__(self, name: object) -> bool:
+        return name in self.names()
+
+    def __getitem__(self, name: str) -> Collection:
+        handle = self._handle(name)
+        with handle.reading():
+            return Collection(self._handles.setdefault(handle.name, handle))
+
+    def names(self) -> list[str]:
+        if not self._database.exists():
+            return []
+        with self._database.reading() as connection:
+            return [entry.name for entry in catalog.entries(connection)]
+
+    def build(
+        self,
+        name: str,
+        texts: Iterable[str | Example] = (),
+        labels: Column | None = None,
+        *,
+        ids: Column | None = None,
+        metadata: Column | None = None,
+        groups: Column | str | None = None,
+        descriptions: Mapping[str, str] | Iterable[str] = (),
+        vectors: Any = None,
+        encoder: str | None = None,
+        multi_label: bool | None = None,
+        keep: float = Policy.keep,
+        replace: bool = False,
+        progress: Progress = no_progress,
+    ) -> Collection:
+        """Make a collection. If that fails, one of the same name stays as it was.
+
+        texts, labels, ids, metadata: one value per example. Labels and ids become strings.
+        groups:       one value per example, or a metadata key; a group stays in one fold.
+        descriptions: label names, or names with descriptions. With no texts, that is zero-shot.
+        vectors:      your own, one per text, in place of an encoder.
+        encoder:      a sentence-transformers model by hub name or folder, or "multilingual".
+        multi_label:  by default, true if any text has several labels.
+        keep:         the share of in-scope texts to answer.
+        replace:      overwrite a collection of this name, and its history.
+        """
+        handle = self._handle(name)
+        by_key = isinstance(groups, str)
+        examples = inputs.as_examples(texts, labels, ids, metadata, None if by_key else groups)
+        if by_key and not any(groups in example.metadata for example in examples):
+            raise InputError(f"no example has the metadata {quote(groups)}; pass one group a text")
+        described = inputs.described(descriptions)
+        if vectors is not None and (encoder or described):
+            raise InputError(
+                "your own vectors leave no use for an encoder or descriptions; drop one"
+            )
+        given = (
+            None if vectors is None else inputs.as_embeddings([e.text for e in examples], vectors)
+        )
+        if multi_label is None:
+            multi_label = any(len(example.labels) > 1 for example in examples)
+        if not (examples := inputs.storable(examples + described, multi_label)):
+            raise InputError("there are no texts to build from; give at least one")
+        inputs.check_label_limit({label for example in examples for label in example.labels})
+        settings = {
+            "multi_label": bool(multi_label),
+            "group": groups if by_key else None if groups is None else inputs.GROUP,
+            "policy": dataclasses.asdict(Policy(inputs.as_share(keep, "keep"))),
+        }
+        if not replace:
+            building.check_name_is_free(handle)
+        if given is None:
+            progress("Loading the encoder", 0, 1)
+            loaded = load_encoder(encoder or DEFAULT_MODEL)
+        else:
+            loaded = PrecomputedEncoder(precomputed_spec(given.vectors.shape[1]))
+        building.build(handle, examples, loaded, settings, given, replace, progress)
+        return Collection(self._handles.setdefault(handle.name, handle))
+
+    def drop(self, name: str) -> None:
+        """Delete a collection, its history, and the vectors that no other collection uses."""
+        handle = self._handle(name)
+        building.drop(handle)
+        self._handles.pop(handle.name, None)
+
+    def backup(self, folder: str | os.PathLike[str]) -> None:
+        """Copy the store, even while others use it, to a new folder, which is then a store too."""
+        back_up(self._database, Path(folder).expanduser())
+
+    def close(self) -> None:
+        """Let go of the database file and the loaded indexes."""
+        self._database.close()
+        self._handles.clear()
+
+    def _handle(self, name: str) -> Handle:
+        name = inputs.required_name(name, "the collection's name")
+        return self._handles.get(name) or Handle(self._database, name)
