@@ -24,3 +24,9 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
 	touch $@ .venv/.core
+
+DATA ?= $(ILK_DATA)
+
+.PHONY: bench
+bench: .venv/.core
+	$(BIN)/python benchmarks/peers/run.py --data "$(DATA)" $(BENCH_OPTIONS)
