@@ -5,13 +5,14 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from ilk.arrays import Floats
-from ilk.classifiers.calibration import Policy, fewest_for
-from ilk.classifiers.methods import Method, MethodOptions, check_search, check_threshold
+from ilk.classifiers.calibration import Policy
+from ilk.classifiers.methods import Method, MethodOptions, check_search
 from ilk.encoders import DEFAULT_MODEL, PRECOMPUTED, load_encoder
-from ilk.errors import InputError, plural, warn
+from ilk.errors import InputError, warn
 from ilk.index.cache import Embeddings
 from ilk.index.examples import Sample
 from ilk.pipelines import building, changes, describing, inputs
+from ilk.pipelines.calibrating import Aim, recalibrate
 from ilk.pipelines.describing import Info, Rejection, Summary
 from ilk.pipelines.editing import Edit, EditOptions, edit
 from ilk.pipelines.evaluation import Evaluation, evaluate
@@ -137,6 +138,7 @@ class Collection:
         sample: Iterable[str | Example] | None = None,
         labels: Column | None = None,
         out_of_scope: Texts | None = None,
+        reset: bool = False,
         vectors: Any = None,
         progress: Progress = no_progress,
     ) -> Rejection:
@@ -146,59 +148,17 @@ class Collection:
         precision:    also reject the uncertain, until this share of answers is right.
         threshold:    fix `blend`'s threshold by hand.
         sample:       in-scope traffic to measure on, in place of held-out examples; `labels` are
-                      optional. It stays until another is given; an empty one removes it.
+                      optional. It stays until another is given.
         out_of_scope: texts that should be rejected; they stay likewise. With none of the first
                       three, the threshold is put where it best tells them from in-scope texts.
+        reset:        first forget the stored aim, sample and out-of-scope texts.
         vectors:      in a collection of your own vectors, those of `sample`, then `out_of_scope`.
         """
-        if sum(aim is not None for aim in (keep, precision, threshold)) > 1:
-            raise InputError("keep, precision and threshold are three aims; give one of them")
-        check_threshold(threshold)
-        with self._handle.reading() as (entry, table):
-            policy, stored = Policy(**entry.settings["policy"]), table.sample()
-        inside = [] if sample is None else inputs.as_examples(sample, labels)
-        outside = [] if out_of_scope is None else inputs.as_texts(out_of_scope, "out_of_scope")
-        given = self._embeddings(Sample(inside, outside).texts, vectors)
-        inputs.check_label_counts(inside, entry.multi_label)
-        traffic = Sample(
-            stored.in_scope if sample is None else [e for e in inside if e.text.strip()],
-            stored.out_of_scope if out_of_scope is None else [t for t in outside if t.strip()],
-        )
-        if keep is not None:
-            policy = Policy(inputs.as_share(keep, "keep"))
-        elif precision is not None:
-            policy = Policy(policy.keep, precision=inputs.as_share(precision, "precision"))
-        elif threshold is not None:
-            policy = Policy(policy.keep, threshold=float(threshold))
-        elif outside:
-            policy = replace(policy, threshold=None, balance=True)
-        else:
-            policy = replace(
-                policy, threshold=None, balance=policy.balance and bool(traffic.out_of_scope)
-            )
-        if inside:
-            self._check_sample(traffic, policy)
-        building.refit(self._handle, policy=policy, sample=traffic, given=given, progress=progress)
-        result = describing.rejection(self._handle.snapshot())
-        if precision is not None and (result.accuracy_when_kept or 0) < precision:
-            warn(
-                f"no threshold could be shown to reach a precision of {precision:g}; this is the closest"
-            )
-        return result
-
-    def _check_sample(self, traffic: Sample, policy: Policy) -> None:
-        query = self._query()
-        known = set(query.snapshot.points.labels)
-        usable = [e.text for e in traffic.in_scope if not e.labels or known.intersection(e.labels)]
-        count, needed = len(usable) - query.stored(usable), max(fewest_for(policy.keep), 1)
-        rule = "a sample text must not be an example, nor have a label that the collection lacks"
-        if count < needed:
-            raise InputError(
-                f"the sample has {plural(count, 'usable text')} and keeping {policy.keep:g} needs "
-                f"{needed}; give more ({rule})"
-            )
-        if unused := len(traffic.in_scope) - count:
-            warn(f"left out {plural(unused, 'sample text')}: {rule}")
+        aim = Aim(keep, precision, threshold)
+        inside = None if sample is None else inputs.as_examples(sample, labels)
+        outside = None if out_of_scope is None else inputs.as_texts(out_of_scope, "out_of_scope")
+        given = self._embeddings(Sample(inside or (), outside or ()).texts, vectors)
+        return recalibrate(self._handle, aim, inside, outside, given, reset, progress)
 
     def add(
         self,
@@ -266,7 +226,7 @@ class Collection:
         labels: Column = (),
         **options: Unpack[EditOptions],
     ) -> Edit:
-        """Give the label `to` to examples by id, to every copy of some texts, or to whole labels.
+        """Give the label `to` to examples by id, every copy of some texts, or whole labels.
 
         The last renames a label, or merges it into `to` if that exists. In a multi-label
         collection `to` may be a list.
@@ -293,9 +253,7 @@ class Collection:
             self._handle, policy=replace(policy, threshold=None), encoder=loaded, progress=progress
         )
         if policy.threshold is not None:
-            warn(
-                "the threshold set by hand was for the old encoder; a calibrated one is in its place"
-            )
+            warn("the threshold set by hand fit the old encoder; it is now calibrated")
 
     def log(self) -> list[Revision]:
         """The build and every edit since, newest first."""

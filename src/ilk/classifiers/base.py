@@ -36,8 +36,7 @@ class Points:
     @functools.cached_property
     def voters(self) -> Floats:
         """Examples that teach. With several labels a text, having none is a lesson too."""
-        voters: Floats = self.copies if self.multi_label else self.counts.sum(axis=1)
-        return voters.astype(np.float32)
+        return np.asarray(self.copies if self.multi_label else self.counts.sum(axis=1), np.float32)
 
     @functools.cached_property
     def labelled(self) -> Mask:

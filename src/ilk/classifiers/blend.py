@@ -15,13 +15,12 @@ import scipy.sparse as sp
 from ilk.arrays import Floats, Sparse
 from ilk.classifiers.base import Points, Queries, Scores, combine
 from ilk.classifiers.heads import Heads
+from ilk.classifiers.kernel import NEIGHBORS, RIDGE, Neighborhood
 from ilk.parallel import map_threads, slices
 
-NEIGHBORS = 32
-KERNEL_SHARPNESS = 1.5
-DOUBTS = (0.1, 1.5)  # for clean labels and for noisy ones; held-out folds choose
+DOUBTS = (RIDGE, 1.5)  # for clean labels and for noisy ones; held-out folds choose
 HEAD_TRUST = 0.75
-SCORE_SHARE = 0.4  # of familiarity; the rest is the nearest example's cosine
+SCORE_SHARE = 1 / 3  # of its support, what a text loses in familiarity when no label scores
 QUERIES_PER_TASK = 256
 
 # A label with few examples covers little ground, so each of them must count for more.
@@ -88,31 +87,29 @@ class Blend:
     def _score(self, queries: Queries, doubts: Sequence[float]) -> Iterator[Scores]:
         points, heads = self._points, self._heads
         found = points.index.search(queries.vectors, NEIGHBORS, "cosine", points.labelled)
-        near, nearest = points.index.directions(found.points), found.closeness[:, 0]
-        rate = np.float32(KERNEL_SHARPNESS / heads.spread)
-        kernel = np.exp(rate * (near @ near.transpose(0, 2, 1) - 1))
-        pull = np.exp(rate * (found.closeness - 1))[..., None]
+        around, nearest = Neighborhood.of(points.index, found, heads.spread), found.closeness[:, 0]
+        trusting = around.weights()
+        support = around.support(trusting)
         fitted = found.points < len(points.index.segments[0].keys)
         expected = heads.expect(queries, self._piece_vectors)
         vote = combine(found.points[:, :1], np.ones((len(queries), 1)), points.targets)
         for doubt in doubts:
-            np.einsum("qkk->qk", kernel)[:] = 1 + np.where(fitted, doubt, DOUBTS[0])
-            weights = np.linalg.solve(kernel, pull)[..., 0]
+            weights = trusting if doubt == RIDGE else around.weights(np.where(fitted, doubt, RIDGE))
             surprise = expected - combine(found.points, weights, self._expected)
             scores = HEAD_TRUST * project(surprise, self._to_live)
             scores += combine(found.points, weights, points.targets)
             scores += self._gain * np.maximum(scores, 0) + SCARCE_VOTE * self._scarcity * vote
-            yield Scores(scores, self._familiarity(scores, nearest), nearest)
+            yield Scores(scores, self._familiarity(scores, support, nearest), nearest)
 
-    def _familiarity(self, scores: Floats, nearest: Floats) -> Floats:
-        spread = self._heads.spread
-        nearest = 1 - (1 - nearest) / spread
-        # Among many examples the nearest is very near; a lone example is only a paraphrase away.
-        # So for a scarce label, a paraphrase's cosine is stretched to the usual nearest one.
-        usual = np.clip(1 - (1 - self._heads.spacing) / spread, PARAPHRASE, 1)
-        stretch = np.interp(nearest, [UNRELATED, PARAPHRASE, 1], [0, usual - PARAPHRASE, 0])
-        nearest = nearest + self._scarcity[scores.argmax(axis=1)] * stretch.astype(np.float32)
-        return SCORE_SHARE * scores.max(axis=1).clip(0, 1) + (1 - SCORE_SHARE) * nearest
+    def _familiarity(self, scores: Floats, support: Floats, nearest: Floats) -> Floats:
+        # A lone example cannot support a text as many do. So near a scarce label, being as close
+        # as a paraphrase makes up for the missing support.
+        cosine = 1 - (1 - nearest) / self._heads.spread
+        likeness = ((cosine - UNRELATED) / (PARAPHRASE - UNRELATED)).clip(0, 1)
+        missing = np.maximum(self._heads.usual_support - support, 0)
+        support = support + self._scarcity[scores.argmax(axis=1)] * likeness * missing
+        familiarity: Floats = support * (1 - SCORE_SHARE * (1 - scores.max(axis=1).clip(0, 1)))
+        return familiarity
 
 
 def _scarcity(sizes: Floats) -> Floats:

@@ -43,7 +43,8 @@ class Trial:
 
     @property
     def right(self) -> Floats:
-        return self.targets[np.arange(len(self.targets)), self.scores.by_label.argmax(axis=1)]
+        best = self.scores.by_label.argmax(axis=1)
+        return np.take_along_axis(self.targets, best[:, None], axis=1)[:, 0]
 
 
 @dataclass(frozen=True)

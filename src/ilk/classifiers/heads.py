@@ -6,18 +6,23 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ilk.arrays import Floats, Sparse, unit
+from ilk.arrays import Floats, Sparse, lengths, softmax, unit
 from ilk.classifiers.base import Points, Queries
+from ilk.classifiers.kernel import NEIGHBORS, Neighborhood
 from ilk.classifiers.logistic import Lessons, Linear, fit_logistic, link
 from ilk.classifiers.lookup import Lookup
 from ilk.encoders import Pieces
+from ilk.index.vectors import Found
 from ilk.parallel import map_threads, slices
 
 PENALTY = 1 / 15
 NAME_WEIGHT = 2.0  # a label's name counts as this many examples
 BALANCE = 0.5  # 0 leaves label sizes as they are; 1 makes all labels weigh the same
+HINT_SHARE, HINT_TEMPERATURE = 0.4, 1.75
+HINT_LABELS = 50  # with fewer labels a second choice says less, and counts for less
+SHARPEN = 1.25  # per unit of hint share: it undoes the softness that hints give the lookup model
 NEGLIGIBLE = 0.005  # smaller expectations at a stored point are dropped, which keeps them sparse
-SPACING_SAMPLE = 256
+SUPPORT_SAMPLE = 256
 ROWS_PER_TASK = 2048
 
 
@@ -38,17 +43,21 @@ class Names:
 @dataclass(frozen=True)
 class Heads:
     labels: tuple[str, ...]
+    multi_label: bool
     semantic: Linear
     lookup: Lookup
     spread: float
     """The encoder's `Baseline.spread`."""
-    spacing: float
-    """The median cosine between an example and its nearest other."""
+    usual_support: float
+    """The median example's support from the others."""
 
     def expect(self, queries: Queries, piece_vectors: Floats) -> Floats:
         """(queries, labels): the mean of the two heads' probabilities."""
-        wording = self.lookup.glance(queries.pieces, piece_vectors).probabilities
-        meaning = link(self.semantic.logits(unit(queries.vectors)), self.lookup.multi_label)
+        sharpen = 1 + SHARPEN * _hint_share(len(self.labels), self.multi_label)
+        wording = link(
+            sharpen * self.lookup.logits(queries.pieces, piece_vectors), self.multi_label
+        )
+        meaning = link(self.semantic.logits(unit(queries.vectors)), self.multi_label)
         return (wording + meaning) / 2
 
     def expect_sparse(self, queries: Queries, piece_vectors: Floats) -> Sparse:
@@ -70,24 +79,37 @@ def fit_heads(
         mass = targets.T @ weights
         weights = weights * (targets @ np.maximum(mass, 1) ** -BALANCE)
         weights *= mass.sum() / weights.sum()
-    lessons = Lessons(targets, weights, points.multi_label)
+    lessons = Lessons(targets.toarray(), weights, points.multi_label)
 
     features = np.concatenate([points.index.directions(rows), unit(names.queries.vectors)])
+    tightness = lengths(targets.T @ features) / np.maximum(targets.sum(axis=0), 1)
     center, scale = features.mean(axis=0), spread**-0.5
     features -= center
     features *= scale
     fitted = fit_logistic(features, None, lessons, PENALTY)
-    semantic = Linear(
-        scale * fitted.dense, fitted.sparse, fitted.bias - scale * center @ fitted.dense
-    )
+    bias = fitted.bias - scale * center @ fitted.dense
+    semantic = Linear(scale * fitted.dense, fitted.sparse, bias)
+
+    if hint_share := _hint_share(len(points.labels), points.multi_label):
+        # The semantic head's second choices teach the lookup model which labels are akin. That
+        # removes most of the confident mistakes, which are what keeps the fast lane narrow.
+        hints = softmax(fitted.logits(features) / HINT_TEMPERATURE)
+        lessons.targets[:] += hint_share * (hints - lessons.targets)
     del features
     texts = _join(pieces.take(rows), names.queries.pieces)
-    lookup = Lookup.fit(texts, piece_vectors, lessons)
+    lookup = Lookup.fit(texts, targets, lessons, tightness, piece_vectors)
 
     # Points are in the order of their hashes, so the first ones are a fair sample.
-    probes = points.index.directions(rows[:SPACING_SAMPLE])
-    nearest = points.index.search(probes, 2, "cosine", points.labelled).closeness[:, -1]
-    return Heads(points.labels, semantic, lookup, spread, float(np.median(nearest)))
+    probes = points.index.directions(rows[:SUPPORT_SAMPLE])
+    found = points.index.search(probes, 1 + NEIGHBORS, "cosine", points.labelled)
+    others = Found(found.points[:, 1:], found.closeness[:, 1:])
+    around = Neighborhood.of(points.index, others, spread)
+    usual_support = float(np.median(around.support(around.weights())))
+    return Heads(points.labels, points.multi_label, semantic, lookup, spread, usual_support)
+
+
+def _hint_share(labels: int, multi_label: bool) -> float:
+    return 0.0 if multi_label else HINT_SHARE * min(1.0, max(labels - 2, 0) / HINT_LABELS)
 
 
 def _join(first: Pieces, second: Pieces) -> Pieces:

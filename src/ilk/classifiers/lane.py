@@ -1,7 +1,7 @@
 """The fast lane: which texts the lookup model may answer in place of `blend`.
 
 A text takes the lane when its best label leads widely and its wording predicts that `blend` would
-find it familiar. The two cuts are the widest pair that held-out evidence supports.
+find it familiar. The two cuts are set on held-out evidence.
 """
 
 from dataclasses import dataclass
@@ -15,10 +15,15 @@ from ilk.classifiers.lookup import MARGIN, Glance
 FEWEST_HELD_OUT = 1_000
 EXPECTED_LOSS = 0.002  # of accuracy; the measured loss plus one standard error must stay under it
 LOSS_BOUND = 0.005  # likewise with three
-MISSED_REJECTIONS = 0.005  # share of in-scope texts that the lane answers and `blend` would not
-LEAKED_OFF_TOPIC = 0.005  # likewise, of the off-topic texts that `blend` rejects
+# Of the texts that `blend` rejects, the share that the lane may answer. Rejected in-scope texts
+# are the hardest to tell; this bound on them lets about 1% of real out-of-scope texts through.
+LEAKED_HELD_OUT = 0.04
+LEAKED_OFF_TOPIC = 0.002
+# The last texts that the bounds admit bring most of the risk when traffic shifts. So a text on
+# which the two models disagree must buy this many more on the lane.
+DISAGREEMENT_PRICE = 25
 NARROWEST = 0.1  # a narrower lane saves no time
-FAMILIARITY_CUTS = np.linspace(0, 0.8, 41)  # as quantiles of the held-out texts
+FAMILIARITY_CUTS = np.linspace(0, 0.8, 81)  # as quantiles of the held-out texts
 
 
 @dataclass(frozen=True)
@@ -67,25 +72,28 @@ class Comparison:
 
 
 def fit_gate(held_out: Comparison, off_topic: Comparison) -> Gate | None:
-    """The widest gate within every bound, or None: the lane stays shut."""
+    """The best gate within every bound, or None: the lane stays shut."""
     count = len(held_out.margin)
     if count < FEWEST_HELD_OUT or not len(off_topic.margin):
         return None
     order = np.argsort(-held_out.margin, kind="stable")
     may_leak = int(LEAKED_OFF_TOPIC * off_topic.rejected.sum())
-    widest = None
+    may_miss = min(LEAKED_HELD_OUT * held_out.rejected.sum(), EXPECTED_LOSS * count)
+    best, most = None, NARROWEST * count
     for cut in np.quantile(held_out.familiarity, FAMILIARITY_CUTS).tolist():
         rows = order[held_out.familiarity[order] >= cut]
         # Luck in the lane's favor buys nothing, and one unseen loss is always assumed.
         lost = np.maximum(np.cumsum(held_out.loss[rows]), 0)
         error = np.sqrt(np.cumsum(held_out.loss[rows] ** 2) + 1)
         safe = (lost + error <= EXPECTED_LOSS * count) & (lost + 3 * error <= LOSS_BOUND * count)
-        safe &= np.cumsum(held_out.rejected[rows]) + 1 <= MISSED_REJECTIONS * count
+        safe &= np.cumsum(held_out.rejected[rows]) <= may_miss
         leaks = np.sort(off_topic.margin[off_topic.rejected & (off_topic.familiarity >= cut)])
         if len(leaks) > may_leak:
             safe &= held_out.margin[rows] > leaks[-may_leak - 1]
-        taken = int(np.logical_and.accumulate(safe).sum())
-        if taken / count > (widest.share if widest else NARROWEST):
-            margin = float(held_out.margin[rows[taken - 1]])
-            widest = Gate(margin, cut, taken / count, float(lost[taken - 1]) / count)
-    return widest
+        worth = np.cumsum(1 - DISAGREEMENT_PRICE * held_out.loss[rows] ** 2)
+        worth = worth[np.logical_and.accumulate(safe)]
+        if len(worth) and worth.max() > most:
+            most, last = worth.max(), int(worth.argmax())
+            margin = float(held_out.margin[rows[last]])
+            best = Gate(margin, cut, (last + 1) / count, float(lost[last]) / count)
+    return best

@@ -1,7 +1,7 @@
 """A text's wording as features: TF-IDF over word pieces and their pairs, and a static vector."""
 
 import functools
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -14,13 +14,14 @@ PAIR_WEIGHT = 0.7
 UNSEEN_PAIR, UNSEEN_PIECE = 0, 1  # the two columns that stand for everything else
 MOST_COEFFICIENTS = 4_000_000  # features x labels; past it the rarest features are left out
 FEWEST_FEATURES = 20_000
+CENTER_SAMPLE = 2_000
 
 
 @dataclass(frozen=True)
 class Wording:
     tfidf: Sparse
     static: Floats
-    """The weighted mean of the pieces' context-free vectors, at length 1."""
+    """The weighted mean of the pieces' context-free vectors, centered, at length 1."""
     coverage: Floats
     """(texts, 3): the weight of all features seen in the examples, that of pieces, and brevity."""
 
@@ -51,16 +52,21 @@ class Vocabulary:
     pieces: int
     keys: Ints
     idf: Floats
+    center: Floats
+    """The examples' mean static vector: what they all share, and so what tells none apart."""
 
     @classmethod
-    def fit(cls, texts: Pieces, pieces: int, labels: int) -> "Vocabulary":
+    def fit(cls, texts: Pieces, piece_vectors: Floats, labels: int) -> "Vocabulary":
+        pieces, width = piece_vectors.shape
         frequency = np.bincount(_count(texts, pieces).indices)
         keys = np.flatnonzero(frequency)
         room = max(FEWEST_FEATURES, MOST_COEFFICIENTS // labels)
         keys = np.sort(keys[np.argsort(-frequency[keys], kind="stable")[:room]])
         idf = 1 + np.log((1 + len(texts)) / (1 + np.concatenate([[0, 0], frequency[keys]])))
         idf[np.concatenate([[True, False], keys >= pieces])] *= PAIR_WEIGHT
-        return cls(pieces, keys.astype(np.int32), idf.astype(np.float32))
+        plain = cls(pieces, keys.astype(np.int32), idf.astype(np.float32), np.zeros(width, "f4"))
+        sample = plain.read(texts.take(slice(CENTER_SAMPLE)), piece_vectors).static
+        return replace(plain, center=sample.sum(axis=0) / (len(sample) + 1))
 
     @functools.cached_property
     def _columns(self) -> Ints:
@@ -92,4 +98,4 @@ class Vocabulary:
         coverage[:, 0] = (energy[:, 1] + energy[:, 3]) / total
         coverage[:, 1] = energy[:, 3] / (energy[:, 2] + energy[:, 3] + TINY)
         coverage[:, 2] = (1 + np.diff(texts.starts)) ** -0.5
-        return Wording(tfidf, unit(bag @ piece_vectors), coverage)
+        return Wording(tfidf, unit(unit(bag @ piece_vectors) - self.center), coverage)

@@ -22,7 +22,7 @@ CURVATURE = 0.1  # a typical p(1 - p) summed over labels; it only sets the speed
 class Lessons:
     """What a model is to learn: (rows, labels) targets, and a weight per row."""
 
-    targets: Sparse
+    targets: Floats
     weights: Floats
     multi_label: bool
 
@@ -48,8 +48,7 @@ def fit_logistic(dense: Floats, sparse: Sparse | None, lessons: Lessons, penalty
     """Minimize the weighted log loss plus `penalty` / 2 times the squared coefficients."""
     rows, labels = lessons.targets.shape
     weights = lessons.weights.astype(np.float32)
-    truth = lessons.targets.tocoo()
-    wanted = truth.data * weights[truth.row]
+    wanted = lessons.targets * weights[:, None]
     # Turning the dense features to their principal axes and scaling every feature by its
     # curvature leaves a nearly round bowl, which takes few steps.
     dense = np.hstack([dense, np.ones((rows, 1), np.float32)])
@@ -69,10 +68,10 @@ def fit_logistic(dense: Floats, sparse: Sparse | None, lessons: Lessons, penalty
         logits = dense @ coefficients[:width]
         if sparse is not None:
             logits += sparse @ coefficients[width:]
-        loss = -float(logits[truth.row, truth.col] @ wanted)
+        loss = -_dot(logits, wanted)
         normalizers, errors = _normalize(logits, lessons.multi_label)
         errors *= weights[:, None]
-        errors[truth.row, truth.col] -= wanted
+        errors -= wanted
         gradient = decay * coefficients
         loss += float(normalizers @ weights) + _dot(gradient, coefficients) / 2
         gradient[:width] += dense.T @ errors

@@ -39,7 +39,7 @@ def fit_scaling(scores: Floats, targets: Floats, sharpness: float, multi_label: 
             return Scaling(slope, float(at[1]) - slope * middle)
 
         def loss(at: Floats) -> float:
-            return _log_loss(scaling(at)(scores), targets) + at[0] ** 2 + at[1] ** 2 / 10
+            return _log_loss(scaling(at)(scores), targets) + float(at[0] ** 2 + at[1] ** 2 / 10)
 
         return scaling(minimize(loss, np.zeros(2), bounds=[(-5, 3), (-30, 30)]).x)
 

@@ -81,7 +81,7 @@ def embed(
 
 
 def release(connection: Connection, keys: Iterable[int], fingerprint: str | None = None) -> None:
-    """Delete these texts' vectors, of one encoder or of all, unless a collection still uses them."""
+    """Delete these texts' vectors, of one encoder or of all, unless a collection uses them."""
     unused = " AND ".join(
         f"NOT EXISTS (SELECT 1 FROM {table} AS user INDEXED BY {table}_by_key CROSS JOIN "
         "collections ON collections.id = user.collection WHERE user.key = vectors.key "
@@ -89,6 +89,7 @@ def release(connection: Connection, keys: Iterable[int], fingerprint: str | None
         for table in ("examples", "samples")
     )
     connection.executemany(
-        f"DELETE FROM vectors WHERE key = ? AND fingerprint = coalesce(?, fingerprint) AND {unused}",
+        "DELETE FROM vectors WHERE key = ? AND fingerprint = coalesce(?, fingerprint) "
+        f"AND {unused}",
         ((key, fingerprint) for key in keys),
     )

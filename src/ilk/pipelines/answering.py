@@ -4,8 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ilk.arrays import TINY, Floats, Ints, Mask
 from ilk.classifiers.base import Queries, Scores
@@ -68,7 +70,7 @@ def answer(
 
     if len(rows := np.flatnonzero(waiting)):
         vectors = None if vectors is None else vectors[rows]
-        queries = embed_queries(snapshot, [texts[row] for row in rows], vectors)
+        queries = embed_queries(snapshot, [texts[row] for row in rows.tolist()], vectors)
         _score(snapshot, queries, stored[rows], rows, method, answers)
     if method.reject:
         answers.reasons[pieces.unreadable & (stored < 0) & ~empty] = UNFAMILIAR
@@ -83,7 +85,9 @@ def embed_queries(snapshot: Snapshot, texts: Sequence[str], vectors: Floats | No
         stored = index.locate(text_keys(texts))
         vectors = index.vectors(stored)
         if len(new := np.flatnonzero(stored < 0)):
-            vectors[new] = snapshot.encoder.embed([texts[row] for row in new], pieces.take(new))
+            vectors[new] = snapshot.encoder.embed(
+                [texts[row] for row in new.tolist()], pieces.take(new)
+            )
     return Queries(vectors, pieces)
 
 
@@ -102,7 +106,7 @@ def _glance(
     if method.method == "blend" and lane.gate:
         take &= lane.gate.admits(glance, scores) & ~part.unreadable
 
-    rows = rows[take]
+    rows = rows.compress(take)
     probabilities = project(lane.calibration.scaling(scores.by_label[take]), snapshot.to_live)
     if model.multi_label:
         probabilities = np.minimum(probabilities, 1)
@@ -165,6 +169,12 @@ def _decide(
         answers.applies[rows] = applies
 
 
+def _unless(hidden: Mask, values: NDArray[Any]) -> list[Any]:
+    """The values as Python objects, with None for the hidden ones."""
+    shown: list[Any] = np.where(hidden, np.array(None), values).tolist()
+    return shown
+
+
 def predictions(
     snapshot: Snapshot,
     texts: Sequence[str],
@@ -176,7 +186,7 @@ def predictions(
     columns = shares.argmax(axis=1) if names else np.zeros(len(texts), int)
     choices = np.array([*names, None], object)
     best = choices[np.where(blank, -1, columns)]
-    labels: list[Label] = np.where(answers.reasons == KEPT, best, None).tolist()
+    labels: list[Label] = _unless(answers.reasons != KEPT, best)
     if snapshot.points.multi_label:
         for row in np.flatnonzero(answers.reasons == KEPT).tolist():
             chosen = np.flatnonzero(answers.applies[row])
@@ -187,8 +197,8 @@ def predictions(
             texts,
             labels,
             best.tolist(),
-            np.where(blank, None, shares.max(axis=1, initial=0)).tolist(),
-            np.where(blank | answers.on_lane, None, answers.familiarity).tolist(),
+            _unless(blank, shares.max(axis=1, initial=0)),
+            _unless(blank | answers.on_lane, answers.familiarity),
             [REASONS[reason] for reason in answers.reasons.tolist()],
             repeat(snapshot.entry.revision),
             repeat(None) if neighbors is None else neighbors,

@@ -20,6 +20,8 @@ class Summary:
     """Examples per label, the largest first."""
     unlabelled: int
     multi_label: bool
+    group: str | None
+    """The metadata key whose values stay together in a fold."""
     encoder: str
     revision: int
 
@@ -79,6 +81,7 @@ def summarize(entry: Entry, table: ExampleTable) -> Summary:
         labels=dict(sorted(sizes.items(), key=lambda item: (-item[1], item[0]))),
         unlabelled=sum(count for labels, count in label_sets if not labels),
         multi_label=entry.multi_label,
+        group=entry.settings["group"],
         encoder=entry.encoder.name,
         revision=entry.revision,
     )

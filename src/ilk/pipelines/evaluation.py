@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
@@ -82,7 +83,7 @@ def _outcomes(
         blank = np.isnan(part.familiarity)
         best = np.where(blank, -1, part.probabilities.argmax(axis=1) if labels else -1)
         if part.applies.shape[1]:
-            chosen += [[labels[column] for column in np.flatnonzero(row)] for row in part.applies]
+            chosen += [list(compress(labels, row)) for row in part.applies]
         else:
             chosen += [[labels[column]] if column >= 0 else [] for column in best.tolist()]
         familiarity = np.where(blank, -np.inf, part.familiarity)
@@ -114,13 +115,9 @@ def evaluate(
 
     count = len(rows)
     if also_stored := query.stored(texts[:count]):
-        warn(
-            f"{also_stored:,} of the {count:,} test texts are also in the collection; those are easy"
-        )
+        warn(f"{also_stored:,} of the {count:,} test texts are also in the collection")
     if unknown := sorted(set().union(*truths) - set(query.snapshot.live.points.labels)):
-        warn(
-            f"the collection lacks {plural(len(unknown), 'test label')}, such as {quote(unknown[0])}"
-        )
+        warn(f"no example has {plural(len(unknown), 'test label')}, such as {quote(unknown[0])}")
     bests = [points.labels[column] if column >= 0 else None for column in got.best[:count].tolist()]
     right = np.array([best in truth for best, truth in zip(bests, truths, strict=True)])
     # Where no label applies, the right answer is the empty set, whichever label is the best.
@@ -201,7 +198,7 @@ def calibration_error(probability: Floats, right: Mask) -> float:
 
 
 def auroc(inside: Floats, outside: Floats) -> float:
-    """The chance that an in-scope text is more familiar than an out-of-scope one; ties count half."""
+    """The chance that an in-scope text is the more familiar of a pair; a tie counts half."""
     outside = np.sort(outside)
     below = outside.searchsorted(inside, "left") + outside.searchsorted(inside, "right")
     return float(below.mean() / (2 * len(outside)))

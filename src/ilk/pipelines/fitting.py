@@ -29,7 +29,7 @@ from ilk.records import Example, Progress, no_progress
 
 NEAR_COPY = 0.95  # a held-out text this near a training one is easier than new traffic will be
 PLAIN_HELD_OUT = 2_000  # knn, centroid and threshold calibrate when first used, so on fewer
-REACH_PROBES, REACH_NEIGHBORS, REACH_QUANTILE = 500, 4, 0.05
+REACH_PROBES, REACH_NEIGHBORS, REACH_QUANTILE = 500, 4, 0.2
 
 
 @dataclass(frozen=True)
@@ -178,7 +178,8 @@ def calibrate_plain(
     points = model.points
     classifier = method.plain(points)
     fold_splits = list(splits(points, model.folds, PLAIN_HELD_OUT))
-    parts = [classifier.score(model.queries(np.arange(0)))] + map_threads(
+    parts = [classifier.score(model.queries(np.arange(0)))]
+    parts += map_threads(
         lambda split: method.plain(points.subset(split.train)).score(model.queries(split.held_out)),
         fold_splits,
     )

@@ -42,7 +42,7 @@ class Edits:
         """`examples` are all the copies of `texts` that are left."""
         keys, texts = distinct(texts)
         queries = Queries(embeddings.of(texts), encoder.tokenize(texts))
-        static = model.heads.lookup.glance(queries.pieces, encoder.piece_vectors).static
+        static = model.heads.lookup.vocabulary.read(queries.pieces, encoder.piece_vectors).static
         expected = model.heads.expect_sparse(queries, encoder.piece_vectors)
         return cls(tally(examples, keys), queries.vectors, static, expected)
 
@@ -74,7 +74,7 @@ class Live:
 
 def overlay(model: Model, edits: Edits | None) -> Live:
     if edits is None:
-        return Live(model.points, model.expected, {}, model.heads.lookup.prototypes[:0])
+        return Live(model.points, model.expected, {}, model.heads.lookup.landmarks[:0])
     fitted, edited = model.tally, edits.tally
     places = model.points.index.locate(edited.keys)
     known = places >= 0

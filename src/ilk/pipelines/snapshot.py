@@ -77,7 +77,7 @@ class Snapshot:
     @functools.cached_property
     def surviving(self) -> Mask:
         """Per fitted label: it can still be answered, under its own name or another."""
-        return np.diff(self.to_live.indptr) > 0
+        return np.asarray(self.to_live.sum(axis=1), bool)
 
     @functools.cached_property
     def always_labelled(self) -> bool:

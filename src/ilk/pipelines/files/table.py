@@ -46,11 +46,11 @@ class Table:
         self.label_column = self._find(options.label, "--label") or self._by_key.get("label")
         self.text_columns = self._find_text(options)
         self._id_column = self._find(options.id, "--id")
-        self._group_column = self._find(options.group, "--group")
+        self.group_column = self._find(options.group, "--group")
         # In JSON, the first label may come after the records that gave the columns.
         self._label_key = self.label_column or "label"
         self._not_metadata = {*self.text_columns, self._label_key, self._id_column}
-        self._not_metadata -= {self._group_column}
+        self._not_metadata -= {self.group_column}
 
     def __enter__(self) -> Self:
         return self
@@ -61,7 +61,7 @@ class Table:
     def __iter__(self) -> Iterator[Row]:
         # This runs for every row, so the usual case (one text, one label, both strings) is inline.
         text_key = self.text_columns[0] if len(self.text_columns) == 1 else None
-        label_key, id_key, group_key = self._label_key, self._id_column, self._group_column
+        label_key, id_key, group_key = self._label_key, self._id_column, self.group_column
         splits, new = self._separator, tuple.__new__
         for line, fields in self._records.records:
             text = fields.get(text_key) if text_key else None

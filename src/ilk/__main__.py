@@ -1,0 +1,5 @@
+"""`python -m ilk`."""
+
+from ilk.cli import main
+
+raise SystemExit(main())

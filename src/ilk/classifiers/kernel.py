@@ -1,0 +1,41 @@
+"""Kernel regression over each query's nearest examples: a small Gaussian process."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ilk.arrays import Floats
+from ilk.index.vectors import Found, VectorIndex
+
+NEIGHBORS = 32
+SHARPNESS = 1.5
+RIDGE = 0.1
+
+
+@dataclass(frozen=True)
+class Neighborhood:
+    among: Floats
+    """(queries, k, k): the kernel between the neighbors."""
+    pull: Floats
+    """(queries, k): the kernel between the query and each."""
+
+    @classmethod
+    def of(cls, index: VectorIndex, found: Found, spread: float) -> "Neighborhood":
+        near, rate = index.directions(found.points), np.float32(SHARPNESS / spread)
+        among = np.exp(rate * (near @ near.transpose(0, 2, 1) - 1))
+        return cls(among, np.exp(rate * (found.closeness - 1)))
+
+    def weights(self, ridge: Floats | float = RIDGE) -> Floats:
+        """How much of each neighbor's value to predict at the query. A ridge is a doubt."""
+        system = self.among.copy()
+        np.einsum("qkk->qk", system)[:] = 1 + ridge
+        return np.linalg.solve(system, self.pull[..., None])[..., 0]
+
+    def support(self, weights: Floats) -> Floats:
+        """From 0 to 1, how much of the query its neighbors account for together.
+
+        It tells out-of-scope text better than the nearest cosine does: a text that mixes the
+        themes of several examples is well supported, though it is close to none.
+        """
+        support: Floats = np.sqrt(np.einsum("qk,qk->q", weights, self.pull).clip(0, 1))
+        return support

@@ -1,0 +1,68 @@
+"""The `ilk` command: its entry point, and how failures reach a person."""
+
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+import ilk
+from ilk.commands import building, classifying, editing, evaluating, managing
+from ilk.commands.terminal import say
+from ilk.errors import IlkError, IlkWarning
+
+INTERRUPTED = 130
+BROKEN_PIPE = 141
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(ilk.__version__, prog_name="ilk")
+@click.option("--store", metavar="DIR", help="The store. Default: $ILK_STORE, else ./ilk-store.")
+@click.pass_context
+def cli(context: click.Context, store: str | None) -> None:
+    """Label text by its likeness to examples.
+
+    \b
+    ilk build tickets tickets.csv
+    ilk classify tickets "I was charged twice"
+    """
+    context.obj = store
+
+
+for module in (building, classifying, evaluating, editing, managing):
+    for command in vars(module).values():
+        if isinstance(command, click.Command):
+            cli.add_command(command)
+
+
+def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
+    say(f"Warning: {message}")
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """A user's mistake is one line on standard error and a non-zero exit, never a traceback."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", IlkWarning)
+        warnings.showwarning = _show_warning
+        try:
+            status = cli.main(arguments, "ilk", standalone_mode=False)
+            sys.stdout.flush()
+            return int(status or 0)
+        except click.exceptions.NoArgsIsHelpError as error:
+            click.echo(error.format_message())
+            return 0
+        except click.UsageError as error:
+            command = error.ctx.command_path if error.ctx else "ilk"
+            say(f"Error: {' '.join(error.format_message().split())} See `{command} --help`.")
+            return error.exit_code
+        except click.Abort:
+            say("Stopped.")
+            return INTERRUPTED
+        except BrokenPipeError:  # the reader left, as `head` does; Python would flush again at exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return BROKEN_PIPE
+        except (IlkError, OSError) as error:
+            say(f"Error: {error}")
+            return 1

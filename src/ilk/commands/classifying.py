@@ -1,0 +1,159 @@
+"""Commands that answer texts: classify, search."""
+
+import functools
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from typing import Any
+
+import click
+
+from ilk import Prediction, Store
+from ilk.commands import options, views
+from ilk.commands.reading import checked_rows
+from ilk.commands.terminal import progress_bar, show_json
+from ilk.pipelines.files import ReadOptions, Row, Table, open_table, open_writer
+from ilk.pipelines.files.options import column_key
+from ilk.records import Metric, Progress
+
+RESULT_COLUMNS = ("text", "label", "best", "probability", "familiarity", "reason", "revision")
+ROWS_PER_REPORT = 512
+
+
+class _Carrier:
+    """Carries a row's columns into its result. One that is named like a result gets a prefix."""
+
+    def __init__(self, table: Table | None, results: Sequence[str]) -> None:
+        self._taken = set(results)
+        self._names: dict[str, str] = {}
+        if table and [column_key(name) for name in table.text_columns] == ["text"]:
+            self._names[table.text_columns[0]] = "text"
+        carried = [self._name(column) for column in table.columns] if table else []
+        self.columns = list(dict.fromkeys([*carried, *results]))
+
+    def _name(self, column: str) -> str:
+        if column not in self._names:
+            name = column
+            while column_key(name) in self._taken:
+                name = f"input_{name}"
+            self._taken.add(column_key(name))
+            self._names[column] = name
+        return self._names[column]
+
+    def __call__(self, row: Row, result: dict[str, Any]) -> dict[str, Any]:
+        return {self._name(column): value for column, value in row.fields.items()} | result
+
+
+def _classified(
+    rows: Iterable[Row],
+    classify: Callable[[Iterable[str]], Iterator[Prediction]],
+    fraction_read: Callable[[], float | None],
+    progress: Progress,
+) -> Iterator[tuple[Row, Prediction]]:
+    waiting: deque[Row] = deque()
+
+    def texts() -> Iterator[str]:
+        for row in rows:
+            waiting.append(row)
+            yield row.text
+
+    for done, prediction in enumerate(classify(texts())):
+        if done % ROWS_PER_REPORT == 0:
+            fraction = fraction_read()
+            progress(
+                "Classifying", done, round((done + len(waiting)) / fraction) if fraction else 0
+            )
+        yield waiting.popleft(), prediction
+
+
+@click.command()
+@options.name
+@click.argument("texts", metavar="[TEXT...]", nargs=-1)
+@click.option("--input", "-i", "source", metavar="FILE", help="Read the texts from a file, or - .")
+@options.output
+@options.output_format
+@click.option("--explain", is_flag=True, help="Show the k nearest examples.")
+@click.option(
+    "--top",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Include the N largest probabilities. Default: 5 in JSON for TEXT arguments, else 0.",
+)
+@options.method
+@options.reading()
+@options.store
+@options.as_json
+def classify(
+    store: Store,
+    name: str,
+    texts: tuple[str, ...],
+    source: str | None,
+    output: str | None,
+    output_format: str | None,
+    explain: bool,
+    top: int | None,
+    method: dict[str, Any],
+    read: ReadOptions,
+    as_json: bool,
+) -> None:
+    """Label texts, or answer "none of these". A file streams, and keeps its other columns.
+
+    \b
+    ilk classify tickets "I was charged twice" --explain
+    ilk classify tickets --input new.csv --output labelled.csv
+    """
+    if bool(texts) == (source is not None):
+        raise click.UsageError("Give either TEXT arguments or --input FILE.")
+    collection, to_file = store[name], bool(output or output_format)
+    top = (5 if as_json and texts else 0) if top is None else top
+    with ExitStack() as stack:
+        table = None if source is None else stack.enter_context(open_table(source, read))
+        watched = table is not None and (bool(output) or not sys.stdout.isatty())
+        answered = _classified(
+            checked_rows(table) if table else (Row(0, text, (), None, None, {}) for text in texts),
+            functools.partial(collection.stream, explain=explain, **method),
+            table.fraction_read if table else lambda: None,
+            stack.enter_context(progress_bar(watched)),
+        )
+        if not (to_file or as_json):
+            views.show_predictions((prediction for _, prediction in answered), top)
+            return
+        extras = ["probabilities"] * bool(top) + ["neighbors"] * explain
+        carry = _Carrier(table, [*RESULT_COLUMNS, *extras])
+        results = (carry(row, prediction.to_dict(top)) for row, prediction in answered)
+        if to_file:
+            stack.enter_context(open_writer(output or "-", carry.columns, output_format))(results)
+        else:
+            for result in results:
+                show_json(result)
+
+
+@click.command()
+@options.name
+@click.argument("texts", metavar="TEXT...", nargs=-1, required=True)
+@options.k
+@options.metric
+@options.where
+@options.store
+@options.as_json
+def search(
+    store: Store,
+    name: str,
+    texts: tuple[str, ...],
+    k: int,
+    metric: Metric,
+    where: dict[str, list[str]] | None,
+    as_json: bool,
+) -> None:
+    """Find the examples nearest to each text.
+
+    \b
+    ilk search tickets "refund" -k 10 --where tenant=acme
+    """
+    results = store[name].search(texts, k, metric=metric, where=where)
+    if as_json:
+        for result in results:
+            show_json(result.to_dict())
+    else:
+        views.show_search(results, metric)

@@ -1,0 +1,279 @@
+"""Commands that change a collection's examples: add, remove, relabel, sync, undo, and their log."""
+
+import itertools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import click
+
+from ilk import Collection, Edit, Example, NeedsForceError, Store
+from ilk.commands import options
+from ilk.commands.reading import read_examples, read_texts
+from ilk.commands.terminal import (
+    confirm,
+    label_text,
+    progress_bar,
+    say,
+    show,
+    show_json,
+    show_table,
+)
+from ilk.errors import plural
+from ilk.pipelines.files import ReadOptions
+
+LONGEST_LIST = 50
+MOST_HOLDERS = 10
+
+
+@dataclass(frozen=True)
+class _Run:
+    """The options that all edits share, and what they do with them."""
+
+    dry_run: bool
+    against: str | None
+    against_text: tuple[str, ...]
+    refit: bool
+    as_json: bool
+
+    def __call__(
+        self, collection: Collection, edit: Callable[..., Edit], *rows: Any, **values: Any
+    ) -> None:
+        against = self.against and read_texts(self.against, ReadOptions(self.against_text))
+        with progress_bar() as progress:
+            result = edit(
+                *rows,
+                **values,
+                dry_run=self.dry_run,
+                against=None if self.against is None else against,
+                refit=self.refit,
+                progress=progress,
+            )
+        if self.as_json:
+            show_json(_as_dict(result, self.dry_run, collection.multi_label))
+        else:
+            _show(result, self.dry_run)
+        if holders := result.still_held_by:
+            more = f" and {len(holders) - MOST_HOLDERS} more" * (len(holders) > MOST_HOLDERS)
+            say(f"Warning: the text is still held by {', '.join(holders[:MOST_HOLDERS])}{more}")
+
+
+editing = options.bundle(
+    "run",
+    _Run,
+    dry_run=click.option("--dry-run", is_flag=True, help="Show what would change; change nothing."),
+    against=click.option(
+        "--against", metavar="FILE", help="With --dry-run: show whose answers would flip."
+    ),
+    against_text=click.option(
+        "--against-text", metavar="COL", multiple=True, help="That file's text column."
+    ),
+    refit=click.option(
+        "--no-refit", "refit", flag_value=False, default=True, help="Put off a refit that is due."
+    ),
+    as_json=options.as_json,
+)
+
+
+def _as_dict(result: Edit, dry_run: bool, multi_label: bool) -> dict[str, Any]:
+    def shown(example: Example) -> dict[str, Any]:
+        return example.to_dict(multi_label)
+
+    return {
+        "revision": result.revision,
+        "dry_run": dry_run,
+        "added": len(result.added),
+        "replaced": len(result.changed),
+        "removed": len(result.removed),
+        "refitted": result.refitted,
+        "difference": [
+            *({"before": None, "after": shown(new)} for new in result.added),
+            *({"before": shown(old), "after": shown(new)} for old, new in result.changed),
+            *({"before": shown(old), "after": None} for old in result.removed),
+        ],
+        "conflicts": [
+            {"text": text, "labels": labels} for text, labels in result.conflicts.items()
+        ],
+        "flips": result.flips,
+        "still_held_by": result.still_held_by,
+    }
+
+
+def _difference(result: Edit) -> Iterator[tuple[str, str, str, str]]:
+    for old in result.removed:
+        yield "-", old.id or "", label_text(list(old.labels)), old.text
+    for old, new in result.changed:
+        labels = dict.fromkeys(label_text(list(example.labels)) for example in (old, new))
+        yield "~", new.id or "", " -> ".join(labels), new.text
+    for new in result.added:
+        yield "+", new.id or "", label_text(list(new.labels)), new.text
+
+
+def _show(result: Edit, dry_run: bool) -> None:
+    counts = len(result.added), len(result.changed), len(result.removed)
+    if any(counts):
+        show_table(("", "id", "label", "text"), itertools.islice(_difference(result), LONGEST_LIST))
+    if sum(counts) > LONGEST_LIST:
+        show(f"... and {sum(counts) - LONGEST_LIST:,} more; --json lists them all.")
+    summary = "{:,} added, {:,} replaced, {:,} removed".format(*counts)
+    summary += ", and a refit" * result.refitted
+    show(f"Dry run: {summary}." if dry_run else f"{summary}; now at revision {result.revision}.")
+    if result.flips is not None:
+        show(f"{plural(len(result.flips), 'answer')} would flip.")
+    if result.flips:
+        rows = ((label_text(f.before), label_text(f.after), f.text) for f in result.flips)
+        show_table(("before", "after", "text"), rows)
+
+
+def _split(label: str, separator: str | None) -> list[str] | str:
+    return label.split(separator) if separator else label
+
+
+@click.command()
+@options.name
+@click.argument("files", metavar="[FILE...]", nargs=-1)
+@click.option(
+    "--example", "pairs", nargs=2, metavar="TEXT LABEL", multiple=True, help="One example."
+)
+@options.reading("label", "id", "multi_label")
+@editing
+@options.store
+def add(
+    store: Store,
+    name: str,
+    files: tuple[str, ...],
+    pairs: tuple[tuple[str, str], ...],
+    read: ReadOptions,
+    run: _Run,
+) -> None:
+    """Add examples. With --id, a row replaces the example that has its id.
+
+    \b
+    ilk add tickets more.csv
+    ilk add tickets --example "cancel my plan" churn
+    """
+    if not files and not pairs:
+        raise click.UsageError("Give a FILE, or --example TEXT LABEL.")
+    if any(not text.strip() for text, _ in pairs):
+        raise click.UsageError("The text of an --example is empty.")
+    collection = store[name]
+    examples = read_examples(files, read).rows
+    labels = [e.labels for e in examples] + [_split(label, read.multi_label) for _, label in pairs]
+    run(collection, collection.add, [*examples, *(text for text, _ in pairs)], labels)
+
+
+@click.command()
+@options.name
+@click.argument("file")
+@options.reading("label", "id", "multi_label")
+@options.yes
+@editing
+@options.store
+def sync(store: Store, name: str, file: str, read: ReadOptions, yes: bool, run: _Run) -> None:
+    """Make a collection equal to a file, and print the difference.
+
+    Rows match on their text or, with --id, on their id.
+
+    \b
+    ilk sync tickets tickets.csv --dry-run --against last-week.csv
+    """
+    collection = store[name]
+    examples = read_examples([file], read, need_labels=bool(collection.summary().labels)).rows
+    try:
+        run(collection, collection.sync, examples, force=yes)
+    except NeedsForceError as error:
+        confirm(f"Warning: {str(error).partition(';')[0]}. Go on?", str(error))
+        run(collection, collection.sync, examples, force=True)
+
+
+@click.command()
+@options.name
+@click.argument("ids", metavar="[ID...]", nargs=-1)
+@click.option("--example", "texts", metavar="TEXT", multiple=True, help="Every copy of this text.")
+@click.option("--label", "labels", metavar="LABEL", multiple=True, help="This whole label.")
+@click.option("--purge", is_flag=True, help="Erase the text, its vector and its history for good.")
+@editing
+@options.store
+def remove(
+    store: Store,
+    name: str,
+    ids: tuple[str, ...],
+    texts: tuple[str, ...],
+    labels: tuple[str, ...],
+    purge: bool,
+    run: _Run,
+) -> None:
+    """Remove examples by id, by text or by label.
+
+    \b
+    ilk remove tickets 17 18
+    ilk remove tickets --example "my card number is 1234" --purge
+    """
+    collection = store[name]
+    run(collection, collection.remove, ids, texts=texts, labels=labels, purge=purge)
+
+
+@click.command()
+@options.name
+@click.option("--example", "texts", nargs=2, metavar="TEXT LABEL", help="Every copy of a text.")
+@click.option("--id", "ids", nargs=2, metavar="ID LABEL", help="One example.")
+@click.option("--label", "labels", nargs=2, metavar="OLD NEW", help="Rename a label, or merge it.")
+@click.option("--multi-label", metavar="SEP", help="LABEL is several labels, joined by SEP.")
+@editing
+@options.store
+def relabel(
+    store: Store, name: str, multi_label: str | None, run: _Run, **kinds: tuple[str, str] | None
+) -> None:
+    """Correct an example's label, or rename or merge labels.
+
+    \b
+    ilk relabel tickets --example "I was charged twice" billing
+    ilk relabel tickets --label payments billing
+    """
+    given = [(kind, *pair) for kind, pair in kinds.items() if pair]
+    if len(given) != 1:
+        raise click.UsageError("Give one of --example, --id and --label.")
+    (kind, which, label), collection = given[0], store[name]
+    run(collection, collection.relabel, to=_split(label, multi_label), **{kind: [which]})
+
+
+@click.command()
+@options.name
+@editing
+@options.store
+def undo(store: Store, name: str, run: _Run) -> None:
+    """Reverse the latest edit. Repeat to go further back.
+
+    \b
+    ilk undo tickets
+    """
+    collection = store[name]
+    run(collection, collection.undo)
+
+
+@click.command()
+@options.name
+@options.store
+@options.as_json
+def log(store: Store, name: str, as_json: bool) -> None:
+    """List a collection's build and edits, newest first.
+
+    \b
+    ilk log tickets
+    """
+    entries = store[name].log()
+    if as_json:
+        for entry in entries:
+            show_json(entry)
+        return
+    undone = {entry.undoes for entry in entries}
+    show_table(
+        ("revision", "time", "action", "added", "replaced", "removed", "note"),
+        (
+            (
+                *(str(e.revision), e.time, e.action + " (undone)" * (e.revision in undone)),
+                *(f"{e.added:,}", f"{e.changed:,}", f"{e.removed:,}", e.note),
+            )
+            for e in entries
+        ),
+    )

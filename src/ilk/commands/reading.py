@@ -1,0 +1,83 @@
+"""Files named on the command line, as examples and texts. Errors name the file and the line."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from ilk import Example, limits
+from ilk.errors import InputError, quote, warn
+from ilk.pipelines.files import ReadOptions, Row, Table, open_table
+from ilk.pipelines.inputs import as_name, text_at
+
+
+@dataclass(frozen=True)
+class Examples:
+    rows: list[Example]
+    group: str | None
+    """The group column's name, as the files spell it."""
+
+
+def checked_rows(table: Table) -> Iterator[Row]:
+    for row in table:
+        if len(row.text) > limits.TEXT_CHARACTERS:
+            text_at(row.text, f"{table.name}, line {row.line}: the text")
+        yield row
+
+
+def read_examples(
+    files: Sequence[str], options: ReadOptions, need_labels: bool = False
+) -> Examples:
+    examples: list[Example] = []
+    group = None
+    seen: dict[str, str] = {}
+    for file in files:
+        with open_table(file, options) as table:
+            start, group = len(examples), group or table.group_column
+            for row in checked_rows(table):
+                where = f"{table.name}, line {row.line}"
+                for label in row.labels:
+                    as_name(label, f"{where}: the label")
+                if options.id and row.id is None:
+                    raise InputError(f"{where} has no id; fill it in, or leave out --id")
+                if row.id and seen.setdefault(row.id, where) is not where:
+                    raise InputError(
+                        f"{where} repeats the id {quote(row.id)} of {seen[row.id]}; "
+                        "make the ids unique, or leave out --id"
+                    )
+                metadata = table.metadata(row) | ({group: row.group} if group else {})
+                examples.append(Example(row.text, row.labels, row.id, metadata))
+            if len(examples) > start and not any(e.labels for e in examples[start:]):
+                _no_labels(table, need_labels)
+    return Examples(examples, group)
+
+
+def _no_labels(table: Table, need_labels: bool) -> None:
+    others = [quote(name) for name in table.columns if name not in table.text_columns]
+    remedy = f"; name the label column with --label: {', '.join(others[:20])}" if others else ""
+    if need_labels:
+        raise InputError(f"{table.name} has no labels{remedy or '; add a column called label'}")
+    if others:
+        warn(f"{table.name} has no labels{remedy}")
+
+
+def read_texts(file: str, options: ReadOptions) -> list[str]:
+    """The texts of a second file, which need not have the first one's columns or format."""
+    options = ReadOptions(text=options.text, encoding=options.encoding)
+    try:
+        table = open_table(file, options)
+    except InputError:
+        if not options.text or file == "-":
+            raise
+        table = open_table(file, replace(options, text=()))
+    with table:
+        return [row.text for row in checked_rows(table)]
+
+
+def read_descriptions(file: str, encoding: str) -> dict[str, str]:
+    """From a table with the columns `label` and `description`."""
+    descriptions: dict[str, str] = {}
+    with open_table(file, ReadOptions(("description",), "label", encoding=encoding)) as table:
+        for row in table:
+            if len(row.labels) != 1 or row.labels[0] in descriptions:
+                raise InputError(f"{table.name}, line {row.line}: give each row a label of its own")
+            descriptions[row.labels[0]] = row.text
+    return descriptions

@@ -1,0 +1,136 @@
+"""Printing. Whatever a user's text holds, it stays text here: no markup, no escape sequences."""
+
+import dataclasses
+import itertools
+import json
+import re
+import shutil
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import click
+from rich.cells import cell_len, set_cell_size
+
+from ilk.errors import InputError
+from ilk.records import Label, Progress, no_progress
+
+ROWS_THAT_SET_WIDTHS = 200
+# Control characters, and the marks that reorder or break a line.
+_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_NUMBER = re.compile(r"-|[-+]?[\d,.]+%?")
+
+
+def safe(text: str) -> str:
+    """One line that the terminal can encode and will not act on."""
+    text = _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    encoding = sys.stdout.encoding or "utf-8"
+    return text if text.isascii() else text.encode(encoding, "backslashreplace").decode(encoding)
+
+
+def show(line: str = "") -> None:
+    sys.stdout.write(safe(line) + "\n")
+
+
+def say(line: str) -> None:
+    """Progress, warnings and errors go to standard error."""
+    sys.stderr.write(safe(line) + "\n")
+
+
+def _fields(value: Any) -> dict[str, Any]:
+    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+
+
+_to_json = json.JSONEncoder(default=_fields).encode
+
+
+def show_json(value: Any) -> None:
+    sys.stdout.write(_to_json(value) + "\n")
+
+
+def percent(share: float | None) -> str:
+    return "-" if share is None else f"{100 * share:.1f}%"
+
+
+def decimal(number: float | None) -> str:
+    return "-" if number is None else f"{number:.3f}"
+
+
+def label_text(label: Label) -> str:
+    return (", ".join(label) if isinstance(label, list) else label) or "-"
+
+
+def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """Streams its rows. On a terminal the last column is cut to fit."""
+    cells = ([safe(cell) for cell in row] for row in rows)
+    first = list(itertools.islice(cells, ROWS_THAT_SET_WIDTHS))
+    columns = list(zip(header, *first, strict=True))
+    widths = [max(map(cell_len, column)) for column in columns]
+    numeric = [all(_NUMBER.fullmatch(cell) for cell in column[1:] if cell) for column in columns]
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    room = max(room, sum(widths[:-1]) + 2 * len(widths) + 20)
+
+    def line(row: Sequence[str]) -> str:
+        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
+        parts = zip(row, gaps, numeric, strict=True)
+        text = "  ".join(gap + cell if right else cell + gap for cell, gap, right in parts).rstrip()
+        return text if cell_len(text) <= room else set_cell_size(text, room - 3) + "..."
+
+    if any(header):
+        click.secho(line(header), bold=True)
+    for row in itertools.chain(first, cells):
+        sys.stdout.write(line(row) + "\n")
+
+
+def show_facts(facts: Iterable[tuple[str, str]]) -> None:
+    facts = list(facts)
+    width = max(len(name) for name, _ in facts)
+    for name, value in facts:
+        show(f"{name:{width}}  {value}")
+
+
+def confirm(question: str, refusal: str) -> None:
+    """Ask a person; a script must have passed --yes."""
+    if not sys.stdin.isatty():
+        raise InputError(refusal)
+    click.confirm(safe(question), abort=True, err=True)
+
+
+@contextmanager
+def progress_bar(wanted: bool = True) -> Iterator[Progress]:
+    """A bar with the rate and the time left, on a terminal only. A total of 0 is unknown."""
+    if not wanted or not sys.stderr.isatty():
+        yield no_progress
+        return
+    from rich import progress
+    from rich.console import Console
+
+    class Rate(progress.ProgressColumn):
+        def render(self, task: progress.Task) -> str:
+            return f"{task.speed:,.0f}/s" if task.speed and task.speed >= 10 else ""
+
+    columns = (
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TextColumn("{task.completed:,.0f}"),
+        Rate(),
+        progress.TimeRemainingColumn(),
+    )
+    bar = progress.Progress(
+        *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
+    )
+    tasks: dict[str, progress.TaskID] = {}
+
+    def report(stage: str, done: int, total: int) -> None:
+        if stage not in tasks:
+            for earlier in tasks.values():
+                bar.update(earlier, visible=False)
+            tasks[stage] = bar.add_task(stage, total=None)
+            bar.start()
+        bar.update(tasks[stage], completed=done, total=total or None)
+
+    try:
+        yield report
+    finally:
+        bar.stop()

@@ -1,0 +1,111 @@
+"""Results that several commands show to a person."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from ilk import Info, Neighbor, Prediction, Rejection, SearchResult
+from ilk.commands.terminal import (
+    decimal,
+    label_text,
+    percent,
+    show,
+    show_facts,
+    show_json,
+    show_table,
+)
+from ilk.errors import plural
+from ilk.records import Metric
+
+
+def _closeness(neighbor: Neighbor) -> str:
+    return decimal(neighbor.similarity if neighbor.distance is None else neighbor.distance)
+
+
+def _prediction_rows(prediction: Prediction, top: int) -> Iterator[tuple[str, str, str]]:
+    label = label_text(prediction.label)
+    if prediction.rejected:
+        nearest = f"; best {prediction.best}" if prediction.best else ""
+        label = f"none of these ({prediction.reason}{nearest})"
+    probability = None if prediction.reason == "unfamiliar" else prediction.probability
+    yield label, decimal(probability), prediction.text
+    for other, chance in list(prediction.top(top).items())[1:] if top else []:
+        yield f"  or {other}", decimal(chance), ""
+    for neighbor in prediction.neighbors or ():
+        measure = "similarity" if neighbor.distance is None else "distance"
+        detail = f"  {measure} {_closeness(neighbor)}, id {neighbor.id}: {neighbor.text}"
+        yield f"  near {label_text(neighbor.label)}", "", detail
+
+
+def show_predictions(predictions: Iterable[Prediction], top: int = 0) -> None:
+    rows = (row for prediction in predictions for row in _prediction_rows(prediction, top))
+    show_table(("label", "probability", "text"), rows)
+
+
+def show_search(results: Sequence[SearchResult], metric: Metric) -> None:
+    for place, result in enumerate(results):
+        if len(results) > 1:
+            if place:
+                show()
+            show(result.text)
+        if not result.neighbors:
+            show("No neighbors.")
+            continue
+        show_table(
+            ("similarity" if metric == "cosine" else "distance", "id", "label", "text"),
+            ((_closeness(n), n.id, label_text(n.label), n.text) for n in result.neighbors),
+        )
+
+
+def _rejection_facts(rule: Rejection) -> Iterator[tuple[str, str]]:
+    threshold = "none" if rule.threshold is None else decimal(rule.threshold)
+    yield "threshold", f"{threshold}: {rule.explanation}"
+    if rule.precision is not None:
+        aim = f"aiming at a precision of {percent(rule.precision)}"
+        yield "least probability", f"{decimal(rule.min_probability)}, {aim}"
+
+
+def show_rejection(rule: Rejection, as_json: bool) -> None:
+    if as_json:
+        show_json(rule)
+        return
+    show_facts(_rejection_facts(rule))
+    if rule.kept is None:
+        return
+    chosen = (rule.threshold, rule.kept, rule.accuracy_when_kept, rule.out_of_scope_recall)
+    costs = {
+        (c.threshold, c.kept, c.accuracy_when_kept, c.out_of_scope_recall) for c in rule.trade_off
+    }
+    show()
+    show_table(
+        ("threshold", "kept", "accuracy when kept", "out of scope rejected", ""),
+        (
+            (decimal(cost[0]), *map(percent, cost[1:]), "<- now" if cost == chosen else "")
+            for cost in sorted({chosen, *costs}, key=lambda cost: cost[1] or 0)
+        ),
+    )
+
+
+def show_info(info: Info, as_json: bool) -> None:
+    if as_json:
+        show_json(info)
+        return
+    lane, fresh = info.fast_lane, info.freshness
+    examples = f"{info.examples:,}"
+    examples += f", {info.distinct_texts:,} distinct" * (info.distinct_texts != info.examples)
+    examples += f", {info.unlabelled:,} without a label" * bool(info.unlabelled)
+    fitted = f"{fresh.fitted_at}, at revision {fresh.fitted_revision}"
+    if fresh.changed_texts:
+        due = f"a refit follows in {fresh.changes_until_refit:,} more"
+        fitted += f"; {plural(fresh.changed_texts, 'text')} changed since, "
+        fitted += due if fresh.changes_until_refit else "a refit is due"
+    share = f"expects {percent(lane.share)} of texts" if lane.open else "shut"
+    show_facts(
+        [
+            ("collection", f"{info.name}, revision {info.revision}"),
+            ("examples", examples),
+            ("labels", f"{len(info.labels):,}" + ", several a text" * info.multi_label),
+            ("encoder", f"{info.encoder}, {info.dimension} dimensions"),
+            *_rejection_facts(info.rejection),
+            ("fast lane", f"{share}: {lane.explanation}"),
+            ("fitted", fitted),
+        ]
+    )

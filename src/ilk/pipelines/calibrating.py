@@ -1,0 +1,80 @@
+"""What a call to `calibrate` changes: the user's aim, and the sample that it is measured on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ilk.classifiers.calibration import Policy, fewest_for
+from ilk.classifiers.methods import check_threshold
+from ilk.errors import InputError, plural, warn
+from ilk.index.cache import Embeddings
+from ilk.index.examples import Sample
+from ilk.pipelines import building, describing, inputs
+from ilk.pipelines.handle import Handle
+from ilk.pipelines.querying import Query
+from ilk.records import Example, Progress
+
+
+@dataclass(frozen=True)
+class Aim:
+    keep: float | None
+    precision: float | None
+    threshold: float | None
+
+    def __post_init__(self) -> None:
+        if sum(aim is not None for aim in (self.keep, self.precision, self.threshold)) > 1:
+            raise InputError("keep, precision and threshold are three aims; give one of them")
+        check_threshold(self.threshold)
+
+    def replacing(self, old: Policy, balance: bool) -> Policy:
+        if self.keep is not None:
+            return Policy(inputs.as_share(self.keep, "keep"))
+        if self.precision is not None:
+            return Policy(old.keep, precision=inputs.as_share(self.precision, "precision"))
+        if self.threshold is not None:
+            return Policy(old.keep, threshold=float(self.threshold))
+        return replace(old, threshold=None, balance=True) if balance else old
+
+
+def recalibrate(
+    handle: Handle,
+    aim: Aim,
+    inside: Sequence[Example] | None,
+    outside: Sequence[str] | None,
+    given: Embeddings | None,
+    reset: bool,
+    progress: Progress,
+) -> describing.Rejection:
+    """What is not given stays as it was, unless `reset`."""
+    with handle.reading() as (entry, table):
+        old = Policy() if reset else Policy(**entry.settings["policy"])
+        sample = Sample() if reset else table.sample()
+    policy = aim.replacing(old, balance=outside is not None)
+    if inside is not None:
+        inputs.check_label_counts(inside, entry.multi_label)
+        sample = replace(sample, in_scope=[example for example in inside if example.text.strip()])
+        _check_sample(Query(handle, handle.snapshot()), sample.in_scope, policy)
+    if outside is not None:
+        sample = replace(sample, out_of_scope=[text for text in outside if text.strip()])
+        if not sample.out_of_scope:
+            raise InputError("there are no out-of-scope texts; give some, or leave the option out")
+    building.refit(handle, policy=policy, sample=sample, given=given, progress=progress)
+    result = describing.rejection(handle.snapshot())
+    if result.source == "encoder":
+        warn(result.explanation)
+    elif policy.precision is not None and (result.accuracy_when_kept or 0) < policy.precision:
+        warn(f"a precision of {policy.precision:g} is out of reach; this is the closest")
+    return result
+
+
+def _check_sample(query: Query, examples: Sequence[Example], policy: Policy) -> None:
+    known = set(query.snapshot.points.labels)
+    usable = [e.text for e in examples if not e.labels or known.intersection(e.labels)]
+    count, needed = len(usable) - query.stored(usable), max(fewest_for(policy.keep), 1)
+    rule = "a sample text must not be an example, nor have a label that the collection lacks"
+    if count < needed:
+        raise InputError(
+            f"the sample has {plural(count, 'usable text')} and keeping {policy.keep:g} needs "
+            f"{needed}; give more ({rule})"
+        )
+    if unused := len(examples) - count:
+        warn(f"left out {plural(unused, 'sample text')}: {rule}")
