@@ -15,7 +15,7 @@ TINY = 1e-12
 
 def lengths(vectors: Floats) -> Floats:
     """The Euclidean length of each vector along the last axis."""
-    result: Floats = np.sqrt(np.einsum("...d,...d->...", vectors, vectors))
+    result: Floats = np.sqrt(np.vecdot(vectors, vectors))
     return result
 
 

@@ -43,6 +43,10 @@ class Points:
         return self.voters > 0
 
     @functools.cached_property
+    def can_answer(self) -> bool:
+        return bool(self.labels and self.labelled.any())
+
+    @functools.cached_property
     def targets(self) -> Sparse:
         """(points, labels): each label's share of the point's examples."""
         return scale_rows(self.counts, 1 / np.maximum(self.voters, 1))

@@ -42,14 +42,6 @@ def projection(
     return sp.csr_array((ones, places[places >= 0], starts), (len(source), len(target)))
 
 
-def project(values: Floats, matrix: Sparse) -> Floats:
-    """`values @ matrix`, at no cost in the usual case that the labels are as they were fitted."""
-    rows, columns = matrix.shape
-    if rows == columns and np.array_equal(matrix.indices, np.arange(rows)):
-        return values
-    return np.ascontiguousarray(values @ matrix)
-
-
 class Blend:
     """`expected` is `heads.expect_sparse` at every point; `moved` maps renamed labels.
 
@@ -96,8 +88,8 @@ class Blend:
         for doubt in doubts:
             weights = trusting if doubt == RIDGE else around.weights(np.where(fitted, doubt, RIDGE))
             surprise = expected - combine(found.points, weights, self._expected)
-            scores = HEAD_TRUST * project(surprise, self._to_live)
-            scores += combine(found.points, weights, points.targets)
+            scores = combine(found.points, weights, points.targets)
+            scores += HEAD_TRUST * (surprise @ self._to_live)
             scores += self._gain * np.maximum(scores, 0) + SCARCE_VOTE * self._scarcity * vote
             yield Scores(scores, self._familiarity(scores, support, nearest), nearest)
 

@@ -55,7 +55,7 @@ class Estimate:
         return cls(solution[:-1].astype(np.float32), float(solution[-1]))
 
     def scores(self, glance: Glance) -> Scores:
-        familiarity = np.einsum("ts,s->t", glance.signals, self.weights) + self.offset
+        familiarity = np.vecdot(glance.signals, self.weights) + self.offset
         return Scores(glance.logits, familiarity, familiarity)
 
 

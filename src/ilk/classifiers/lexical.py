@@ -1,4 +1,8 @@
-"""A text's wording as features: TF-IDF over word pieces and their pairs, and a static vector."""
+"""A text's wording as features: TF-IDF over word pieces and their pairs, and a static vector.
+
+This is the fast lane's inner loop. For one text its cost is the number of NumPy calls, not their
+size, so it makes few, and builds no SciPy matrix.
+"""
 
 import functools
 from dataclasses import dataclass, replace
@@ -10,6 +14,8 @@ from ilk.arrays import TINY, Floats, Ints, Sparse, unit
 from ilk.encoders import Pieces
 
 PAIR_BITS = 21
+KEY_BITS = 22  # a feature's key is a piece's id, or the vocabulary's size plus a pair's hash
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, for Fibonacci hashing
 PAIR_WEIGHT = 0.7
 UNSEEN_PAIR, UNSEEN_PIECE = 0, 1  # the two columns that stand for everything else
 MOST_COEFFICIENTS = 4_000_000  # features x labels; past it the rarest features are left out
@@ -18,31 +24,51 @@ CENTER_SAMPLE = 2_000
 
 
 @dataclass(frozen=True)
+class Bags:
+    """A sparse matrix, a row per text, as its cells in row order."""
+
+    texts: int
+    rows: Ints
+    columns: Ints
+    values: Floats
+
+    def matrix(self, width: int) -> Sparse:
+        starts = self.rows.searchsorted(np.arange(self.texts + 1)).astype(np.int32)
+        cells = (self.values, self.columns.astype(np.int32, copy=False), starts)
+        return sp.csr_array(cells, (self.texts, width))
+
+    def __matmul__(self, table: Floats) -> Floats:
+        if self.texts == 1:
+            return self.values[None] @ table.take(self.columns, axis=0)
+        product: Floats = self.matrix(len(table)) @ table
+        return product
+
+
+@dataclass(frozen=True)
 class Wording:
-    tfidf: Sparse
+    tfidf: Bags
     static: Floats
     """The weighted mean of the pieces' context-free vectors, centered, at length 1."""
-    coverage: Floats
-    """(texts, 3): the weight of all features seen in the examples, that of pieces, and brevity."""
+    energy: Floats
+    """(texts, 4): the share of TF-IDF's squared length in unseen and seen pairs, then pieces."""
 
 
-def _count(pieces: Pieces, vocabulary: int) -> Sparse:
+def _count(pieces: Pieces, vocabulary: int) -> Bags:
     """Damped counts of each piece, and of each piece with the one before it or the text's start."""
-    ids = pieces.ids.astype(np.uint64)
-    before = np.empty_like(ids)
-    before[1:] = ids[:-1]
-    before[pieces.starts[:-1][pieces.starts[:-1] < len(ids)]] = vocabulary
-    # Fibonacci hashing: the top bits of a product with 2**64 over the golden ratio.
-    pairs = ((before << 20 | ids) * np.uint64(0x9E3779B97F4A7C15)) >> 64 - PAIR_BITS
-    keys = np.empty(2 * len(ids), np.int32)
-    keys[::2], keys[1::2] = ids, pairs + vocabulary
-    counts = sp.csr_array(
-        (np.ones(len(keys), np.float32), keys, 2 * pieces.starts.astype(np.int32)),
-        (len(pieces), vocabulary + 2**PAIR_BITS),
+    ids = pieces.ids.astype(np.int64)
+    before = np.empty(len(ids) + 1, np.int64)
+    before[1:] = ids
+    before[pieces.starts] = vocabulary
+    pairs = ((before[:-1] << 20 | ids).view(np.uint64) * GOLDEN >> 64 - PAIR_BITS).view(np.int64)
+    rows = (np.arange(len(pieces)) << KEY_BITS).repeat(pieces.starts[1:] - pieces.starts[:-1])
+    # The -1 sorts first, so that every run of equal cells, the first too, follows a change.
+    cells = np.concatenate(
+        [[-1], rows + ids, rows + (pairs + vocabulary), [len(pieces) << KEY_BITS]]
     )
-    counts.sum_duplicates()
-    counts.data = 1 + np.log(counts.data)
-    return counts
+    cells.sort()
+    edges = (cells[1:] != cells[:-1]).nonzero()[0] + 1
+    cells, counts = cells.take(edges[:-1]), (edges[1:] - edges[:-1]).astype(np.float32)
+    return Bags(len(pieces), cells >> KEY_BITS, cells & (1 << KEY_BITS) - 1, 1 + np.log(counts))
 
 
 @dataclass(frozen=True)
@@ -58,7 +84,7 @@ class Vocabulary:
     @classmethod
     def fit(cls, texts: Pieces, piece_vectors: Floats, labels: int) -> "Vocabulary":
         pieces, width = piece_vectors.shape
-        frequency = np.bincount(_count(texts, pieces).indices)
+        frequency = np.bincount(_count(texts, pieces).columns)
         keys = np.flatnonzero(frequency)
         room = max(FEWEST_FEATURES, MOST_COEFFICIENTS // labels)
         keys = np.sort(keys[np.argsort(-frequency[keys], kind="stable")[:room]])
@@ -77,25 +103,17 @@ class Vocabulary:
 
     def read(self, texts: Pieces, piece_vectors: Floats) -> Wording:
         counts = _count(texts, self.pieces)
-        columns = self._columns.take(counts.indices)
+        rows, columns = counts.rows, self._columns.take(counts.columns)
         idf = self.idf.take(columns)
-        values = counts.data * idf
-        rows = np.repeat(np.arange(len(texts)), np.diff(counts.indptr))
-        is_piece, seen = counts.indices < self.pieces, columns > UNSEEN_PIECE
-        # Per text, the squared weight of unseen pairs, seen pairs, unseen pieces and seen pieces.
-        energy = np.bincount(4 * rows + 2 * is_piece + seen, values**2, 4 * len(texts))
-        energy = energy.reshape(-1, 4)
+        values = counts.values * idf
+        is_piece, seen = counts.columns < self.pieces, columns > UNSEEN_PIECE
+        energy = np.bincount(4 * rows + 2 * is_piece + seen, values * values, 4 * counts.texts)
+        energy = energy.astype(np.float32).reshape(-1, 4)
         total = energy.sum(axis=1) + TINY
-        values *= seen * (total**-0.5).astype(np.float32).take(rows)
-        tfidf = sp.csr_array((values, columns, counts.indptr), (len(texts), len(self.idf)))
+        tfidf = Bags(counts.texts, rows, columns, values * seen / np.sqrt(total).take(rows))
 
-        only = np.flatnonzero(is_piece)
-        starts = only.searchsorted(counts.indptr).astype(np.int32)
-        emphasis = counts.data.take(only) * np.sqrt(idf.take(only))
-        bag = sp.csr_array((emphasis, counts.indices.take(only), starts), (len(texts), self.pieces))
-
-        coverage = np.empty((len(texts), 3), np.float32)
-        coverage[:, 0] = (energy[:, 1] + energy[:, 3]) / total
-        coverage[:, 1] = energy[:, 3] / (energy[:, 2] + energy[:, 3] + TINY)
-        coverage[:, 2] = (1 + np.diff(texts.starts)) ** -0.5
-        return Wording(tfidf, unit(unit(bag @ piece_vectors) - self.center), coverage)
+        only = is_piece.nonzero()[0]
+        emphasis = (values / np.sqrt(idf)).take(only)
+        pooled = Bags(counts.texts, rows.take(only), counts.columns.take(only), emphasis)
+        static = unit(unit(pooled @ piece_vectors) - self.center)
+        return Wording(tfidf, static, energy / total[:, None])

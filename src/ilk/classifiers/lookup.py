@@ -1,6 +1,6 @@
 """The lookup model: a linear classifier over a text's wording. It never runs the encoder."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
 
 import numpy as np
@@ -13,6 +13,7 @@ from ilk.encoders import Pieces
 PENALTY = 1 / 30
 STATIC_WEIGHT = 0.6  # the static vector's length beside the TF-IDF vector's 1
 EXEMPLARS = 128  # per label
+LONE_MARGIN = 30.0  # the lead of a label that has no rival
 MARGIN = 0  # its column among the signals
 
 
@@ -21,6 +22,7 @@ class Glance:
     """What the lookup model makes of some texts."""
 
     logits: Floats
+    best: Ints
     static: Floats
     signals: Floats
     """(texts, signals): the lead of the best label, then other hints of how familiar a text is."""
@@ -54,7 +56,8 @@ class Lookup:
         """`targets` are the texts' own labels; the `lessons` may be softer."""
         vocabulary = Vocabulary.fit(texts, piece_vectors, targets.shape[1])
         wording = vocabulary.read(texts, piece_vectors)
-        linear = fit_logistic(STATIC_WEIGHT * wording.static, wording.tfidf, lessons, PENALTY)
+        tfidf = wording.tfidf.matrix(len(vocabulary.idf))
+        linear = fit_logistic(STATIC_WEIGHT * wording.static, tfidf, lessons, PENALTY)
         by_label = targets.tocsc()
         members = np.split(by_label.indices, by_label.indptr[1:-1])
         blocks = [
@@ -73,27 +76,31 @@ class Lookup:
     def glance(self, texts: Pieces, piece_vectors: Floats) -> Glance:
         wording = self.vocabulary.read(texts, piece_vectors)
         logits = self._logits(wording)
-        rows, best = np.arange(len(logits)), logits.argmax(axis=1)
-        top = logits[rows, best]
+        best, top = logits.argmax(axis=1), logits.max(axis=1)
         behind = logits - top[:, None]
-        behind[rows, best] = -np.inf
-        margin = -behind.max(axis=1) if logits.shape[1] > 1 else np.zeros_like(top)
-        share = 1 / (1 + np.exp(behind, out=behind).sum(axis=1))
-        likeness = self._likeness(wording.static, best)
-        signals = np.column_stack(
-            [margin, top, share, self.tightness[best], likeness, wording.coverage]
-        )
-        return Glance(logits, wording.static, signals)
+        behind[np.arange(len(best)), best] = -LONE_MARGIN
+        signals = np.empty((len(best), 10), np.float32)
+        signals[:, MARGIN] = -behind.max(axis=1)
+        signals[:, 1] = top
+        signals[:, 2] = 1 / (1 + np.exp(behind, out=behind).sum(axis=1))
+        signals[:, 3] = self.tightness.take(best)
+        signals[:, 4] = (texts.starts[1:] - texts.starts[:-1] + 1) ** -0.5
+        signals[:, 5:8] = wording.energy[:, 1:]
+        # The static cosine with the best label's mean, and with its nearest landmark.
+        for label, rows in _by_value(best):
+            landmarks = self.landmarks[self.starts[label] : self.starts[label + 1]]
+            cosines = wording.static[rows] @ landmarks.T
+            signals[rows, 8], signals[rows, 9] = cosines[:, 0], cosines.max(axis=1)
+        return Glance(logits, best, wording.static, signals)
 
-    def _likeness(self, static: Floats, best: Ints) -> Floats:
-        """(texts, 2): the static cosine with the best label's mean and its nearest landmark."""
-        order = np.argsort(best)
-        ordered, found = static[order], np.empty((len(best), 2), np.float32)
-        ends = np.cumsum(np.bincount(best)).tolist()
-        for label, (start, end) in enumerate(zip([0, *ends], ends, strict=False)):
-            if start < end:
-                landmarks = self.landmarks[self.starts[label] : self.starts[label + 1]]
-                cosines = ordered[start:end] @ landmarks.T
-                found[start:end, 0], found[start:end, 1] = cosines[:, 0], cosines.max(axis=1)
-        found[order] = found.copy()
-        return found
+
+def _by_value(values: Ints) -> Iterator[tuple[int, Ints | slice]]:
+    """Each distinct value, with the places that hold it."""
+    if len(values) == 1:
+        yield values[0], slice(None)
+        return
+    order, start = np.argsort(values), 0
+    for value, count in enumerate(np.bincount(values).tolist()):
+        if count:
+            yield value, order[start : start + count]
+            start += count

@@ -14,7 +14,7 @@ from ilk.records import METHODS, METRICS, Metric
 
 
 def check_search(k: int, metric: str) -> None:
-    if not isinstance(k, Integral) or not 1 <= k <= limits.NEIGHBORS:
+    if not isinstance(k, int | Integral) or not 1 <= k <= limits.NEIGHBORS:
         raise InputError(f"k is {k!r}; give a whole number from 1 to {limits.NEIGHBORS}")
     if metric not in METRICS:
         raise InputError(f"unknown metric {metric!r}; choose {' or '.join(METRICS)}")

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer, normalizers, pre_tokenizers
 from ilk.encoders.base import Pieces
 from ilk.encoders.recipe import Recipe
 
+FEWEST_IN_PARALLEL = 16  # below it, waking the tokenizer's threads costs more than they save
 REMEMBERED_CHARACTERS = 1_000_000  # about 130,000 words and 20 MB
 UNKNOWN_PIECES = ("[UNK]", "<unk>")
 
@@ -58,9 +59,9 @@ class PieceTokenizer:
         else:
             packed = self._pack([text and self._gap + text for text in map(str.strip, texts)])
         ids = np.frombuffer(b"".join(packed), np.int32)
-        starts = np.cumsum([0, *map(len, packed)]) // ids.itemsize
+        starts = np.array([0, *map(len, packed)]).cumsum() // ids.itemsize
         unreadable = starts[1:] == starts[:-1]
-        unknown = np.flatnonzero(ids == self._unknown)
+        unknown = (ids == self._unknown).nonzero()[0]
         if len(unknown):
             for row in np.unique(np.searchsorted(starts, unknown, side="right") - 1):
                 known = self._tokenizer.decode(ids[starts[row] : starts[row + 1]].tolist())
@@ -68,7 +69,10 @@ class PieceTokenizer:
         return Pieces(ids, starts, unreadable)
 
     def _pack(self, texts: Sequence[str]) -> list[bytes]:
-        encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
+        if len(texts) < FEWEST_IN_PARALLEL:
+            encodings = [self._tokenizer.encode(text, add_special_tokens=False) for text in texts]
+        else:
+            encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
         return [array("i", encoding.ids).tobytes() for encoding in encodings]
 
     def _pack_by_word(self, texts: Sequence[str]) -> list[bytes]:

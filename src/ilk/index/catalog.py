@@ -9,6 +9,7 @@ from sqlite3 import Connection
 from typing import Any
 
 from ilk.encoders import EncoderSpec
+from ilk.index.database import Database
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,12 @@ def entries(connection: Connection) -> list[Entry]:
 def find(connection: Connection, name: str) -> Entry | None:
     row = connection.execute("SELECT * FROM collections WHERE name = ?", [name]).fetchone()
     return _entry(row) if row else None
+
+
+def is_current(database: Database, entry: Entry) -> bool:
+    """Quickly: True only if the entry has not changed. Every query asks this first."""
+    rows = database.peek("SELECT fit, revision FROM collections WHERE name = ?", entry.name)
+    return rows == [(entry.fit, entry.revision)]
 
 
 def save(connection: Connection, entry: Entry) -> Entry:

@@ -12,6 +12,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from ilk.errors import StoreError
 
@@ -112,6 +113,14 @@ class Database:
         """All or nothing, and on disk when the block ends. Writers take turns."""
         with self._transaction("BEGIN IMMEDIATE") as connection:
             yield connection
+
+    def peek(self, query: str, *values: str) -> list[Any] | None:
+        """One query's rows at the least cost, or None if the long way must say what is wrong."""
+        try:
+            connection = self._open_connection()
+            return connection.execute(query, values).fetchall() if connection else None
+        except sqlite3.Error:
+            return None
 
     def exists(self) -> bool:
         with self.explained():

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 
 from ilk.arrays import TINY, Floats, Ints, Mask
 from ilk.classifiers.base import Queries, Scores
-from ilk.classifiers.blend import project
 from ilk.classifiers.calibration import Calibration
 from ilk.classifiers.methods import Method
 from ilk.encoders import Pieces
@@ -53,27 +52,27 @@ def answer(
         on_lane=np.zeros(len(texts), bool),
         applies=np.zeros(shape if points.multi_label else (len(texts), 0), bool),
     )
-    if not points.labels or not points.labelled.any():
+    if not points.can_answer:
         return answers
     pieces, stored = snapshot.encoder.tokenize(texts), snapshot.locate(text_keys(texts))
-    waiting = ~empty
+    waiting, new = ~empty, stored < 0
 
     lane = method.method == "blend" and method.fast_lane and method.threshold is None
     lane = lane and snapshot.model.lane.gate is not None and snapshot.narrowed is None
     if lane or (method.method == "fast" and snapshot.narrowed is None):
-        rows = np.flatnonzero(waiting & (stored < 0))
+        rows = (waiting & new).nonzero()[0]
         for taken in map_threads(
             lambda part: _glance(snapshot, pieces, rows[part], method, answers),
             slices(len(rows), GLANCES_PER_TASK),
         ):
             waiting[taken] = False
 
-    if len(rows := np.flatnonzero(waiting)):
+    if len(rows := waiting.nonzero()[0]):
         vectors = None if vectors is None else vectors[rows]
         queries = embed_queries(snapshot, [texts[row] for row in rows.tolist()], vectors)
         _score(snapshot, queries, stored[rows], rows, method, answers)
-    if method.reject:
-        answers.reasons[pieces.unreadable & (stored < 0) & ~empty] = UNFAMILIAR
+    if method.reject and pieces.unreadable.any():
+        answers.reasons[pieces.unreadable & new & ~empty] = UNFAMILIAR
     return answers
 
 
@@ -100,18 +99,19 @@ def _glance(
     glance = model.heads.lookup.glance(part, snapshot.encoder.piece_vectors)
     scores = lane.estimate.scores(glance)
     # The lookup model knows nothing of edits, so a text that one could affect goes to `blend`.
-    take = snapshot.surviving[glance.logits.argmax(axis=1)]
+    take = snapshot.surviving[glance.best]
     if len(changed := snapshot.live.changed):
         take &= (glance.static @ changed.T).max(axis=1) < lane.reach
     if method.method == "blend" and lane.gate:
         take &= lane.gate.admits(glance, scores) & ~part.unreadable
 
-    rows = rows.compress(take)
-    probabilities = project(lane.calibration.scaling(scores.by_label[take]), snapshot.to_live)
-    if model.multi_label:
-        probabilities = np.minimum(probabilities, 1)
-    elif not snapshot.surviving.all():
-        probabilities /= probabilities.sum(axis=1, keepdims=True) + TINY
+    if not len(rows := rows.compress(take)):
+        return rows
+    probabilities = lane.calibration.scaling(scores.by_label[take])
+    if snapshot.relabelled:
+        probabilities = probabilities @ snapshot.to_live
+        whole = 1 if model.multi_label else probabilities.sum(axis=1, keepdims=True) + TINY
+        probabilities = np.minimum(probabilities / whole, 1)
     if method.method == "fast":
         rule, familiarity = snapshot.calibration(method), scores.familiarity[take]
     else:

@@ -47,6 +47,8 @@ class Filter:
 
     @classmethod
     def of(cls, where: Where | None, labels: Iterable[Any] | None = None) -> "Filter":
+        if where is None and labels is None:
+            return NO_FILTER
         if not isinstance(where, Mapping | None):
             raise InputError(f"where is {quote(where)}; pass a dict, as in {{'tenant': 'acme'}}")
         wanted = tuple((str(key), _spellings(value)) for key, value in (where or {}).items())
@@ -59,6 +61,9 @@ class Filter:
         if self.labels is not None and self.labels.isdisjoint(example.labels):
             return False
         return all(values & _values(example, key) for key, values in self.where)
+
+
+NO_FILTER = Filter()
 
 
 class MetadataIndex:

@@ -61,9 +61,8 @@ class Handle:
             raise EncoderChangedError(str(error).replace(" NAME ", f" {self.name} ")) from None
 
     def snapshot(self) -> Snapshot:
-        with self.reading() as (entry, _):
-            known = self._snapshot
-        if known and known.entry == entry:
+        known = self._snapshot
+        if known and catalog.is_current(self.database, known.entry):
             return known
         with self._lock:
             while (snapshot := self._catch_up()) is None:

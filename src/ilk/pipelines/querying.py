@@ -10,7 +10,7 @@ from ilk.classifiers.methods import Method
 from ilk.index.keys import text_keys
 from ilk.parallel import batches
 from ilk.pipelines.answering import Answers, answer, embed_queries, predictions
-from ilk.pipelines.filters import Filter, MetadataIndex, only_labels
+from ilk.pipelines.filters import NO_FILTER, Filter, MetadataIndex, only_labels
 from ilk.pipelines.handle import Handle
 from ilk.pipelines.snapshot import Snapshot
 from ilk.records import Example, Metric, Neighbor, Prediction, SearchResult
@@ -22,9 +22,9 @@ BYTES_PER_PREDICTION = 600
 
 
 class Query:
-    def __init__(self, handle: Handle, snapshot: Snapshot, wanted: Filter | None = None) -> None:
-        self._handle, self._filter = handle, wanted or Filter()
-        self.snapshot = snapshot if self._filter == Filter() else self._narrow(snapshot)
+    def __init__(self, handle: Handle, snapshot: Snapshot, wanted: Filter = NO_FILTER) -> None:
+        self._handle, self._filter = handle, wanted
+        self.snapshot = snapshot if wanted == NO_FILTER else self._narrow(snapshot)
 
     def _narrow(self, snapshot: Snapshot) -> Snapshot:
         points = snapshot.points

@@ -75,6 +75,11 @@ class Snapshot:
         return projection(self.model.heads.labels, self.points.labels, self.live.moved)
 
     @functools.cached_property
+    def relabelled(self) -> bool:
+        """The labels are not those that were fitted."""
+        return self.points.labels != self.model.heads.labels or bool(self.live.moved)
+
+    @functools.cached_property
     def surviving(self) -> Mask:
         """Per fitted label: it can still be answered, under its own name or another."""
         return np.asarray(self.to_live.sum(axis=1), bool)
