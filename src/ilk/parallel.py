@@ -5,14 +5,14 @@ each other, make results depend on the core count, and hang after `fork`. ilk tu
 spreads whole tasks over short-lived Python threads instead; all three release the GIL.
 """
 
-import functools
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
-from typing import Any, TypeVar
+from typing import TypeVar
 
+import numpy  # noqa: F401 (its BLAS must be loaded before the search for it below)
 from threadpoolctl import ThreadpoolController
 
 from ilk.errors import InputError
@@ -56,10 +56,7 @@ class _SerialBlas:
         self._lock = ProcessLock()
         self._users = 0
         self._limit = ExitStack()
-
-    @functools.cached_property
-    def _pools(self) -> Any:
-        return ThreadpoolController().select(user_api="blas")
+        self._pools = ThreadpoolController().select(user_api="blas")
 
     @contextmanager
     def __call__(self) -> Iterator[None]:

@@ -77,7 +77,7 @@ class SearchResult:
         return {"text": self.text, "neighbors": neighbors, "revision": self.revision}
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)  # freezing it would add a sixth to the time of the method `fast`
 class Prediction:
     """The answer for one text.
 

@@ -7,7 +7,10 @@ from tokenizers import Tokenizer
 from ilk.encoders import load_encoder
 from ilk.encoders.cache import cache_folder
 
-ODD = [*" \t\n\r\x00\x0b\x1c\x85\xa0\xad\u0301\u200b\u2028\u3000\ufeff\ufffdİΣß中'.😡", "  "]
+ODD = [
+    *" \t\n\r\x00\x0b\x1c\x85\xa0\xad\u0301\u200b\u2028\u3000\ufeff\ufffdİΣß中'.#[]=\u0338😡",
+    "  ",
+]
 WORDS = ["refund", "Unbelievably", "[SEP]", "[MASK]", "##ing", "x" * 101]
 TEXTS = st.lists(st.sampled_from(ODD + WORDS) | st.text(max_size=5), max_size=12).map("".join)
 
@@ -34,6 +37,6 @@ def test_word_lookup_equals_the_plain_tokenizer(texts):
 
 
 def test_forgetting_words_changes_nothing(monkeypatch):
-    monkeypatch.setattr("ilk.encoders.tokenizer.REMEMBERED_CHARACTERS", 10)
+    monkeypatch.setattr("ilk.encoders.word_table.REMEMBERED_BYTES", 10)
     for number in range(5):
         assert_same_pieces([f"order number{number} never came", "never came"])

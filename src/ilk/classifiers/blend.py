@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from ilk.arrays import Floats, Sparse
+from ilk.arrays import TINY, Floats, Sparse
 from ilk.classifiers.base import Points, Queries, Scores, combine
 from ilk.classifiers.heads import Heads
 from ilk.classifiers.kernel import NEIGHBORS, RIDGE, Neighborhood
@@ -65,6 +65,8 @@ class Blend:
         self._to_live = projection(heads.labels, points.labels, moved)
         self._scarcity = _scarcity(points.sizes) * (not points.multi_label)
         untrained = self._to_live.sum(axis=0) == 0
+        absent = self._to_live.nnz < len(heads.labels)
+        self._fewer_labels = absent and not untrained.any() and not points.multi_label
         self._gain = SCARCE_GAIN * self._scarcity + UNTRAINED_GAIN * untrained.astype(np.float32)
 
     def score(self, queries: Queries) -> Scores:
@@ -91,7 +93,13 @@ class Blend:
             scores = combine(found.points, weights, points.targets)
             scores += HEAD_TRUST * (surprise @ self._to_live)
             scores += self._gain * np.maximum(scores, 0) + SCARCE_VOTE * self._scarcity * vote
-            yield Scores(scores, self._familiarity(scores, support, nearest), nearest)
+            familiarity = self._familiarity(scores, support, nearest)
+            if self._fewer_labels:
+                # What the heads gave to absent labels counts against familiarity, and then
+                # goes to the labels that are left, in proportion.
+                left = expected @ self._to_live
+                scores += HEAD_TRUST * (left / (left.sum(axis=1, keepdims=True) + TINY) - left)
+            yield Scores(scores, familiarity, nearest)
 
     def _familiarity(self, scores: Floats, support: Floats, nearest: Floats) -> Floats:
         # A lone example cannot support a text as many do. So near a scarce label, being as close

@@ -16,12 +16,17 @@ MOST_HELD_OUT = 6_000  # enough to measure a tenth of a point; more would only c
 _NOISE = re.compile(r"[\W\d_]+")
 
 
-def assign_folds(texts: Sequence[str], groups: Sequence[tuple[int, str]]) -> Ints:
-    """A fold per text, from its hash. `groups` pairs a text's position with a group's name.
+def skeleton(text: str) -> str:
+    """What texts share that differ only in case, digits and punctuation."""
+    return _NOISE.sub("", text.casefold()) or text
 
-    Texts share a fold if they share a group, or differ only in case, digits and punctuation.
+
+def assign_folds(texts: Sequence[str], groups: Sequence[tuple[int, str]]) -> Ints:
+    """A fold per text, from its hash; equal texts share one, and so do the members of a group.
+
+    `groups` pairs a text's position with a group's name.
     """
-    keys = text_keys(_NOISE.sub("", text.casefold()) or text for text in texts)
+    keys = text_keys(texts)
     if groups:
         from scipy.sparse.csgraph import connected_components
 

@@ -107,8 +107,8 @@ class Vocabulary:
         idf = self.idf.take(columns)
         values = counts.values * idf
         is_piece, seen = counts.columns < self.pieces, columns > UNSEEN_PIECE
-        energy = np.bincount(4 * rows + 2 * is_piece + seen, values * values, 4 * counts.texts)
-        energy = energy.astype(np.float32).reshape(-1, 4)
+        sums = np.bincount(4 * rows + 2 * is_piece + seen, values * values, 4 * counts.texts)
+        energy = sums.astype(np.float32).reshape(-1, 4)
         total = energy.sum(axis=1) + TINY
         tfidf = Bags(counts.texts, rows, columns, values * seen / np.sqrt(total).take(rows))
 

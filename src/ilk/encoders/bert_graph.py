@@ -1,22 +1,23 @@
 """A BERT model's weights as an int8 ONNX graph, with no torch.
 
-The graph takes one unpadded text, so it needs no attention mask and a vector cannot depend on
-its batch mates. Activations are quantized per run with one scale, which a few very large channels
-would waste; so each channel is first divided by a factor that its weights are multiplied by
-(SmoothQuant, Xiao et al. 2023). That lifts the mean cosine with the float model from 0.991 to
-0.997 at no measurable cost in time.
+The graph takes texts of one length, so it needs no padding and no attention mask. Its scales are
+fixed when it is made, not found from each batch, so a vector cannot depend on its batch mates.
+A layer has one scale, which a few very large channels would waste; so each channel is first
+divided by a factor that its weights are multiplied by (SmoothQuant, Xiao et al. 2023).
 """
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from ilk.arrays import Floats, Ints
-from ilk.encoders.runtime import open_session
+from ilk.encoders.runtime import BATCH_AXIS, open_session
 
-SMOOTHING = 0.6  # the best of 0.35 to 0.8 on training texts
+SMOOTHING = 0.63  # the best of 0.35 to 0.8 on training texts
+COVERED = 0.85  # of the range seen: clipping the rarest extremes costs less than coarser steps
 WEIGHT_RANGE = 63  # 7 bits: on AVX2, 8-bit products overflow their 16-bit sums
 RUNTIME_OPS = "com.microsoft"
 WORD_TABLE = "embeddings.word_embeddings.weight"
@@ -31,32 +32,48 @@ def float_bert(config: Mapping[str, Any], weights: Mapping[str, Floats]) -> byte
 def quantized_bert(
     config: Mapping[str, Any], weights: Mapping[str, Floats], samples: Sequence[Ints]
 ) -> bytes:
-    """A graph from `input_ids` (1, pieces) to hidden states (1, pieces, width).
+    """A graph from `input_ids` (texts, pieces) to hidden states (texts, pieces, width).
 
     `samples` are piece ids of typical texts, on which the channels' sizes are measured.
     """
-    probe = _Graph(config, weights, None)
-    session = open_session(probe.serialize(list(probe.inputs.values())))
-    runs = [session.run(None, {"input_ids": ids[None].astype(np.int64)}) for ids in samples]
-    sizes = {
-        layer: np.mean([np.abs(run[place][0]).max(axis=0) for run in runs], axis=0)
-        for place, layer in enumerate(probe.inputs)
-    }
-    del probe, session
-    graph = _Graph(config, weights, sizes)
+    graph = _Graph(config, weights, _measure(_Graph(config, weights, None), samples))
     return graph.serialize([graph.output])
 
 
+@dataclass(frozen=True)
+class _Channels:
+    """The input of a linear layer, channel by channel."""
+
+    usual: Floats
+    """The mean, over texts, of the largest magnitude in a text."""
+    lowest: Floats
+    highest: Floats
+
+
+def _measure(probe: "_Graph", samples: Sequence[Ints]) -> dict[str, _Channels]:
+    session = open_session(probe.serialize(list(probe.inputs.values())))
+    extremes = [
+        [(values[0].min(axis=0), values[0].max(axis=0)) for values in session.run(None, feed)]
+        for feed in ({"input_ids": ids[None].astype(np.int64)} for ids in samples)
+    ]
+    channels = {}
+    for layer, per_text in zip(probe.inputs, zip(*extremes, strict=True), strict=True):
+        low, high = np.swapaxes(per_text, 0, 1)
+        usual = np.maximum(-low, high).mean(axis=0)
+        channels[layer] = _Channels(usual, low.min(axis=0), high.max(axis=0))
+    return channels
+
+
 class _Graph:
-    """In float32 when `sizes` is None, else in int8."""
+    """In float32 when `channels` is None, else in int8."""
 
     def __init__(
         self,
         config: Mapping[str, Any],
         weights: Mapping[str, Floats],
-        sizes: Mapping[str, Floats] | None,
+        channels: Mapping[str, _Channels] | None,
     ) -> None:
-        self._config, self._weights, self._sizes = config, weights, sizes
+        self._config, self._weights, self._channels = config, weights, channels
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
         self.inputs: dict[str, str] = {}
@@ -69,7 +86,7 @@ class _Graph:
         graph = helper.make_graph(
             self._nodes,
             "bert",
-            [helper.make_tensor_value_info("input_ids", TensorProto.INT64, [1, "pieces"])],
+            [helper.make_tensor_value_info("input_ids", TensorProto.INT64, [BATCH_AXIS, "pieces"])],
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
             self._constants,
         )
@@ -95,10 +112,13 @@ class _Graph:
         self._nodes.append(helper.make_node("Split", [joined], roles, axis=2, num_outputs=3))
         heads = self._config["num_attention_heads"]
         attended = self._op("MultiHeadAttention", *roles, domain=RUNTIME_OPS, num_heads=heads)
-        mixed = self._linear(attended, f"{name}.attention.output.dense")
+        mixed = self._linear(attended, f"{name}.attention.output.dense", smooth=False)
         hidden = self._add_and_normalize(hidden, mixed, f"{name}.attention.output")
+        # The tanh approximation is quicker, and its error is far below that of int8.
         wide = self._op(
-            "Gelu", self._linear(hidden, f"{name}.intermediate.dense"), domain=RUNTIME_OPS
+            "Gelu" if self._channels is None else "FastGelu",
+            self._linear(hidden, f"{name}.intermediate.dense"),
+            domain=RUNTIME_OPS,
         )
         narrow = self._linear(wide, f"{name}.output.dense")
         return self._add_and_normalize(hidden, narrow, f"{name}.output")
@@ -112,22 +132,29 @@ class _Graph:
             epsilon=float(self._config.get("layer_norm_eps", 1e-12)),
         )
 
-    def _linear(self, source: str, *names: str) -> str:
+    def _linear(self, source: str, *names: str, smooth: bool = True) -> str:
         matrix = np.concatenate([self._weights[f"{name}.weight"] for name in names]).T
         bias = np.concatenate([self._weights[f"{name}.bias"] for name in names])
         self.inputs[names[0]] = source
-        if self._sizes is None:
+        if self._channels is None:
             return self._op("Add", self._op("MatMul", source, matrix), bias)
-        reach = np.maximum(np.abs(matrix).max(axis=1), 1e-5)
-        factors = np.maximum(self._sizes[names[0]], 1e-2) ** SMOOTHING / reach ** (1 - SMOOTHING)
-        matrix = matrix * factors[:, None]
+        channels, factors = self._channels[names[0]], np.ones(len(matrix), np.float32)
+        if smooth:
+            reach = np.maximum(np.abs(matrix).max(axis=1), 1e-5)
+            factors = np.maximum(channels.usual, 1e-2) ** SMOOTHING / reach ** (1 - SMOOTHING)
+            source, matrix = self._op("Mul", source, 1 / factors), matrix * factors[:, None]
+        low = COVERED * min(float((channels.lowest / factors).min()), 0)
+        step = (COVERED * max(float((channels.highest / factors).max()), 1e-9) - low) / 255
+        scale, zero = np.array(step, np.float32), np.array(round(-low / step), np.uint8)
         scales = np.maximum(np.abs(matrix).max(axis=0), 1e-9) / WEIGHT_RANGE
         return self._op(
-            "DynamicQuantizeMatMul",
-            self._op("Mul", source, 1 / factors),
+            "MatMulIntegerToFloat",
+            self._op("QuantizeLinear", source, scale, zero),
             np.round(matrix / scales).astype(np.int8),
+            scale,
             scales,
-            "",  # no zero point: the weights are symmetric
+            zero,
+            "",  # the weights are symmetric, and need no zero point
             bias,
             domain=RUNTIME_OPS,
         )

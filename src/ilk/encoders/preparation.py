@@ -29,8 +29,8 @@ from ilk.encoders.torch_model import require_extra
 from ilk.encoders.transformer import Embedder, Runner
 from ilk.errors import IlkError
 
-SMOOTHING_TEXTS = 100
-PARITY_TEXTS = 32  # others than the smoothing texts
+MEASURED_TEXTS, MEASURED_LONG_TEXTS = 150, 6  # these set the int8 scales
+PARITY_TEXTS = 32  # others than those
 LEAST_PARITY = 0.99  # mean cosine of the int8 graph with the float one
 
 
@@ -102,7 +102,11 @@ class _Preparation:
         head = prepared.open_head(self._folder, self._recipe, self._tokenizer)
         exact_graph = float_bert(config, weights)
         exact = OnnxModel(exact_graph, head)
-        pieces = self._tokenizer(off_topic_texts()[:SMOOTHING_TEXTS])
+        texts = off_topic_texts()[:MEASURED_TEXTS]
+        long_texts = [
+            " ".join(texts[start::MEASURED_LONG_TEXTS]) for start in range(MEASURED_LONG_TEXTS)
+        ]
+        pieces = self._tokenizer(texts + long_texts)
         chunks = Embedder(self._tokenizer, self._recipe, exact).chunks
         samples = [chunks(pieces.of(row))[0] for row in range(len(pieces))]
         quick_graph = quantized_bert(config, weights, samples)

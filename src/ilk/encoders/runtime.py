@@ -1,5 +1,6 @@
-"""Running an ONNX transformer, one text at a time on each core."""
+"""Running an ONNX transformer, with no padding, one single-threaded run per core."""
 
+import itertools
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 
 from ilk.arrays import Floats, Ints
 from ilk.encoders.pooling import Head
-from ilk.parallel import map_threads
+from ilk.parallel import cores, map_threads
 
 # What exported graphs ask for, given one unpadded text's ids of shape (1, pieces).
 FEEDS: dict[str, Callable[[Ints], Ints]] = {
@@ -18,6 +19,9 @@ FEEDS: dict[str, Callable[[Ints], Ints]] = {
     "token_type_ids": np.zeros_like,
     "position_ids": lambda ids: np.arange(ids.shape[1], dtype=ids.dtype)[None],
 }
+# Only ilk's own graphs have this axis. Others may quantize per batch, and get one text a run.
+BATCH_AXIS = "ilk_texts"
+PIECES_PER_RUN = 384
 HIDDEN_STATES = ("last_hidden_state", "token_embeddings")
 
 
@@ -28,7 +32,6 @@ def open_session(model: Path | bytes) -> Any:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
-    options.enable_mem_pattern = False  # it keeps a plan for every text length
     options.log_severity_level = 3
     return onnxruntime.InferenceSession(
         model,
@@ -49,11 +52,27 @@ class OnnxModel:
         }
         outputs = [node.name for node in self._session.get_outputs()]
         self._output = next((name for name in HIDDEN_STATES if name in outputs), outputs[0])
+        self._batched = self._session.get_inputs()[0].shape[0] == BATCH_AXIS
 
     def __call__(self, chunks: Sequence[Ints]) -> Floats:
-        return np.stack(map_threads(self._run, chunks))
+        runs = self._group(chunks)
+        vectors = np.concatenate(map_threads(lambda run: self._run([chunks[i] for i in run]), runs))
+        return vectors[np.argsort(np.concatenate(runs))]
 
-    def _run(self, ids: Ints) -> Floats:
-        feed = {name: FEEDS[name](ids[None].astype(kind)) for name, kind in self._inputs.items()}
-        hidden = self._session.run([self._output], feed)[0][0].astype(np.float32, copy=False)
-        return self._head(hidden) if hidden.ndim == 2 else hidden  # some graphs pool for themselves
+    def _group(self, chunks: Sequence[Ints]) -> list[list[int]]:
+        """Chunks of equal length, in runs that are small enough for every core to get several."""
+        sizes = [len(chunk) for chunk in chunks]
+        budget = min(PIECES_PER_RUN, sum(sizes) // (4 * cores())) if self._batched else 0
+        longest_first = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
+        runs = []
+        for size, places in itertools.groupby(longest_first, sizes.__getitem__):
+            while run := list(itertools.islice(places, max(1, budget // size))):
+                runs.append(run)
+        return runs
+
+    def _run(self, chunks: Sequence[Ints]) -> Floats:
+        ids = np.stack(chunks)
+        feed = {name: FEEDS[name](ids.astype(kind)) for name, kind in self._inputs.items()}
+        hidden: Floats = self._session.run([self._output], feed)[0].astype(np.float32, copy=False)
+        # Some graphs pool for themselves.
+        return np.stack([self._head(each) for each in hidden]) if hidden.ndim == 3 else hidden

@@ -22,7 +22,7 @@ from ilk.records import Label, Neighbor, Prediction, Reason
 KEPT, UNFAMILIAR, UNCERTAIN, EMPTY = range(4)
 REASONS: tuple[Reason | None, ...] = (None, "unfamiliar", "uncertain", "empty")
 MODEL_VOTE = 0.25  # beside a stored text's own labels, the model counts as this much of a copy
-GLANCES_PER_TASK = 1_024
+GLANCES_PER_TASK = 2_048
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from ilk.classifiers.calibration import Cost, Policy, Source, fewest_for
 from ilk.classifiers.lane import FEWEST_HELD_OUT
+from ilk.encoders import PRECOMPUTED
 from ilk.index.catalog import Entry
 from ilk.index.examples import ExampleTable
 from ilk.pipelines.snapshot import Snapshot
@@ -148,7 +149,7 @@ def _fast_lane(snapshot: Snapshot) -> FastLane:
         reason = "a fixed threshold or a precision needs exact scores"
     elif model.multi_label or len(model.tally.labels) < 2:
         reason = "it needs one label a text, and at least two labels"
-    elif not len(snapshot.encoder.baseline.vectors):
+    elif snapshot.entry.encoder.name == PRECOMPUTED:
         reason = "with your own vectors there is no encoder to skip"
     elif len(model.tally.keys) < FEWEST_HELD_OUT:
         reason = f"it needs {FEWEST_HELD_OUT:,} examples as evidence"

@@ -11,13 +11,13 @@ from ilk.arrays import Floats, Ints, Mask, Sparse
 from ilk.classifiers.base import Points, Queries, Scores
 from ilk.classifiers.blend import DOUBTS, Blend
 from ilk.classifiers.calibration import Calibration, Policy, Trial, calibrate, passes
-from ilk.classifiers.folds import Split, assign_folds, splits
+from ilk.classifiers.folds import Split, assign_folds, skeleton, splits
 from ilk.classifiers.heads import Heads, Names, fit_heads, label_phrase
 from ilk.classifiers.lane import Comparison, Estimate, fit_gate
 from ilk.classifiers.lookup import MARGIN, Glance
 from ilk.classifiers.methods import Method
 from ilk.data import off_topic_texts
-from ilk.encoders import Baseline, Encoder, Pieces
+from ilk.encoders import PRECOMPUTED, Baseline, Encoder, Pieces
 from ilk.index.cache import Embeddings
 from ilk.index.examples import Sample
 from ilk.index.keys import text_keys
@@ -84,7 +84,9 @@ def _fit(
     counted, segment = tally(examples, keys), Segment.of(keys, embeddings.of(texts))
     points = as_points(VectorIndex(segment), counted, settings["multi_label"])
     pieces = encoder.tokenize(texts)
-    folds = assign_folds(texts, _groups(examples, keys, settings["group"]))
+    # Beside the user's own vectors, a text may be no more than a name such as "doc 17".
+    alike = texts if encoder.spec.name == PRECOMPUTED else list(map(skeleton, texts))
+    folds = assign_folds(alike, _groups(examples, keys, settings["group"]))
     fold_splits = list(splits(points, folds))
     whole, held_out = _fit_all(points, pieces, counted.labels, fold_splits, encoder, progress)
 
@@ -149,7 +151,7 @@ def _fit_all(
     """The model of all points, and what each fold's model makes of the points held out of it."""
     names = _names(labels, points, encoder)
     related = Baseline(points.index.directions(np.arange(min(len(pieces), 2_000))))
-    spread = (encoder.baseline if len(encoder.baseline.vectors) else related).spread
+    spread = (related if encoder.spec.name == PRECOMPUTED else encoder.baseline).spread
     steps = itertools.count(1)
 
     def queries(rows: Ints) -> Queries:
@@ -221,8 +223,7 @@ def _groups(examples: Sequence[Example], keys: Ints, column: str | None) -> list
 
 
 def _names(labels: tuple[str, ...], points: Points, encoder: Encoder) -> Names:
-    # An encoder with no baseline is the user's own, and cannot be asked for a vector.
-    named = [label for label in labels if label_phrase(label) and len(encoder.baseline.vectors)]
+    named = [label for label in labels if label_phrase(label) and encoder.spec.name != PRECOMPUTED]
     phrases = [label_phrase(label) for label in named]
     pieces = encoder.tokenize(phrases)
     vectors = encoder.embed(phrases, pieces) if named else points.index.directions(np.arange(0))

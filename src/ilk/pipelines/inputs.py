@@ -1,8 +1,10 @@
 """Checking what a caller passes, before anything is encoded or written."""
 
+import contextlib
 import json
 import math
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
 from dataclasses import replace
@@ -61,7 +63,13 @@ def iter_texts(texts: Any, name: str = "texts") -> Iterator[str]:
 
 
 def as_texts(texts: Any, name: str = "texts") -> list[str]:
-    return list(iter_texts(texts, name))
+    values = list(one_each(texts, name))
+    # The usual case is checked at once; the other is gone through, to name the culprit.
+    if set(map(type, values)) == {str} and max(map(len, values)) <= limits.TEXT_CHARACTERS:
+        with contextlib.suppress(UnicodeEncodeError):
+            deque(map(str.encode, values), maxlen=0)
+            return values
+    return list(iter_texts(values, name))
 
 
 def as_name(value: Any, where: str) -> str | None:

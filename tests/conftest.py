@@ -1,0 +1,181 @@
+"""Stores built once with the real encoder, and copied for each test that changes one."""
+
+import csv
+import itertools
+import json
+import os
+import random
+import shutil
+from pathlib import Path
+from typing import NamedTuple
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import ilk
+from ilk.cli import main
+from ilk.data import SUPPORT_MESSAGES
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+TOPICS = {
+    "billing": "invoice receipt charge payment bill fee price tax discount coupon balance debt",
+    "delivery": "parcel courier package shipment driver tracking postcode box van depot bag crate",
+    "login": "password username passcode account lockout token captcha pin session alias code key",
+    "garden": "lawn hedge shovel compost tulip hose rake mower seed weed fence shed",
+    "kitchen": "oven kettle pan knife fridge toaster blender spoon dish sink stove grater",
+    "music": "guitar piano drum violin song album flute concert chord melody trumpet singer",
+}
+FRAMES = (
+    "I have a question about the {} and the {}",
+    "can you check my {} or my {}",
+    "something is wrong with this {}, maybe the {}",
+    "please help, the {} does not match the {}",
+    "where do I find the {} for the {}",
+)
+
+
+@pytest.fixture(scope="session")
+def read_csv():
+    def read(path):
+        with Path(path).open(newline="", encoding="utf-8") as file:
+            rows = list(csv.DictReader(file))
+        return [row["text"] for row in rows], [row.get("label") for row in rows]
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def sample(read_csv):
+    """The bundled support messages: texts, labels."""
+    return read_csv(SUPPORT_MESSAGES)
+
+
+@pytest.fixture(scope="session")
+def topical():
+    """Enough easy texts to open the fast lane: (texts, labels) to train on, and to ask."""
+    rows = [
+        (frame.format(*pair), label)
+        for label, words in TOPICS.items()
+        for frame, pair in itertools.product(FRAMES, itertools.permutations(words.split(), 2))
+    ]
+    random.Random(0).shuffle(rows)
+    return [tuple(map(list, zip(*part, strict=True))) for part in (rows[:1500], rows[1500:1700])]
+
+
+@pytest.fixture(scope="session")
+def built(tmp_path_factory, sample, topical):
+    store = ilk.Store(tmp_path_factory.mktemp("built"))
+    store.build("support", *sample)
+    store.build("topics", *topical[0])
+    return store
+
+
+@pytest.fixture
+def store(tmp_path):
+    """An empty store."""
+    return ilk.Store(tmp_path / "store")
+
+
+@pytest.fixture
+def full_store(built, tmp_path):
+    """A store of this test's own, with the collections `support` and `topics`."""
+    return ilk.Store(shutil.copytree(built.path, tmp_path / "store"))
+
+
+@pytest.fixture
+def support(full_store):
+    return full_store["support"]
+
+
+@pytest.fixture
+def topics(full_store):
+    return full_store["topics"]
+
+
+@pytest.fixture(scope="session")
+def data():
+    if not os.environ.get("ILK_DATA"):
+        pytest.skip("ILK_DATA does not name a folder of public data sets")
+    return Path(os.environ["ILK_DATA"])
+
+
+@pytest.fixture(scope="session")
+def assert_same():
+    """Two lists of predictions have the same labels, and scores equal to 1e-4."""
+
+    def check(first, second):
+        assert [(p.label, p.best, p.reason) for p in first] == [
+            (p.label, p.best, p.reason) for p in second
+        ]
+        for one, other in zip(first, second, strict=True):
+            assert one.probabilities == pytest.approx(other.probabilities, abs=1e-4)
+            assert one.familiarity == pytest.approx(other.familiarity, abs=1e-4)
+
+    return check
+
+
+@pytest.fixture
+def encoded(monkeypatch):
+    """Every text that goes through the real model from here on."""
+    from ilk.encoders.prepared import PreparedEncoder
+
+    seen, embed = [], PreparedEncoder.embed
+
+    def recording(self, texts, pieces):
+        seen.extend(texts)
+        return embed(self, texts, pieces)
+
+    monkeypatch.setattr(PreparedEncoder, "embed", recording)
+    return seen
+
+
+@pytest.fixture(scope="session")
+def files_of():
+    """Every file of a store, with its bytes."""
+    return lambda store: {
+        path: path.read_bytes() for path in store.path.rglob("*") if path.is_file()
+    }
+
+
+class Ran(NamedTuple):
+    status: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        assert self.status == 0, self.err
+        return [json.loads(line) for line in self.out.splitlines()]
+
+    @property
+    def json(self):
+        (only,) = self.lines
+        return only
+
+    @property
+    def error(self):
+        """The one line of a failure."""
+        assert self.status != 0
+        (line,) = self.err.splitlines()
+        return line
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, capsys):
+    """Runs `ilk` in this test's folder, on the store of the fixtures above."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ILK_STORE", str(tmp_path / "store"))
+
+    def invoke(*arguments):
+        capsys.readouterr()
+        return Ran(main([str(argument) for argument in arguments]), *capsys.readouterr())
+
+    return invoke

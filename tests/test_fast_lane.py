@@ -1,0 +1,98 @@
+import numpy as np
+import pytest
+
+from ilk.data import SUPPORT_MESSAGES
+
+
+@pytest.fixture
+def asked(topical):
+    return topical[1][0]
+
+
+def on_lane(collection, texts, **options):
+    return np.array([p.familiarity is None for p in collection.classify(texts, **options)])
+
+
+def test_the_lane_takes_about_the_expected_share_and_skips_the_encoder(topics, topical, encoded):
+    asked, truth = topical[1]
+    answers = topics.classify(asked)
+    assert [p.best for p in answers] == truth
+    slow = [p.text for p in answers if p.familiarity is not None]
+    assert sorted(encoded) == sorted(slow)
+    assert 1 - len(slow) / len(asked) == pytest.approx(topics.info().fast_lane.share, abs=0.2)
+
+
+def test_it_is_shut_with_little_evidence(support):
+    assert not support.info().fast_lane.open
+    assert not on_lane(support, ["I was charged twice"]).any()
+
+
+def test_batch_size_and_explaining_never_change_an_answer(topics, asked, assert_same):
+    expected = topics.classify(asked[:60])
+    assert_same([topics.classify([text])[0] for text in asked[:60]], expected)
+    explained = topics.classify(asked[:60], explain=True)
+    assert_same(explained, expected)
+    assert all(len(p.neighbors) == 5 for p in explained)
+
+
+def test_stored_and_unfamiliar_texts_never_take_it(topics, topical, read_csv):
+    assert not on_lane(topics, topical[0][0][:100]).any()
+    strangers = [*read_csv(SUPPORT_MESSAGES)[0], "😡", "invoice " * 30]
+    rejected = [p.text for p in topics.classify(strangers, fast_lane=False) if p.rejected]
+    assert len(rejected) > 250
+    assert on_lane(topics, rejected).mean() <= 0.01
+
+
+def test_exact_limits_and_filters_shut_it(topics, asked):
+    assert on_lane(topics, asked).any()
+    for options in ({"fast_lane": False}, {"threshold": 0.1}, {"allowed": ["music", "login"]}):
+        assert not on_lane(topics, asked[:40], **options).any()
+    topics.calibrate(precision=0.99)
+    assert not on_lane(topics, asked[:40]).any()
+    topics.calibrate(keep=0.95)
+    assert on_lane(topics, asked).any()
+
+
+def test_a_correction_diverts_the_texts_near_it_and_few_others(topics, asked):
+    before = on_lane(topics, asked)
+    text = asked[before.argmax()]
+    topics.add([text], ["fraud"])
+    for method in ("blend", "fast"):
+        assert [p.label for p in topics.classify([text, text.upper()], method=method)] == [
+            "fraud"
+        ] * 2
+    assert on_lane(topics, asked).sum() >= 0.85 * before.sum()
+    topics.undo()
+    assert (on_lane(topics, asked) == before).all()
+
+
+def test_a_relabelled_example_keeps_its_label_after_a_refit(topics, topical):
+    texts = [text for text, label in zip(*topical[0], strict=True) if label == "music"][:3]
+    topics.relabel(texts=texts, to="garden")
+    topics.refit()
+    for method in ("blend", "fast"):
+        assert [p.label for p in topics.classify(texts, method=method)] == ["garden"] * 3
+
+
+@pytest.mark.parametrize("method", ["blend", "fast"])
+def test_it_follows_renamed_merged_and_removed_labels(topics, topical, method):
+    asked, truth = topical[1]
+    before = on_lane(topics, asked)
+    topics.relabel(labels=["music"], to="art")
+    topics.relabel(labels=["kitchen"], to="garden")
+    moved = {"music": "art", "kitchen": "garden"}
+    assert [p.best for p in topics.classify(asked, method=method)] == [
+        moved.get(t, t) for t in truth
+    ]
+    assert (on_lane(topics, asked) == before).all()
+    topics.remove(labels=["login"], refit=False)
+    assert all("login" not in p.probabilities for p in topics.classify(asked, method=method))
+
+
+def test_the_method_fast_never_runs_the_encoder(topics, topical, encoded):
+    asked, truth = topical[1]
+    result = topics.evaluate(
+        asked, truth, method="fast", out_of_scope=["the treaty was signed in 1648"]
+    )
+    assert (result.accuracy, result.out_of_scope_recall, encoded) == (1, 1, [])
+    assert result.kept >= 0.9
