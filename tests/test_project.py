@@ -1,0 +1,40 @@
+"""The docs' examples run, their links lead somewhere, and imports run one way."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+LAYERS = ("encoders", "index", "classifiers", "pipelines", "collection", "store", "commands", "cli")
+
+
+@pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
+@pytest.mark.parametrize("page", ["README.md", "docs/python.md"])
+def test_the_python_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    code = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.S))
+    names = {}
+    exec(code, names)
+    assert names["tickets"].classify(["the invoice is wrong"])[0].label == "billing"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
+            assert anchor in {heading.lower().replace(" ", "-") for heading in headings}
+
+
+def test_imports_run_one_way():
+    package = ROOT / "src" / "ilk"
+    for file in package.rglob("*.py"):
+        own = file.relative_to(package).parts[0].removesuffix(".py")
+        if not own.startswith("__"):
+            above = LAYERS[LAYERS.index(own) + 1 :] if own in LAYERS else LAYERS
+            imported = re.findall(r"^\s*(?:from|import) ilk\.(\w+)", file.read_text(), re.M)
+            assert not set(imported) & set(above), file
