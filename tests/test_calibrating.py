@@ -50,7 +50,7 @@ def test_out_of_scope_texts_move_the_threshold_to_where_it_tells_them_best(halve
 def test_the_choices_and_the_sample_outlive_refits_until_reset(store, halves):
     collection, texts, _ = halves
     collection.calibrate(keep=0.8, sample=texts)
-    assert collection.add([f"recipe number {n}" for n in range(40)], ["food"] * 40).refitted
+    assert collection.add([f"recipe number {n}" for n in range(60)], ["food"] * 60).refitted
     rule = ilk.Store(store.path)["c"].info().rejection
     assert (rule.keep, rule.source, rule.texts) == (0.8, "sample", len(texts))
     collection.calibrate(threshold=0.123)

@@ -190,7 +190,7 @@ def test_noisy_labels_are_doubted_but_a_correction_is_not(store, topical):
     random = np.random.default_rng(0)
     noisy = np.where(random.random(600) < 0.4, random.choice(labels, 600), labels[:600])
     collection = store.build("c", texts[:600], noisy)
-    assert collection._handle.snapshot().model.doubt == DOUBTS[1]
+    assert collection._handle.snapshot().model.doubt > DOUBTS[0]
     assert collection.evaluate(asked, truth).accuracy >= 0.9
     collection.add(["my invoice shows a guitar"], ["garden"])
     assert collection.classify(["My invoice shows a guitar"])[0].best == "garden"

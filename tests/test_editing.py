@@ -102,7 +102,7 @@ def test_sync_keeps_the_ids_of_matching_texts(store):
     assert len(collection.sync(["van"], ["car"], force=True).removed) == 2
 
 
-@pytest.mark.parametrize("copies", [1, 30])
+@pytest.mark.parametrize("copies", [1, 40])
 def test_a_dry_run_foretells_the_flips_and_writes_nothing(full_store, support, files_of, copies):
     texts = [f"{text} {n}" for text in RECIPES for n in range(copies)]
     files, before = files_of(full_store), labels_of(support, ASKED)
@@ -115,10 +115,10 @@ def test_a_dry_run_foretells_the_flips_and_writes_nothing(full_store, support, f
 
 
 def test_a_refit_comes_by_itself_once_a_fifth_has_changed(support):
-    assert support.info().freshness.changes_until_refit == 65
-    assert not support.add([f"soup {n}" for n in range(64)], ["food"] * 64).refitted
+    assert support.info().freshness.changes_until_refit == 100
+    assert not support.add([f"soup {n}" for n in range(99)], ["food"] * 99).refitted
     assert not support.add(["stew"], ["food"], refit=False).refitted
-    assert support.info().freshness.changed_texts == 65
+    assert support.info().freshness.changed_texts == 100
     assert support.add(["broth"], ["food"]).refitted
     fresh = support.info().freshness
     assert (fresh.changed_texts, fresh.fitted_revision) == (0, 4)
@@ -137,7 +137,7 @@ def test_a_failed_edit_changes_nothing(full_store, support, files_of):
         lambda: support.add(["a"], [["x", "y"]]),
         lambda: support.add(["a"], ["x"], metadata=[{"key": object()}]),
         lambda: support.add(["a"], ["x"], against=["a"]),
-        lambda: support.add(["a"] * 5001, range(5001)),
+        lambda: support.add(["a"] * 2001, range(2001)),
     ):
         with pytest.raises(ilk.IlkError):
             edit()
@@ -185,3 +185,66 @@ def test_export_then_build_gives_the_same_answers(full_store, support, assert_sa
     copy = full_store.build("copy", support.export())
     assert copy.export() == support.export()
     assert_same(copy.classify(ASKED), support.classify(ASKED))
+
+
+def test_purging_an_old_text_spares_the_example_that_took_its_id(full_store, support, files_of):
+    support.add([SECRET], ["billing"], ids=["x"])
+    support.add(["my card was charged"], ["billing"], ids=["x"])
+    assert support.remove(texts=[SECRET], purge=True).removed == []
+    assert support.export()[-1].text == "my card was charged"
+    assert not any(b"4111-zebra" in content for content in files_of(full_store).values())
+
+
+def test_a_purge_reaches_a_labels_past_and_a_text_that_is_only_sampled(
+    full_store, support, files_of
+):
+    support.add(
+        ["diagnosis-zebra one", "diagnosis-zebra two"], ["health-zebra"] * 2, ids=["a", "b"]
+    )
+    support.remove(["a"])
+    support.calibrate(keep=0.9, out_of_scope=[SECRET, "who won the cup"])
+    support.remove(labels=["health-zebra"], texts=[SECRET], purge=True)
+    assert not any(b"-zebra" in content for content in files_of(full_store).values())
+
+
+def test_a_calibration_under_way_does_not_bring_purged_text_back(full_store, support, files_of):
+    support.calibrate(keep=0.9, out_of_scope=[SECRET, "who won the cup"])
+    waiting = [lambda: ilk.Store(full_store.path)["support"].remove(texts=[SECRET], purge=True)]
+    support.calibrate(keep=0.8, progress=lambda *step: waiting and waiting.pop()())
+    assert support.info().rejection.keep == 0.8
+    assert not any(b"4111-zebra" in content for content in files_of(full_store).values())
+
+
+def test_an_interrupted_refit_says_that_the_edit_is_stored(support):
+    def interrupt(stage, done, total):
+        if stage == "Fitting":
+            raise KeyboardInterrupt
+
+    with (
+        pytest.warns(ilk.IlkWarning, match=r"stored.*revision 2"),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        support.add([f"soup {n}" for n in range(100)], ["food"] * 100, progress=interrupt)
+    assert labels_of(support, ["soup 7"]) == ["food"]
+
+
+def test_a_correction_holds_whatever_the_case_and_spacing(topics, topical):
+    text = topical[0][0][0]
+    topics.relabel(texts=[text], to="music" if topical[0][1][0] != "music" else "login")
+    for _ in range(2):
+        assert len(set(labels_of(topics, [text, text.upper(), f"  {text} \n"]))) == 1
+        topics.refit()
+
+
+def test_a_removed_labels_name_does_not_bring_back_its_meaning(support):
+    support.remove(labels=["delivery"])
+    support.add(["book me a submarine tour"], ["delivery"])
+    assert labels_of(support, ["a submarine tour for two"]) == ["delivery"]
+    assert support.classify(["my parcel is late"])[0].best != "delivery"
+
+
+def test_labels_that_only_look_different_are_one_and_near_twins_are_reported(support):
+    support.add(["one", "two"], ["caf\u00e9", "cafe\u0301"])
+    assert support.summary().labels["caf\u00e9"] == 2
+    with pytest.warns(ilk.IlkWarning, match="'billing' and 'Billing' are two labels"):
+        support.add(["three"], ["Billing"])

@@ -160,3 +160,32 @@ def test_another_language_is_noticed_and_reembedding_mends_it(store):
         "login",
         "billing",
     ]
+
+
+def test_a_filtered_call_answers_as_those_examples_would_alone(full_store, sample, assert_same):
+    """Tenant B is a tenth of the rows, and uses the same labels the other way round."""
+    texts, topics = map(np.array, sample)
+    small = np.arange(len(texts)) % 10 == 0
+    labels = np.where(np.isin(topics, ["billing", "refund", "privacy"]) ^ small, "team 1", "team 2")
+    metadata = [{"b": flag, "n": 1.0} for flag in small]
+    both = full_store.build("both", texts, labels, metadata=metadata)
+    alone = full_store.build("alone", texts[small], labels[small])
+    asked = texts[1::10]
+    assert_same(both.classify(asked, where={"b": "True", "n": 1}), alone.classify(asked))
+
+
+def test_a_name_does_not_override_the_vector_that_comes_with_it(store):
+    random = np.random.default_rng(0)
+    vectors = np.eye(8)[np.arange(200) % 2] + random.normal(scale=0.02, size=(200, 8))
+    names = [f"doc {n}" for n in range(200)]
+    collection = store.build("c", names, np.arange(200) % 2, vectors=vectors)
+    assert collection.info().rejection.calibrated
+    for method in ("blend", "fast"):
+        answers = collection.classify(
+            names[:3], vectors=[*vectors[[1, 0]], -vectors[0]], method=method
+        )
+        assert [p.label for p in answers] == ["1", "0", None]
+    with pytest.raises(ilk.InputError, match="stored with another vector"):
+        collection.add(names[:1], ["1"], vectors=vectors[1:2])
+    with pytest.raises(ilk.InputError, match=r"texts\[0\] and texts\[1\] are equal"):
+        store.build("d", ["a", "a"], ["x", "y"], vectors=vectors[:2])

@@ -5,20 +5,24 @@
 'billing'
 """
 
-from ilk.collection import Collection
-from ilk.errors import (
-    IlkError,
-    IlkWarning,
-    InputError,
-    NeedsForceError,
-    NotFoundError,
-    StoreError,
-)
-from ilk.pipelines.describing import Info, Rejection, Summary
-from ilk.pipelines.editing import Edit, Flip
-from ilk.pipelines.evaluation import Evaluation
-from ilk.records import Example, Neighbor, Prediction, Revision, SearchResult
-from ilk.store import Store
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ilk.collection import Collection
+    from ilk.errors import (
+        IlkError,
+        IlkWarning,
+        InputError,
+        NeedsForceError,
+        NotFoundError,
+        StoreError,
+    )
+    from ilk.pipelines.describing import Info, Rejection, Summary
+    from ilk.pipelines.editing import Edit, Flip
+    from ilk.pipelines.evaluation import Evaluation
+    from ilk.records import Example, Neighbor, Prediction, Revision, SearchResult
+    from ilk.store import Store
 
 __version__ = "0.1.0"
 
@@ -43,3 +47,25 @@ __all__ = [
     "StoreError",
     "Summary",
 ]
+
+_MODULES = (
+    "errors",
+    "records",
+    "store",
+    "pipelines.describing",
+    "pipelines.editing",
+    "pipelines.evaluation",
+)
+
+
+def __getattr__(name: str) -> Any:
+    """NumPy and FAISS load with the first name that needs them, not with the package."""
+    for module in _MODULES if name in __all__ else ():
+        if value := getattr(importlib.import_module(f"ilk.{module}"), name, None):
+            globals()[name] = value
+            return value
+    raise AttributeError(f"module 'ilk' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

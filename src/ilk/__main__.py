@@ -1,5 +1,17 @@
-"""`python -m ilk`."""
+"""The `ilk` program, also run as `python -m ilk`."""
 
-from ilk.cli import main
+import sys
 
-raise SystemExit(main())
+
+def run() -> int:
+    try:
+        from ilk.cli import main  # a large part of a short command's time
+
+        return main()
+    except KeyboardInterrupt:
+        sys.stderr.write("Stopped.\n")
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(run())

@@ -24,6 +24,11 @@ def unit(vectors: Floats) -> Floats:
     return vectors / np.maximum(lengths(vectors), TINY)[..., None]
 
 
+def same_vectors(left: Floats, right: Floats) -> Mask:
+    """Row by row, but for the noise of encoding one text twice."""
+    return lengths(left - right) <= 0.02 * lengths(right)
+
+
 def softmax(scores: Floats) -> Floats:
     shares: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
     shares /= shares.sum(axis=1, keepdims=True)

@@ -63,6 +63,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except BrokenPipeError:  # the reader left, as `head` does; Python would flush again at exit
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return BROKEN_PIPE
-        except (IlkError, OSError) as error:
+        except OSError as error:
+            what = error.filename or "the output"
+            say(f"Error: cannot use {what} ({error.strerror}); check the path and the free space")
+            return 1
+        except IlkError as error:
             say(f"Error: {error}")
             return 1

@@ -70,7 +70,8 @@ class Collection:
         """One prediction per text, in order. A text's answer never depends on the other texts.
 
         explain:   add the `k` nearest examples.
-        where:     see only the examples with this metadata, as in `{"tenant": "acme"}`.
+        where:     answer as a collection of only the examples with this metadata would, as in
+                   `{"tenant": "acme"}`. The first such call after an edit fits that collection.
         allowed:   choose among these labels only.
         vectors:   the texts' vectors, in a collection that was built from your own.
         method:    "blend" (the default), "fast", "knn", "centroid" or "threshold".
@@ -108,7 +109,8 @@ class Collection:
         """Each text's `k` nearest examples among those that pass `where`; ties go by text hash."""
         check_search(k, metric)
         texts = inputs.as_texts(texts)
-        return list(self._query(where).search(texts, k, metric, self._vectors(vectors, len(texts))))
+        query = Query(self._handle, self._handle.snapshot(), Filter.of(where), only_search=True)
+        return list(query.search(texts, k, metric, self._vectors(vectors, len(texts))))
 
     def evaluate(
         self,
@@ -215,7 +217,8 @@ class Collection:
         works on examples that were removed earlier. See `Edit.still_held_by`.
         """
         selection = _selection(ids, texts, labels)
-        return edit(self._handle, lambda table: changes.remove(table, selection, purge), **options)
+        plan = changes.purge if purge else changes.remove
+        return edit(self._handle, lambda table: plan(table, selection), **options)
 
     def relabel(
         self,
@@ -250,7 +253,10 @@ class Collection:
         with self._handle.reading() as (entry, _):
             policy = Policy(**entry.settings["policy"])
         building.refit(
-            self._handle, policy=replace(policy, threshold=None), encoder=loaded, progress=progress
+            self._handle,
+            amend=lambda policy, sample: (replace(policy, threshold=None), sample),
+            encoder=loaded,
+            progress=progress,
         )
         if policy.threshold is not None:
             warn("the threshold set by hand fit the old encoder; it is now calibrated")
@@ -301,8 +307,9 @@ class Collection:
     ) -> tuple[list[Example], Embeddings | None]:
         examples = inputs.as_examples(texts, labels, ids, metadata)
         given = self._embeddings([example.text for example in examples], vectors)
-        labelled = not self._handle.snapshot().points.is_unlabelled
-        return inputs.storable(examples, self.multi_label, labelled), given
+        points = self._handle.snapshot().points
+        known = () if points.is_unlabelled else points.labels
+        return inputs.storable(examples, points.multi_label, known), given
 
 
 def _selection(ids: Column, texts: Texts, labels: Column) -> changes.Selection:

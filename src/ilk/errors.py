@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from collections.abc import Iterable
 
 
 class IlkError(Exception):
@@ -44,6 +45,10 @@ def quote(value: object, width: int = 60) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def no_such_label(labels: Iterable[str]) -> NotFoundError:
+    return NotFoundError(f"no example has the label {quote(min(labels))}; `info` lists them")
 
 
 def missing_extra(need: str, extra: str) -> IlkError:

@@ -2,5 +2,5 @@
 
 TEXT_CHARACTERS = 1_000_000
 NAME_CHARACTERS = 500  # of a label, an id or a collection's name
-LABELS = 5_000
+LABELS = 2_000
 NEIGHBORS = 1_000

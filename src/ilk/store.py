@@ -20,6 +20,10 @@ from ilk.records import Example, Progress, no_progress
 DEFAULT_FOLDER = "ilk-store"
 
 
+def _folder(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path)).absolute()  # noqa: PTH111 (Path's own can raise)
+
+
 class Store:
     """Named collections and the embedding cache that they share.
 
@@ -28,7 +32,7 @@ class Store:
 
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         chosen = path or os.environ.get("ILK_STORE") or DEFAULT_FOLDER
-        self.path = Path(chosen).expanduser().absolute()
+        self.path = _folder(chosen)
         self._database = Database(self.path)
         self._handles: dict[str, Handle] = {}
 
@@ -70,7 +74,7 @@ class Store:
         descriptions: Mapping[str, str] | Iterable[str] = (),
         vectors: Any = None,
         encoder: str | None = None,
-        multi_label: bool | None = None,
+        multi_label: bool | str | None = None,
         keep: float = Policy.keep,
         replace: bool = False,
         progress: Progress = no_progress,
@@ -82,7 +86,8 @@ class Store:
         descriptions: label names, or names with descriptions. With no texts, that is zero-shot.
         vectors:      your own, one per text, in place of an encoder.
         encoder:      a sentence-transformers model by hub name or folder, or "multilingual".
-        multi_label:  by default, true if any text has several labels.
+        multi_label:  by default, true if any text has several labels. A string is true, and is
+                      also the separator with which commands split this collection's label cells.
         keep:         the share of in-scope texts to answer.
         replace:      overwrite a collection of this name, and its history.
         """
@@ -101,11 +106,12 @@ class Store:
         )
         if multi_label is None:
             multi_label = any(len(example.labels) > 1 for example in examples)
-        if not (examples := inputs.storable(examples + described, multi_label)):
+        if not (examples := inputs.storable(examples + described, bool(multi_label))):
             raise InputError("there are no texts to build from; give at least one")
         inputs.check_label_limit({label for example in examples for label in example.labels})
         settings = {
             "multi_label": bool(multi_label),
+            "separator": multi_label if isinstance(multi_label, str) else None,
             "group": groups if by_key else None if groups is None else inputs.GROUP,
             "policy": dataclasses.asdict(Policy(inputs.as_share(keep, "keep"))),
         }
@@ -127,7 +133,7 @@ class Store:
 
     def backup(self, folder: str | os.PathLike[str]) -> None:
         """Copy the store, even while others use it, to a new folder, which is then a store too."""
-        back_up(self._database, Path(folder).expanduser())
+        back_up(self._database, _folder(folder))
 
     def close(self) -> None:
         """Let go of the database file and the loaded indexes."""

@@ -8,6 +8,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
 
 import ilk
+from ilk.arrays import sigmoid, softmax
 from ilk.classifiers import logistic
 
 METRICS = pytest.mark.parametrize("metric", ["cosine", "euclidean"])
@@ -108,5 +109,5 @@ def test_the_solver_finds_scikit_learns_optimum(monkeypatch, multi_label):
     expected = (
         np.transpose([oracle(t)[:, 1] for t in targets.T]) if multi_label else oracle(classes)
     )
-    chances = logistic.link(model.logits(dense, sparse), multi_label)
+    chances = (sigmoid if multi_label else softmax)(model.logits(dense, sparse))
     np.testing.assert_allclose(chances, expected, atol=5e-3)

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from ilk.arrays import softmax
+from ilk.arrays import sigmoid
 from ilk.classifiers.calibration import conformal_threshold, fewest_for
 from ilk.classifiers.folds import assign_folds, skeleton
 from ilk.classifiers.lane import Comparison, fit_gate
@@ -22,11 +22,17 @@ def test_the_conformal_threshold_keeps_its_promise_on_small_samples(size):
     assert 0.947 <= kept <= 0.953 + 1 / (size + 1)
 
 
-def test_scaling_recovers_the_true_temperature():
+@pytest.mark.parametrize("labels", [2, 5, 150])
+def test_scaling_recovers_the_true_chance_that_the_best_label_is_right(labels):
     random = np.random.default_rng(0)
-    scores = random.normal(size=(5000, 5))
-    targets = random.multinomial(1, softmax(3 * scores))
-    assert fit_scaling(scores, targets, 1.0, False).slope == pytest.approx(3, rel=0.1)
+    scores = np.zeros((5000, labels))
+    scores[:, 0], scores[:, 1] = random.uniform(0.3, 1.3, 5000), 0.3
+    chance = sigmoid(3 * (scores[:, 0] - 0.3))
+    targets = np.eye(labels)[(random.random(5000) > chance).astype(int)]
+    probabilities = fit_scaling(scores, targets, 6.0, False)(scores)
+    np.testing.assert_allclose(probabilities[:, 0], chance, atol=0.03)
+    np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    assert (probabilities.argmax(axis=1) == 0).all()
 
 
 def test_each_label_gets_the_cut_that_separates_it():

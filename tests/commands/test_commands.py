@@ -228,6 +228,8 @@ def test_zero_shot_from_options_and_a_file(run):
         ("remove pets", "no examples are named"),
         ("remove pets zzz", "no example has the id 'zzz'"),
         ("relabel pets", "one of --example"),
+        ("relabel pets --id a x --id b y", "once"),
+        ("list --store pets.csv", "is a file"),
         ("undo pets", "nothing to undo"),
         ("frobnicate", "No such command"),
     ],
@@ -276,3 +278,11 @@ def test_every_command_and_option_is_documented(run, name):
         flag for option in cli.commands[name].params for flag in option.opts if flag[:2] == "--"
     }
     assert {flag for flag in flags if flag not in page} == set()
+
+
+def test_a_multi_label_collection_remembers_its_separator(run):
+    Path("in.csv").write_text("text,label\ncheap and good,price;quality\nslow,speed\n")
+    run("build", "m", "in.csv", "--multi-label", ";")
+    assert run("sync", "m", "in.csv", "--json").json["difference"] == []
+    run("add", "m", "--example", "dear and late", "price;speed")
+    assert run("export", "m").lines[-1]["label"] == ["price", "speed"]

@@ -143,7 +143,7 @@ def test_another_collections_derived_file_is_not_trusted(full_store):
 
 
 READ_ONLY = """
-import os, sys, ilk
+import os, sys, ilk, ilk.data
 from ilk.encoders import load_encoder
 # Load all that is needed while it can still be read.
 warm = ilk.Store(sys.argv[2]).build("warm", list("abcdefghijklmnopqrstuvwxyz"), list("xy" * 13))
@@ -177,10 +177,12 @@ def test_a_read_only_store_at_an_odd_path_answers(built, store, derived):
     assert "read-only" in done.stdout
 
 
-@pytest.mark.parametrize("keep", [0, 20_000])
-def test_a_damaged_database_is_a_clear_error(full_store, keep):
+@pytest.mark.parametrize(
+    "damage", [lambda old: b"", lambda old: old[:20_000], lambda old: b"junk " * 999]
+)
+def test_a_damaged_database_is_a_clear_error(full_store, damage):
     file = full_store.path / "ilk.sqlite"
-    file.write_bytes(file.read_bytes()[:keep] or b"not a database " * 99)
+    file.write_bytes(damage(file.read_bytes()))
     with pytest.raises(ilk.StoreError, match="is damaged; restore it"):
         full_store["support"].export()
 
@@ -252,3 +254,19 @@ def test_a_backup_is_a_store_and_never_overwrites(full_store, support, tmp_path,
     ]
     with pytest.raises(ilk.InputError, match="not an empty folder"):
         full_store.backup(tmp_path / "backup")
+
+
+def test_a_damaged_store_is_not_backed_up_as_if_it_were_whole(full_store, tmp_path):
+    with (full_store.path / "ilk.sqlite").open("r+b") as file:
+        file.seek(200 * 8192)
+        file.write(bytes(8192))
+    with pytest.raises(ilk.StoreError, match="is damaged"):
+        full_store.backup(tmp_path / "backup")
+    assert not list((tmp_path / "backup").iterdir())
+
+
+def test_a_rebuild_reuses_no_id_and_interrupts_an_explanation_aloud(store):
+    stream = store.build("c", ["cat", "bus"], ["pet", "car"]).stream(["cat"], explain=True)
+    assert store.build("c", ["dog"], ["pet"], replace=True).export()[0].id == "3"
+    with pytest.raises(ilk.StoreError, match="built anew"):
+        next(stream)

@@ -121,6 +121,6 @@ class Classifier(Protocol):
 
     @property
     def sharpness(self) -> float:
-        """What scores are multiplied by before a softmax, until held-out texts say better."""
+        """The slope of its `Scaling`, until held-out texts say better."""
 
     def score(self, queries: Queries) -> Scores: ...

@@ -18,7 +18,7 @@ from ilk.classifiers.heads import Heads
 from ilk.classifiers.kernel import NEIGHBORS, RIDGE, Neighborhood
 from ilk.parallel import map_threads, slices
 
-DOUBTS = (RIDGE, 1.5)  # for clean labels and for noisy ones; held-out folds choose
+DOUBTS = (RIDGE, 1.5, 100.0)  # from clean labels to very noisy ones; held-out folds choose
 HEAD_TRUST = 0.75
 SCORE_SHARE = 1 / 3  # of its support, what a text loses in familiarity when no label scores
 QUERIES_PER_TASK = 256
@@ -49,7 +49,7 @@ class Blend:
     fit are never doubted.
     """
 
-    sharpness = 7.0
+    sharpness = 6.0
 
     def __init__(
         self,

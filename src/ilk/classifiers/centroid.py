@@ -17,7 +17,7 @@ class Centroid:
         self._means = sums.astype(np.float64) / np.maximum(totals, 1)[:, None]
         self._absent = totals == 0
         scale = 1.0 if metric == "cosine" else float(points.index.norms.mean())
-        self.sharpness = 20.0 / scale
+        self.sharpness = 30.0 / scale
 
     def score(self, queries: Queries) -> Scores:
         vectors = queries.vectors.astype(np.float64)

@@ -6,16 +6,17 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ilk.arrays import Floats, Sparse, lengths, softmax, unit
+from ilk.arrays import Floats, Sparse, lengths, sigmoid, softmax, unit
 from ilk.classifiers.base import Points, Queries
 from ilk.classifiers.kernel import NEIGHBORS, Neighborhood
-from ilk.classifiers.logistic import Lessons, Linear, fit_logistic, link
+from ilk.classifiers.logistic import Lessons, Linear, fit_logistic
 from ilk.classifiers.lookup import Lookup
 from ilk.encoders import Pieces
 from ilk.index.vectors import Found
 from ilk.parallel import map_threads, slices
 
 PENALTY = 1 / 15
+WORDING_SHARE, TAG_WORDING_SHARE = 0.55, 0.7  # with one label a text, and with several
 NAME_WEIGHT = 2.0  # a label's name counts as this many examples
 BALANCE = 0.5  # 0 leaves label sizes as they are; 1 makes all labels weigh the same
 HINT_SHARE, HINT_TEMPERATURE = 0.4, 1.75
@@ -52,13 +53,13 @@ class Heads:
     """The median example's support from the others."""
 
     def expect(self, queries: Queries, piece_vectors: Floats) -> Floats:
-        """(queries, labels): the mean of the two heads' probabilities."""
-        sharpen = 1 + SHARPEN * _hint_share(len(self.labels), self.multi_label)
-        wording = link(
-            sharpen * self.lookup.logits(queries.pieces, piece_vectors), self.multi_label
-        )
-        meaning = link(self.semantic.logits(unit(queries.vectors)), self.multi_label)
-        return (wording + meaning) / 2
+        """(queries, labels): the weighted mean of the two heads' probabilities."""
+        wording = self.lookup.logits(queries.pieces, piece_vectors)
+        meaning = self.semantic.logits(unit(queries.vectors))
+        if self.multi_label:  # most labels are unlikely, and the mean logit ranks those better
+            return sigmoid(meaning + TAG_WORDING_SHARE * (wording - meaning))
+        wording *= 1 + SHARPEN * _hint_share(len(self.labels), self.multi_label)
+        return WORDING_SHARE * softmax(wording) + (1 - WORDING_SHARE) * softmax(meaning)
 
     def expect_sparse(self, queries: Queries, piece_vectors: Floats) -> Sparse:
         def part(rows: slice) -> Sparse:

@@ -23,7 +23,7 @@ class Knn:
     metric: Metric
     weighted: bool
     min_closeness: float = -np.inf
-    sharpness = 6.0
+    sharpness = 3.0
 
     def score(self, queries: Queries) -> Scores:
         points = self.points

@@ -21,7 +21,7 @@ LEAKED_HELD_OUT = 0.04
 LEAKED_OFF_TOPIC = 0.002
 # The last texts that the bounds admit bring most of the risk when traffic shifts. So a text on
 # which the two models disagree must buy this many more on the lane.
-DISAGREEMENT_PRICE = 25
+DISAGREEMENT_PRICE = 40
 NARROWEST = 0.1  # a narrower lane saves no time
 FAMILIARITY_CUTS = np.linspace(0, 0.8, 81)  # as quantiles of the held-out texts
 

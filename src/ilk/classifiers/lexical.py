@@ -16,10 +16,9 @@ from ilk.encoders import Pieces
 PAIR_BITS = 21
 KEY_BITS = 22  # a feature's key is a piece's id, or the vocabulary's size plus a pair's hash
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, for Fibonacci hashing
-PAIR_WEIGHT = 0.7
 UNSEEN_PAIR, UNSEEN_PIECE = 0, 1  # the two columns that stand for everything else
 MOST_COEFFICIENTS = 4_000_000  # features x labels; past it the rarest features are left out
-FEWEST_FEATURES = 20_000
+FEWEST_FEATURES = 5_000
 CENTER_SAMPLE = 2_000
 
 
@@ -89,7 +88,7 @@ class Vocabulary:
         room = max(FEWEST_FEATURES, MOST_COEFFICIENTS // labels)
         keys = np.sort(keys[np.argsort(-frequency[keys], kind="stable")[:room]])
         idf = 1 + np.log((1 + len(texts)) / (1 + np.concatenate([[0, 0], frequency[keys]])))
-        idf[np.concatenate([[True, False], keys >= pieces])] *= PAIR_WEIGHT
+        idf = np.sqrt(idf)  # a milder one than usual: common words such as "who" tell labels apart
         plain = cls(pieces, keys.astype(np.int32), idf.astype(np.float32), np.zeros(width, "f4"))
         sample = plain.read(texts.take(slice(CENTER_SAMPLE)), piece_vectors).static
         return replace(plain, center=sample.sum(axis=0) / (len(sample) + 1))

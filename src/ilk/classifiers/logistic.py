@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ilk.arrays import Floats, Sparse, sigmoid, softmax
+from ilk.arrays import Floats, Sparse, sigmoid
 
 MAX_STEPS = 20
 MEMORY = 3
@@ -38,10 +38,6 @@ class Linear:
         if sparse is not None:
             logits += sparse @ self.sparse
         return logits
-
-
-def link(logits: Floats, multi_label: bool) -> Floats:
-    return sigmoid(logits) if multi_label else softmax(logits)
 
 
 def fit_logistic(dense: Floats, sparse: Sparse | None, lessons: Lessons, penalty: float) -> Linear:

@@ -6,58 +6,79 @@ import numpy as np
 
 from ilk.arrays import Floats, Mask, sigmoid, softmax
 
-CERTAINTY = 1e-6  # no probability in a loss comes closer than this to 0 or 1
 FEWEST_POSITIVES = 10  # a label with fewer held-out examples takes the cut that all labels share
 CUT_GRID = np.linspace(0.05, 0.7, 27)
+RUNNER_UP_SLOPES = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8)  # as multiples of the best label's slope
 
 
 @dataclass(frozen=True)
 class Scaling:
-    """A softmax of `slope * scores` or, for several labels a text, a sigmoid with an `offset`."""
+    """A label's probability is a sigmoid of `slope * x + offset`.
+
+    With several labels a text, x is the label's score. With one, x is the best label's lead over
+    the next, and the others share what is left by a softmax. A softmax over all the scores would
+    have to be so steep, to outweigh a hundred idle labels, that every close call looked certain.
+    """
 
     slope: float
-    offset: float | None = None
+    offset: float
+    runner_up_slope: float | None = None
+    """None with several labels a text."""
 
     def __call__(self, scores: Floats) -> Floats:
-        if self.offset is None:
-            return softmax(self.slope * scores)
-        return sigmoid(self.slope * scores + self.offset)
+        if self.runner_up_slope is None:
+            return sigmoid(self.slope * scores + self.offset)
+        if scores.shape[1] == 1:
+            return np.ones_like(scores)
+        best, lead, others = _lead(scores)
+        shares = softmax(self.runner_up_slope * others)
+        second = shares.max(axis=1)
+        chance = np.maximum(sigmoid(self.slope * lead + self.offset), second / (0.9999 + second))
+        shares *= 1 - chance[:, None]
+        shares[best] = chance
+        return shares
+
+
+def _lead(scores: Floats) -> tuple[tuple[np.ndarray, np.ndarray], Floats, Floats]:
+    """The best scores' places, their lead, and the scores without them."""
+    best = np.arange(len(scores)), scores.argmax(axis=1)
+    others = scores.copy()
+    others[best] = -np.inf
+    return best, scores[best] - others.max(axis=1), others
 
 
 def fit_scaling(scores: Floats, targets: Floats, sharpness: float, multi_label: bool) -> Scaling:
     """The scaling with the least log loss; with little evidence it stays near `sharpness`."""
-    if not len(scores):
-        return Scaling(sharpness, -sharpness / 2 if multi_label else None)
-    from scipy.optimize import minimize, minimize_scalar
-
     if multi_label:
-        scores = scores.astype(np.float64)
-        middle = float(scores.max(axis=1).mean() + scores.mean()) / 2
-
-        def scaling(at: Floats) -> Scaling:
-            slope = sharpness * float(np.exp(at[0]))
-            return Scaling(slope, float(at[1]) - slope * middle)
-
-        def loss(at: Floats) -> float:
-            return _log_loss(scaling(at)(scores), targets) + float(at[0] ** 2 + at[1] ** 2 / 10)
-
-        return scaling(minimize(loss, np.zeros(2), bounds=[(-5, 3), (-30, 30)]).x)
-
-    # What is promised is the chance that the best label is right, so that is what is fitted.
-    gaps = scores - scores.max(axis=1, keepdims=True)
-    right = targets[np.arange(len(scores)), scores.argmax(axis=1)]
-
-    def top_loss(shift: float) -> float:
-        best = 1 / np.exp(float(sharpness * np.exp(shift)) * gaps).sum(axis=1, dtype=np.float64)
-        return _log_loss(best, right) + 2 * shift**2
-
-    shift = minimize_scalar(top_loss, bounds=(-4, 3), options={"xatol": 0.01}).x
-    return Scaling(sharpness * float(np.exp(shift)))
+        middle = float(scores.max(axis=1).mean() + scores.mean()) / 2 if len(scores) else 0.5
+        slope, offset = _fit_sigmoid(scores.ravel() - middle, targets.ravel(), sharpness)
+        return Scaling(slope, offset - slope * middle)
+    if scores.shape[1] == 1:
+        return Scaling(sharpness, 0.0, sharpness)
+    best, lead, others = _lead(scores)
+    slope, offset = _fit_sigmoid(lead, targets[best], sharpness)
+    wrong = targets[best] < 0.5
+    if not wrong.any():
+        return Scaling(slope, offset, slope)
+    others, truth = others[wrong], targets[wrong]
+    fits = [(truth * np.log(softmax(f * slope * others) + 1e-6)).sum() for f in RUNNER_UP_SLOPES]
+    return Scaling(slope, offset, slope * RUNNER_UP_SLOPES[int(np.argmax(fits))])
 
 
-def _log_loss(chances: Floats, truth: Floats) -> float:
-    chances = chances.clip(CERTAINTY, 1 - CERTAINTY)
-    return -float((truth * np.log(chances) + (1 - truth) * np.log1p(-chances)).sum())
+def _fit_sigmoid(x: Floats, truth: Floats, slope: float) -> tuple[float, float]:
+    """Platt scaling by damped Newton steps, with a normal prior about (`slope`, 0)."""
+    design = np.column_stack([slope * x.astype(np.float64), np.ones(len(x))])
+    prior, stiffness = np.array([1.0, 0.0]), np.array([4.0, 1.0])
+    at = prior.copy()
+    for _ in range(50):
+        chances = sigmoid(design @ at)
+        gradient = design.T @ (chances - truth) + stiffness * (at - prior)
+        curvature = (design.T * (chances * (1 - chances))) @ design + np.diag(stiffness)
+        step = np.linalg.solve(curvature, gradient)
+        at -= step / max(1.0, 2 * np.abs(step).max())
+        if np.abs(step).max() < 1e-4:
+            break
+    return slope * max(float(at[0]), 0.01), float(at[1])
 
 
 def fit_cuts(probabilities: Floats, truth: Mask) -> tuple[float, Floats]:

@@ -6,7 +6,7 @@ import click
 
 from ilk import Store
 from ilk.commands import options, views
-from ilk.commands.reading import read_descriptions, read_examples, read_texts
+from ilk.commands.reading import for_collection, read_descriptions, read_examples, read_texts
 from ilk.commands.terminal import progress_bar, show, show_json
 from ilk.data import SUPPORT_MESSAGES
 from ilk.encoders import DEFAULT_MODEL
@@ -104,7 +104,7 @@ def build(
             groups=examples.group,
             descriptions=described,
             encoder=encoder,
-            multi_label=True if read.multi_label else None,
+            multi_label=read.multi_label,
             keep=keep,
             replace=replace,
             progress=progress,
@@ -143,6 +143,7 @@ def calibrate(
     ilk calibrate tickets --sample last-week.csv --keep 0.9
     """
     collection = store[name]
+    read = for_collection(read, collection.summary())
     with progress_bar() as progress:
         rejection = collection.calibrate(
             keep=keep,

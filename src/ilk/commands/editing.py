@@ -9,7 +9,7 @@ import click
 
 from ilk import Collection, Edit, Example, NeedsForceError, Store
 from ilk.commands import options
-from ilk.commands.reading import read_examples, read_texts
+from ilk.commands.reading import for_collection, read_examples, read_texts
 from ilk.commands.terminal import (
     confirm,
     label_text,
@@ -39,13 +39,14 @@ class _Run:
     def __call__(
         self, collection: Collection, edit: Callable[..., Edit], *rows: Any, **values: Any
     ) -> None:
-        against = self.against and read_texts(self.against, ReadOptions(self.against_text))
+        read = ReadOptions(self.against_text)
+        against = None if self.against is None else read_texts(self.against, read)
         with progress_bar() as progress:
             result = edit(
                 *rows,
                 **values,
                 dry_run=self.dry_run,
-                against=None if self.against is None else against,
+                against=against,
                 refit=self.refit,
                 progress=progress,
             )
@@ -104,7 +105,14 @@ def _difference(result: Edit) -> Iterator[tuple[str, str, str, str]]:
         yield "-", old.id or "", label_text(list(old.labels)), old.text
     for old, new in result.changed:
         labels = dict.fromkeys(label_text(list(example.labels)) for example in (old, new))
-        yield "~", new.id or "", " -> ".join(labels), new.text
+        text = " -> ".join(dict.fromkeys([old.text, new.text]))
+        keys = [
+            k
+            for k in {**old.metadata, **new.metadata}
+            if old.metadata.get(k) != new.metadata.get(k)
+        ]
+        text += f"  (metadata changed: {', '.join(keys)})" * bool(keys)
+        yield "~", new.id or "", " -> ".join(labels), text
     for new in result.added:
         yield "+", new.id or "", label_text(list(new.labels)), new.text
 
@@ -157,6 +165,7 @@ def add(
     if any(not text.strip() for text, _ in pairs):
         raise click.UsageError("The text of an --example is empty.")
     collection = store[name]
+    read = for_collection(read, collection.summary())
     examples = read_examples(files, read).rows
     labels = [e.labels for e in examples] + [_split(label, read.multi_label) for _, label in pairs]
     run(collection, collection.add, [*examples, *(text for text, _ in pairs)], labels)
@@ -178,7 +187,8 @@ def sync(store: Store, name: str, file: str, read: ReadOptions, yes: bool, run: 
     ilk sync tickets tickets.csv --dry-run --against last-week.csv
     """
     collection = store[name]
-    examples = read_examples([file], read, need_labels=bool(collection.summary().labels)).rows
+    summary = collection.summary()
+    examples = read_examples([file], for_collection(read, summary), bool(summary.labels)).rows
     try:
         run(collection, collection.sync, examples, force=yes)
     except NeedsForceError as error:
@@ -215,14 +225,27 @@ def remove(
 
 @click.command()
 @options.name
-@click.option("--example", "texts", nargs=2, metavar="TEXT LABEL", help="Every copy of a text.")
-@click.option("--id", "ids", nargs=2, metavar="ID LABEL", help="One example.")
-@click.option("--label", "labels", nargs=2, metavar="OLD NEW", help="Rename a label, or merge it.")
+@click.option(
+    "--example", "texts", nargs=2, metavar="TEXT LABEL", multiple=True, help="Every copy of a text."
+)
+@click.option("--id", "ids", nargs=2, metavar="ID LABEL", multiple=True, help="One example.")
+@click.option(
+    "--label",
+    "labels",
+    nargs=2,
+    metavar="OLD NEW",
+    multiple=True,
+    help="Rename a label, or merge it.",
+)
 @click.option("--multi-label", metavar="SEP", help="LABEL is several labels, joined by SEP.")
 @editing
 @options.store
 def relabel(
-    store: Store, name: str, multi_label: str | None, run: _Run, **kinds: tuple[str, str] | None
+    store: Store,
+    name: str,
+    multi_label: str | None,
+    run: _Run,
+    **kinds: tuple[tuple[str, str], ...],
 ) -> None:
     """Correct an example's label, or rename or merge labels.
 
@@ -230,11 +253,14 @@ def relabel(
     ilk relabel tickets --example "I was charged twice" billing
     ilk relabel tickets --label payments billing
     """
-    given = [(kind, *pair) for kind, pair in kinds.items() if pair]
+    given = [(kind, *pair) for kind, pairs in kinds.items() for pair in pairs]
     if len(given) != 1:
-        raise click.UsageError("Give one of --example, --id and --label.")
+        raise click.UsageError(
+            "Give one of --example, --id and --label, once; `sync` makes many changes."
+        )
     (kind, which, label), collection = given[0], store[name]
-    run(collection, collection.relabel, to=_split(label, multi_label), **{kind: [which]})
+    read = for_collection(ReadOptions(multi_label=multi_label), collection.summary())
+    run(collection, collection.relabel, to=_split(label, read.multi_label), **{kind: [which]})
 
 
 @click.command()

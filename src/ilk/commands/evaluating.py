@@ -6,7 +6,7 @@ import click
 
 from ilk import Evaluation, IlkError, Store
 from ilk.commands import options
-from ilk.commands.reading import read_examples, read_texts
+from ilk.commands.reading import for_collection, read_examples, read_texts
 from ilk.commands.terminal import (
     decimal,
     percent,
@@ -51,13 +51,13 @@ def evaluate(
     ilk evaluate tickets test.csv --out-of-scope other.csv --fail-under 0.9
     """
     collection = store[name]
-    labelled = bool(collection.summary().labels)
-    examples = read_examples([file], read, need_labels=labelled).rows
+    summary = collection.summary()
+    examples = read_examples([file], for_collection(read, summary), bool(summary.labels)).rows
     outside = [] if out_of_scope is None else read_texts(out_of_scope, read)
     with progress_bar() as progress:
         result = collection.evaluate(examples, out_of_scope=outside, progress=progress, **method)
     (show_json if as_json else _show)(result)
-    if fail_under is not None and result.accuracy < fail_under:
+    if fail_under is not None and not result.accuracy >= fail_under:
         raise IlkError(f"the accuracy is {result.accuracy:.4f}, under the required {fail_under:g}")
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from ilk import Example, limits
+from ilk import Example, Summary, limits
 from ilk.errors import InputError, quote, warn
 from ilk.pipelines.files import ReadOptions, Row, Table, open_table
 from ilk.pipelines.inputs import as_name, text_at
@@ -14,6 +14,14 @@ class Examples:
     rows: list[Example]
     group: str | None
     """The group column's name, as the files spell it."""
+
+
+def for_collection(options: ReadOptions, summary: Summary) -> ReadOptions:
+    """A multi-label collection's label cells are split as at its build, unless told otherwise."""
+    if not summary.multi_label:
+        return options
+    # With any separator at all, a cell that holds a JSON list, as in an export, is read as one.
+    return replace(options, multi_label=options.multi_label or summary.separator or "\n")
 
 
 def checked_rows(table: Table) -> Iterator[Row]:

@@ -6,8 +6,9 @@ from sqlite3 import Connection
 
 import numpy as np
 
-from ilk.arrays import Floats, Ints
+from ilk.arrays import Floats, Ints, same_vectors
 from ilk.encoders import Encoder, encode
+from ilk.errors import InputError, quote
 from ilk.index.database import Database
 from ilk.index.keys import text_keys
 from ilk.parallel import batches
@@ -51,7 +52,7 @@ def embed(
     stores the texts saves the result in the same transaction.
     """
     keys, first = np.unique(text_keys(texts), return_index=True)
-    vectors = np.empty((len(keys), encoder.baseline.vectors.shape[1]), np.float32)
+    vectors = np.zeros((len(keys), encoder.baseline.vectors.shape[1]), np.float32)
     missing = np.ones(len(keys), bool)
     if given is not None:
         missing = ~np.isin(keys, given.keys)
@@ -66,7 +67,13 @@ def embed(
             ).fetchall()
         places = keys.searchsorted(np.array([key for key, _ in rows], np.int64))
         found = np.frombuffer(b"".join(vector for _, vector in rows), "<f4")
-        vectors[places], missing[places] = found.reshape(-1, vectors.shape[1]), False
+        found = found.reshape(-1, vectors.shape[1])
+        if len(clashes := places[~missing[places] & ~same_vectors(vectors[places], found)]):
+            raise InputError(
+                f"{quote(texts[first[clashes[0]]])} is stored with another vector, and a text has "
+                "only one; give it another text, or first purge the old one"
+            )
+        vectors[places], missing[places] = found, False
 
     todo, done = np.flatnonzero(missing), 0
     for batch in batches((texts[row] for row in first[todo]), SAVE_BATCH):
@@ -80,14 +87,19 @@ def embed(
     return Embeddings(keys, vectors)
 
 
-def release(connection: Connection, keys: Iterable[int], fingerprint: str | None = None) -> None:
-    """Delete these texts' vectors, of one encoder or of all, unless a collection uses them."""
+def release(
+    connection: Connection, keys: Iterable[int] | None = None, fingerprint: str | None = None
+) -> None:
+    """Delete the vectors that no collection uses: all, or only of these texts and this encoder."""
     unused = " AND ".join(
         f"NOT EXISTS (SELECT 1 FROM {table} AS user INDEXED BY {table}_by_key CROSS JOIN "
         "collections ON collections.id = user.collection WHERE user.key = vectors.key "
         "AND collections.fingerprint = vectors.fingerprint)"
         for table in ("examples", "samples")
     )
+    if keys is None:
+        connection.execute(f"DELETE FROM vectors WHERE {unused}")
+        return
     connection.executemany(
         "DELETE FROM vectors WHERE key = ? AND fingerprint = coalesce(?, fingerprint) "
         f"AND {unused}",

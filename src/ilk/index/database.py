@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from ilk.errors import StoreError
+from ilk.index import derived
 
 FILE_NAME = "ilk.sqlite"
 APPLICATION_ID = 0x696C6B00  # "ilk"
@@ -124,6 +125,8 @@ class Database:
 
     def exists(self) -> bool:
         with self.explained():
+            if self._open_connection() is None and self.folder.is_file():
+                raise StoreError(f"{self.folder} is a file, and a store is a folder; name another")
             return self._open_connection() is not None or self.file.exists()
 
     def vacuum(self) -> None:
@@ -135,6 +138,8 @@ class Database:
         """Call inside `reading`."""
         with closing(sqlite3.connect(file)) as copy:
             self._connection().backup(copy)
+            if copy.execute("PRAGMA quick_check").fetchall() != [("ok",)]:
+                raise StoreError(f"the store {self.folder} {_DAMAGED}")
 
     def close(self) -> None:
         """Let go of every thread's connection. The next use opens another."""
@@ -153,8 +158,9 @@ class Database:
             problem = _FAILURES.get(code & 0xFF, _DAMAGED)
             raise StoreError(f"the store {self.folder} {problem}") from error
         except OSError as error:
+            path = error.filename2 or error.filename or self.folder
             raise StoreError(
-                f"cannot use {error.filename or self.folder} ({error.strerror}); "
+                f"cannot use {path} ({error.strerror}); "
                 "check the path, its permissions and the free space"
             ) from error
 
@@ -176,7 +182,7 @@ class Database:
     def _connection(self) -> sqlite3.Connection:
         if connection := self._open_connection():
             return connection
-        if not self.file.exists():
+        if not (existed := self.file.exists()):
             self.folder.mkdir(parents=True, exist_ok=True)
         connection = sqlite3.connect(self.file, PATIENCE, isolation_level=None)
         try:
@@ -184,15 +190,18 @@ class Database:
             connection.execute("PRAGMA secure_delete = ON")
             connection.execute("PRAGMA cache_spill = OFF")  # a spill would lock readers out early
             connection.execute("PRAGMA trusted_schema = OFF")
-            self._migrate(connection)
+            self._migrate(connection, existed)
         except BaseException:
             connection.close()
             raise
         setattr(self._local, f"connection_{os.getpid()}", connection)
         return connection
 
-    def _migrate(self, connection: sqlite3.Connection) -> None:
+    def _migrate(self, connection: sqlite3.Connection, existed: bool) -> None:
+        fitted = existed and any((self.folder / derived.FOLDER).glob("*.npz"))
         if self._format(connection) == 0:
+            if fitted:  # so there were collections once
+                raise StoreError(f"the store {self.folder} {_DAMAGED}")
             connection.execute("PRAGMA page_size = 8192")  # five vectors a page, with little slack
             connection.execute("PRAGMA auto_vacuum = FULL")  # so that `drop` gives the space back
         while self._format(connection) < len(MIGRATIONS):

@@ -12,7 +12,7 @@ from ilk.index.keys import text_keys
 from ilk.records import Example, Revision
 
 _LIVE = "born <= :revision AND (died IS NULL OR died > :revision)"
-_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+as_stored_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 @dataclass(frozen=True)
@@ -77,9 +77,14 @@ class ExampleTable:
         """Everything that this id has ever been."""
         return list(self._select("id", "id = :id", id=identity))
 
-    def past_copies(self, key: int) -> list[Example]:
-        """Every copy that there has ever been of one text."""
-        return list(self._select("key", "key = :key", key=key))
+    def history(self) -> list[Example]:
+        """Every version of every example."""
+        return self.born(0, self._scope["revision"])
+
+    def has_held(self, key: int) -> bool:
+        """Whether a text is an example, was one, or is in the sample."""
+        sampled = "SELECT 1 FROM samples WHERE collection = :collection AND key = :key"
+        return any([*self._select("key", "key = :key", key=key), *self._run(sampled, key=key)])
 
     def born(self, after: int, until: int) -> list[Example]:
         return list(self._select("birth", "born > :low AND born <= :high", low=after, high=until))
@@ -107,7 +112,15 @@ class ExampleTable:
         self._connection.executemany(
             "INSERT INTO examples VALUES (NULL, ?, ?, ?, ?, NULL, ?, ?, ?)",
             (
-                (collection, e.id, key, revision, _to_json(e.labels), _to_json(e.metadata), e.text)
+                (
+                    collection,
+                    e.id,
+                    key,
+                    revision,
+                    as_stored_json(e.labels),
+                    as_stored_json(e.metadata),
+                    e.text,
+                )
                 for e, key in zip(after, keys, strict=True)
             ),
         )
@@ -144,18 +157,16 @@ class ExampleTable:
         )
         return [key for (key,) in rows]
 
-    def mentions(self, text: str) -> list[str]:
-        """Where the collection holds `text`, even as part of another text or in metadata."""
-        rows = self._run(
-            "SELECT iif(died IS NULL, 'example ', 'the history of example ') || id FROM examples "
+    def contents(self) -> list[tuple[str, str]]:
+        """Each place that holds a user's words, and those words as they are stored."""
+        places = self._run(
+            "SELECT iif(died IS NULL, 'example ', 'the history of example ') || id, "
+            "text || char(0) || labels || metadata FROM examples WHERE collection = :collection "
+            "UNION ALL SELECT 'the calibration sample', text FROM samples "
             "WHERE collection = :collection "
-            "AND (instr(text, :text) OR instr(metadata, :json) OR instr(labels, :json)) "
-            "UNION SELECT 'the calibration sample' FROM samples "
-            "WHERE collection = :collection AND instr(text, :text)",
-            text=text,
-            json=_to_json(text)[1:-1],
+            "UNION ALL SELECT 'the log', note FROM revisions WHERE collection = :collection"
         )
-        return [place for (place,) in rows]
+        return list(places)
 
     def sample(self) -> Sample:
         rows = list(
@@ -172,7 +183,7 @@ class ExampleTable:
     def set_sample(self, sample: Sample) -> None:
         self._run("DELETE FROM samples WHERE collection = :collection")
         keys = text_keys(sample.texts).tolist()
-        rows = [(1, _to_json(example.labels), example.text) for example in sample.in_scope]
+        rows = [(1, as_stored_json(example.labels), example.text) for example in sample.in_scope]
         rows += [(0, "[]", text) for text in sample.out_of_scope]
         self._connection.executemany(
             "INSERT INTO samples VALUES (?, ?, ?, ?, ?)",

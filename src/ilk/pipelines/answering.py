@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ilk.arrays import TINY, Floats, Ints, Mask
+from ilk.arrays import TINY, Floats, Ints, Mask, same_vectors
 from ilk.classifiers.base import Queries, Scores
 from ilk.classifiers.calibration import Calibration
 from ilk.classifiers.methods import Method
-from ilk.encoders import Pieces
+from ilk.encoders import PRECOMPUTED, Pieces
 from ilk.index.keys import text_keys
 from ilk.parallel import map_threads, slices
 from ilk.pipelines.snapshot import Snapshot
@@ -54,12 +54,13 @@ def answer(
     )
     if not points.can_answer:
         return answers
-    pieces, stored = snapshot.encoder.tokenize(texts), snapshot.locate(text_keys(texts))
+    pieces, stored = snapshot.encoder.tokenize(texts), snapshot.recognize(texts)
+    if vectors is not None and snapshot.entry.encoder.name == PRECOMPUTED:
+        # Beside the user's own vectors a text may be a mere name, which another vector can reuse.
+        stored[~same_vectors(vectors, points.index.vectors(stored))] = -1
     waiting, new = ~empty, stored < 0
 
-    lane = method.method == "blend" and method.fast_lane and method.threshold is None
-    lane = lane and snapshot.model.lane.gate is not None and snapshot.narrowed is None
-    if lane or (method.method == "fast" and snapshot.narrowed is None):
+    if _may_glance(snapshot, method):
         rows = (waiting & new).nonzero()[0]
         for taken in map_threads(
             lambda part: _glance(snapshot, pieces, rows[part], method, answers),
@@ -74,6 +75,15 @@ def answer(
     if method.reject and pieces.unreadable.any():
         answers.reasons[pieces.unreadable & new & ~empty] = UNFAMILIAR
     return answers
+
+
+def _may_glance(snapshot: Snapshot, method: Method) -> bool:
+    lane = snapshot.model.lane
+    if not method.trained or snapshot.narrowed is not None:
+        return False
+    if method.method == "fast":
+        return lane.trusted
+    return method.fast_lane and method.threshold is None and lane.gate is not None
 
 
 def embed_queries(snapshot: Snapshot, texts: Sequence[str], vectors: Floats | None) -> Queries:
@@ -161,7 +171,9 @@ def _decide(
         answers.reasons[rows[familiarity < rule.threshold]] = UNFAMILIAR
     points = snapshot.points
     if points.multi_label:
-        cuts = {snapshot.live.moved.get(label): cut for label, cut in rule.cuts.items()} | rule.cuts
+        moved = snapshot.live.moved
+        cuts = {moved[label]: cut for label, cut in rule.cuts.items() if label in moved}
+        cuts |= {label: cut for label, cut in rule.cuts.items() if label not in moved}
         applies = probabilities >= [cuts.get(label, rule.shared_cut) for label in points.labels]
         if snapshot.always_labelled:
             bare = np.flatnonzero(~applies.any(axis=1))

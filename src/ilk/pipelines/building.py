@@ -2,9 +2,8 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from sqlite3 import Connection
 from typing import Any
 
 from ilk.classifiers.calibration import Policy
@@ -47,15 +46,17 @@ def build(
         warn(message)
     with database.writing():  # fail now, not after the encoding, if the store cannot be written
         pass
-    examples, next_id = with_ids(examples, 1)
     embeddings = cache.embed(database, encoder, texts, given=given, save=True, progress=progress)
     model = fit_model(examples, Sample(), embeddings, encoder, settings, progress)
     with database.writing() as connection:
         if not overwrite:
             check_name_is_free(handle)
         old = catalog.find(connection, handle.name)
-        old_keys = _delete(connection, old) if old else []
+        old_keys = ExampleTable(connection, old.id, old.revision).keys() if old else []
+        if old:
+            catalog.delete(connection, old)
         revision = old.revision + 1 if old else 1
+        examples, next_id = with_ids(examples, old.next_id if old else 1)
         entry = Entry(0, handle.name, encoder.spec, settings, revision, next_id, "", 0, "")
         entry = catalog.save(connection, entry.refitted())
         logged = Revision(revision, catalog.now(), "build", len(examples), 0, 0)
@@ -74,14 +75,13 @@ def build(
 def refit(
     handle: Handle,
     *,
-    policy: Policy | None = None,
-    sample: Sample | None = None,
+    amend: Callable[[Policy, Sample], tuple[Policy, Sample]] | None = None,
     encoder: Encoder | None = None,
     given: Embeddings | None = None,
     only_from: str | None = None,
     progress: Progress = no_progress,
 ) -> bool:
-    """Fit the current examples, under a new policy, sample or encoder if one is given.
+    """Fit the current examples, with another encoder or an amended calibration if given.
 
     Edits go on meanwhile, and are laid over the new fit. With `only_from`, give up unless that
     is still the collection's fit: someone else has then done the work.
@@ -92,12 +92,13 @@ def refit(
             if only_from not in (None, entry.fit):
                 return False
             examples, old_sample = table.all(), table.sample()
-        used, traffic = encoder or handle.encoder(entry), sample or old_sample
-        settings = entry.settings | ({"policy": dataclasses.asdict(policy)} if policy else {})
+        used, policy = encoder or handle.encoder(entry), Policy(**entry.settings["policy"])
+        policy, traffic = amend(policy, old_sample) if amend else (policy, old_sample)
+        settings = entry.settings | {"policy": dataclasses.asdict(policy)}
         texts = [example.text for example in examples] + traffic.texts
-        embeddings = cache.embed(
-            database, used, texts, given=given, save=encoder is not None, progress=progress
-        )
+        embeddings = handle.vectors(entry, used, texts, given, encoder is not None, progress)
+        if embeddings is None:
+            continue
         model = fit_model(examples, traffic, embeddings, used, settings, progress)
         with database.writing() as connection:
             now = handle.entry(connection)
@@ -106,7 +107,7 @@ def refit(
             entry = replace(entry.refitted(), revision=now.revision, next_id=now.next_id)
             entry = catalog.save(connection, replace(entry, settings=settings, encoder=used.spec))
             table = ExampleTable(connection, entry.id, entry.revision)
-            if sample or encoder:
+            if amend or encoder:
                 table.set_sample(traffic)
                 embeddings.save(connection, used.spec.fingerprint)
                 keys = table.keys() if encoder else text_keys(old_sample.texts).tolist()
@@ -121,16 +122,9 @@ def drop(handle: Handle) -> None:
     with handle.reading():  # a store that does not exist is not made just to say so
         pass
     with handle.database.writing() as connection:
-        entry = handle.entry(connection)
-        cache.release(connection, _delete(connection, entry), entry.encoder.fingerprint)
+        catalog.delete(connection, handle.entry(connection))
+        cache.release(connection)
     sweep(handle.database)
-
-
-def _delete(connection: Connection, entry: Entry) -> list[int]:
-    """Delete a collection, and return the keys of its texts."""
-    keys = ExampleTable(connection, entry.id, entry.revision).keys()
-    catalog.delete(connection, entry)
-    return keys
 
 
 def conflicts(examples: Iterable[Example]) -> dict[str, list[str]]:

@@ -45,19 +45,22 @@ def recalibrate(
     progress: Progress,
 ) -> describing.Rejection:
     """What is not given stays as it was, unless `reset`."""
-    with handle.reading() as (entry, table):
-        old = Policy() if reset else Policy(**entry.settings["policy"])
-        sample = Sample() if reset else table.sample()
-    policy = aim.replacing(old, balance=outside is not None)
+    snapshot = handle.snapshot()
+    inside = None if inside is None else [example for example in inside if example.text.strip()]
+    outside = None if outside is None else [text for text in outside if text.strip()]
+    if outside == []:
+        raise InputError("there are no out-of-scope texts; give some, or leave the option out")
+
+    def amend(policy: Policy, sample: Sample) -> tuple[Policy, Sample]:
+        policy, sample = (Policy(), Sample()) if reset else (policy, sample)
+        amended = Sample(inside or sample.in_scope, outside or sample.out_of_scope)
+        return aim.replacing(policy, balance=bool(outside)), amended
+
+    policy, _ = amend(snapshot.policy, Sample())
     if inside is not None:
-        inputs.check_label_counts(inside, entry.multi_label)
-        sample = replace(sample, in_scope=[example for example in inside if example.text.strip()])
-        _check_sample(Query(handle, handle.snapshot()), sample.in_scope, policy)
-    if outside is not None:
-        sample = replace(sample, out_of_scope=[text for text in outside if text.strip()])
-        if not sample.out_of_scope:
-            raise InputError("there are no out-of-scope texts; give some, or leave the option out")
-    building.refit(handle, policy=policy, sample=sample, given=given, progress=progress)
+        inputs.check_label_counts(inside, snapshot.entry.multi_label)
+        _check_sample(Query(handle, snapshot), inside, policy)
+    building.refit(handle, amend=amend, given=given, progress=progress)
     result = describing.rejection(handle.snapshot())
     if result.source == "encoder":
         warn(result.explanation)

@@ -4,12 +4,20 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from ilk.errors import InputError, NeedsForceError, NotFoundError, quote
+from ilk.errors import InputError, NeedsForceError, NotFoundError, no_such_label, quote
 from ilk.index.examples import ExampleTable
 from ilk.index.keys import text_key
 from ilk.pipelines.handle import copies_of
 from ilk.pipelines.inputs import DESCRIPTION
 from ilk.records import Example
+
+
+@dataclass(frozen=True)
+class Erasure:
+    """Every version of these ids, and every past or sampled copy of these texts."""
+
+    ids: set[str]
+    texts: set[str]
 
 
 @dataclass(frozen=True)
@@ -21,8 +29,7 @@ class Change:
     after: Sequence[Example]
     note: str = ""
     undoes: int | None = None
-    erased: Sequence[Example] = ()
-    """Versions that are to leave the history too."""
+    erasure: Erasure | None = None
 
 
 def _between(
@@ -48,57 +55,68 @@ class Selection:
         if not (self.ids or self.texts or self.labels):
             raise InputError("no examples are named; give ids, texts or labels")
 
-    def named(self, table: ExampleTable, past: bool = False) -> list[Example]:
-        """Those named by id or text; with `past`, their earlier and removed versions too."""
-        found = []
-        for identity in self.ids:
-            live = table.with_id(identity)
-            if not (matches := table.versions(identity) if past else [live] if live else []):
+    def named(self, table: ExampleTable) -> list[Example]:
+        """Those named by id or text."""
+        found = [table.with_id(identity) for identity in self.ids]
+        self.check(found, [copies_of(table, [text]) for text in self.texts])
+        return [*filter(None, found), *copies_of(table, self.texts)]
+
+    def labelled(self, examples: Callable[[], list[Example]]) -> list[Example]:
+        wanted = set(self.labels)
+        found = [e for e in examples() if wanted.intersection(e.labels)] if wanted else []
+        if missing := wanted.difference(*(example.labels for example in found)):
+            raise no_such_label(missing)
+        return found
+
+    def check(self, by_id: Sequence[object], by_text: Sequence[object]) -> None:
+        """Refuse an id or a text for which nothing was found."""
+        for identity, found in zip(self.ids, by_id, strict=True):
+            if not found:
                 raise NotFoundError(f"no example has the id {quote(identity)}; `export` lists them")
-            found += matches
-        for text in self.texts:
-            if not (
-                matches := table.past_copies(text_key(text)) if past else copies_of(table, [text])
-            ):
+        for text, found in zip(self.texts, by_text, strict=True):
+            if not found:
                 raise NotFoundError(
                     f"no example has exactly the text {quote(text)}; "
                     "`search` finds similar ones, and `add` stores it"
                 )
-            found += matches
-        return found
-
-    def labelled(self, table: ExampleTable) -> list[Example]:
-        wanted = set(self.labels)
-        found = [e for e in table.all() if wanted.intersection(e.labels)] if wanted else []
-        if missing := wanted.difference(*(example.labels for example in found)):
-            raise NotFoundError(
-                f"no example has the label {quote(min(missing))}; `info` lists them"
-            )
-        return found
 
     def swap(self, example: Example, new: Iterable[str]) -> Example:
         """The example with `new` labels in place of the selected ones."""
         return replace(example, labels=tuple(sorted({*example.labels} - {*self.labels} | {*new})))
 
 
-def remove(table: ExampleTable, selection: Selection, purge: bool) -> Change:
+def _removal(selection: Selection, labelled: Iterable[Example], named: Iterable[Example]) -> Change:
     """An example that has other labels too only loses the selected ones."""
-    pairs: dict[str | None, tuple[Example | None, Example | None]] = {}
-    for example in selection.labelled(table):
-        rest = selection.swap(example, ())
-        pairs[example.id] = (example, rest if rest.labels else None)
-    for example in selection.named(table, past=purge):
-        pairs[example.id] = (table.with_id(example.id or ""), None)
+    rests = ((example, selection.swap(example, ())) for example in labelled)
+    pairs = {old.id: (old, rest if rest.labels else None) for old, rest in rests}
+    pairs |= {example.id: (example, None) for example in named}
     note = f"label {', '.join(selection.labels)}" if selection.labels else ""
-    change = _between("purge" if purge else "remove", pairs.values(), note)
-    if not purge:
-        return change
-    gone = [identity or "" for identity, (_, new) in pairs.items() if new is None]
-    return replace(change, erased=[old for identity in gone for old in table.versions(identity)])
+    return _between("remove", pairs.values(), note)
+
+
+def remove(table: ExampleTable, selection: Selection) -> Change:
+    return _removal(selection, selection.labelled(table.all), selection.named(table))
+
+
+def purge(table: ExampleTable, selection: Selection) -> Change:
+    """It reaches into the history, but removes only examples that match as they are now."""
+    selection.check(
+        [table.versions(identity) for identity in selection.ids],
+        [table.has_held(text_key(text)) for text in selection.texts],
+    )
+    ever = {example.id or "" for example in selection.labelled(table.history)}
+    live = {identity: table.with_id(identity) for identity in (*ever, *selection.ids)}
+    labelled = [e for id_ in ever if (e := live[id_]) and {*selection.labels} & {*e.labels}]
+    named = [*filter(None, map(live.get, selection.ids)), *copies_of(table, selection.texts)]
+    change = _removal(selection, labelled, named)
+    ids = {example.id or "" for example in change.before} - {example.id for example in change.after}
+    ids |= {identity for identity, example in live.items() if example is None}
+    texts = {*selection.texts, *(old.text for identity in ids for old in table.versions(identity))}
+    return replace(change, action="purge", note="", erasure=Erasure(ids, texts))
 
 
 def relabel(table: ExampleTable, selection: Selection, new: tuple[str, ...]) -> Change:
-    pairs = {old.id: (old, selection.swap(old, new)) for old in selection.labelled(table)}
+    pairs = {old.id: (old, selection.swap(old, new)) for old in selection.labelled(table.all)}
     pairs |= {old.id: (old, replace(old, labels=new)) for old in selection.named(table)}
     note = f"{', '.join(selection.labels)} to {', '.join(new) or 'no label'}"
     return _between("relabel", pairs.values(), note.strip())

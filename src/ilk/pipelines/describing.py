@@ -21,6 +21,8 @@ class Summary:
     """Examples per label, the largest first."""
     unlabelled: int
     multi_label: bool
+    separator: str | None
+    """What joins several labels in this collection's files."""
     group: str | None
     """The metadata key whose values stay together in a fold."""
     encoder: str
@@ -82,6 +84,7 @@ def summarize(entry: Entry, table: ExampleTable) -> Summary:
         labels=dict(sorted(sizes.items(), key=lambda item: (-item[1], item[0]))),
         unlabelled=sum(count for labels, count in label_sets if not labels),
         multi_label=entry.multi_label,
+        separator=entry.settings["separator"],
         group=entry.settings["group"],
         encoder=entry.encoder.name,
         revision=entry.revision,

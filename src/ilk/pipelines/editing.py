@@ -7,12 +7,11 @@ from typing import TypedDict
 
 from ilk.classifiers.methods import Method
 from ilk.errors import IlkError, InputError, warn
-from ilk.index import cache, catalog, derived
+from ilk.index import cache, catalog
 from ilk.index.cache import Embeddings
 from ilk.index.catalog import Entry
 from ilk.index.examples import ExampleTable
-from ilk.index.keys import text_keys
-from ilk.pipelines import building
+from ilk.pipelines import building, purging
 from ilk.pipelines.changes import Change
 from ilk.pipelines.fitting import fit_model
 from ilk.pipelines.handle import Handle, copies_of
@@ -141,23 +140,32 @@ def edit(
             embeddings = cache.embed(database, handle.encoder(now), planned.texts, given=given)
         result = _write(handle, connection, planned, embeddings)
     building.warn_of_conflicts(result.conflicts)
-    if planned.change.erased:
-        return _finish_purge(handle, planned.change, result)
     try:
+        if erasure := planned.change.erasure:
+            result = replace(result, still_held_by=purging.holders(database, erasure.texts))
+            database.vacuum()
         snapshot = handle.snapshot()
+        refitted = erasure is not None
         if refit and snapshot.changes_until_refit == 0:
-            done = building.refit(handle, only_from=snapshot.entry.fit, progress=progress)
-            return replace(result, refitted=done)
-    except IlkError as error:
-        warn(f"the edit is stored and counts, but the refit after it failed: {error}")
-    return result
+            refitted = building.refit(handle, only_from=snapshot.entry.fit, progress=progress)
+        return replace(result, refitted=refitted)
+    except (IlkError, KeyboardInterrupt) as error:
+        # Whoever took this for a failed edit would make it a second time.
+        unfinished = "rewriting the store and refitting" if planned.change.erasure else "the refit"
+        warn(
+            f"the edit is stored and counts, as revision {result.revision}, "
+            f"but {unfinished} did not finish: {str(error) or 'it was interrupted'}"
+        )
+        if isinstance(error, KeyboardInterrupt):
+            raise
+        return result
 
 
 def _write(
     handle: Handle, connection: Connection, planned: _Planned, embeddings: Embeddings
 ) -> Edit:
     change, result = planned.change, planned.result
-    if not planned.texts and not change.erased:
+    if not planned.texts and not change.erasure:
         return result
     entry = replace(planned.entry, revision=result.revision + 1, next_id=planned.next_id)
     counts = len(result.added), len(result.changed), len(result.removed)
@@ -167,29 +175,10 @@ def _write(
     table = ExampleTable(connection, entry.id, entry.revision)
     table.write(logged, change.before, change.after)
     embeddings.save(connection, entry.encoder.fingerprint)
-    if change.erased:
-        keys = text_keys({example.text for example in change.erased}).tolist()
-        table.erase({example.id or "" for example in change.erased}, keys)
-        cache.release(connection, keys)
-        entry = entry.refitted()  # the old fit holds the text's vector and word pieces
     catalog.save(connection, entry)
-    if change.erased:
-        derived.sweep(handle.database.folder, [other.fit for other in catalog.entries(connection)])
+    if change.erasure:
+        purging.erase(handle.database, connection, entry, change.erasure)
     return replace(result, revision=entry.revision)
-
-
-def _finish_purge(handle: Handle, change: Change, result: Edit) -> Edit:
-    handle.database.vacuum()
-    handle.snapshot()
-    texts = {example.text for example in change.erased}
-    with handle.database.reading() as connection:
-        holders = {
-            f"{place} of {entry.name}"
-            for entry in catalog.entries(connection)
-            for text in texts
-            for place in ExampleTable(connection, entry.id, entry.revision).mentions(text)
-        }
-    return replace(result, refitted=True, still_held_by=sorted(holders))
 
 
 def _preview(
@@ -205,7 +194,7 @@ def _preview(
     if planned.texts:
         edits = Edits.of(planned.texts, planned.copies, embeddings, before.model, encoder)
         after = before.edited(entry, edits)
-    refits = bool(planned.change.erased) or (refit and after.changes_until_refit == 0)
+    refits = bool(planned.change.erasure) or (refit and after.changes_until_refit == 0)
     result = replace(planned.result, refitted=refits)
     if against is None:
         return result

@@ -20,7 +20,7 @@ from ilk.data import off_topic_texts
 from ilk.encoders import PRECOMPUTED, Baseline, Encoder, Pieces
 from ilk.index.cache import Embeddings
 from ilk.index.examples import Sample
-from ilk.index.keys import text_keys
+from ilk.index.keys import loose_keys, text_keys
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.parallel import map_threads, serial_blas
 from ilk.pipelines.model import Lane, Model, Traffic, as_points
@@ -28,6 +28,8 @@ from ilk.pipelines.tally import distinct, label_matrix, tally
 from ilk.records import Example, Progress, no_progress
 
 NEAR_COPY = 0.95  # a held-out text this near a training one is easier than new traffic will be
+FEWEST_FOR_FAST = 300  # held-out texts; with fewer, the lookup model's rejection is a guess
+CELLS_IN_PARALLEL = 10_000_000  # texts x labels; larger fits take turns, to hold memory down
 PLAIN_HELD_OUT = 2_000  # knn, centroid and threshold calibrate when first used, so on fewer
 REACH_PROBES, REACH_NEIGHBORS, REACH_QUANTILE = 500, 4, 0.2
 
@@ -85,7 +87,8 @@ def _fit(
     points = as_points(VectorIndex(segment), counted, settings["multi_label"])
     pieces = encoder.tokenize(texts)
     # Beside the user's own vectors, a text may be no more than a name such as "doc 17".
-    alike = texts if encoder.spec.name == PRECOMPUTED else list(map(skeleton, texts))
+    own_vectors = encoder.spec.name == PRECOMPUTED
+    alike = texts if own_vectors else list(map(skeleton, texts))
     folds = assign_folds(alike, _groups(examples, keys, settings["group"]))
     fold_splits = list(splits(points, folds))
     whole, held_out = _fit_all(points, pieces, counted.labels, fold_splits, encoder, progress)
@@ -94,6 +97,7 @@ def _fit(
     targets = points.targets[rows].toarray()
     novel = np.zeros(len(keys), bool)
     novel[rows] = 1 - held_out.blend[0].closeness > (1 - NEAR_COPY) * whole.heads.spread
+    novel[rows] |= own_vectors  # how near is too near is known only for an encoder
     traffic = _traffic(sample, points, embeddings, encoder)
     sampled = whole.judge(traffic.queries)
     choice = _choose_doubt([_fold_trial(scores, targets, novel[rows]) for scores in held_out.blend])
@@ -114,8 +118,7 @@ def _fit(
     )
     both = _Verdict.join([held_out, off_topic])
     estimate = Estimate.fit(both.glance.signals, both.blend[choice].familiarity)
-    fast, strays = estimate.scores(held_out.glance), estimate.scores(off_topic.glance).familiarity
-    floor = float(np.quantile(strays, 0.95)) if len(strays) else -np.inf
+    fast = estimate.scores(held_out.glance)
     fast_calibration = calibrated(
         fast, estimate.scores(sampled.glance), replace(policy, threshold=None), 1.0, floor
     )
@@ -131,11 +134,12 @@ def _fit(
     if not exact and not points.multi_label and len(points.labels) > 1:
         right = [_fold_trial(scores, targets, novel[rows]).right for scores in (blend, fast)]
         gate = fit_gate(
-            compare(held_out, right[0] - right[1]), compare(off_topic, np.zeros(len(strays)))
+            compare(held_out, right[0] - right[1]), compare(off_topic, np.zeros(len(unrelated)))
         )
-    lane = Lane(estimate, fast_calibration, gate, _reach(whole, pieces))
+    trusted = not own_vectors and novel.sum() >= FEWEST_FOR_FAST
+    lane = Lane(estimate, fast_calibration, bool(trusted), gate, _reach(whole, pieces))
     return Model(
-        *(segment, counted, points.multi_label, pieces, folds, novel, traffic),
+        *(segment, counted, points.multi_label, pieces, loose_keys(texts), folds, novel, traffic),
         *(whole.heads, whole.expected, DOUBTS[choice], calibration, lane),
     )
 
@@ -168,7 +172,9 @@ def _fit_all(
         return None if split else fitted, verdict
 
     progress("Fitting", 0, 1 + len(fold_splits))
-    results = map_threads(fit, [None, *fold_splits])
+    jobs = [None, *fold_splits]
+    large = len(pieces) * len(points.labels) > CELLS_IN_PARALLEL
+    results = list(map(fit, jobs)) if large else map_threads(fit, jobs)
     whole = next(fitted for fitted, _ in results if fitted)
     return whole, _Verdict.join([verdict for _, verdict in results])
 
@@ -211,9 +217,10 @@ def _sample_trial(scores: Scores, traffic: Traffic) -> Trial:
 
 
 def _choose_doubt(trials: Sequence[Trial]) -> int:
-    """The first of `DOUBTS`, unless the second wins by more than a standard error."""
-    gain = trials[1].right - trials[0].right
-    return int(gain.sum() > np.sqrt((gain**2).sum() + 1))
+    """The most accurate of `DOUBTS`, unless it beats the first by less than a standard error."""
+    best = int(np.argmax([trial.right.sum() for trial in trials]))
+    gain = trials[best].right - trials[0].right
+    return best if gain.sum() > np.sqrt((gain**2).sum() + 1) else 0
 
 
 def _groups(examples: Sequence[Example], keys: Ints, column: str | None) -> list[tuple[int, str]]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 from sqlite3 import Connection
 
 from ilk.encoders import Encoder, EncoderChangedError, reopen_encoder
-from ilk.errors import NotFoundError, StoreError, quote
+from ilk.errors import InputError, NotFoundError, StoreError, quote
 from ilk.index import cache, catalog, derived
 from ilk.index.catalog import Entry
 from ilk.index.database import Database
@@ -17,7 +17,7 @@ from ilk.pipelines.fitting import fit_model
 from ilk.pipelines.model import PARTS, VERSION, Model
 from ilk.pipelines.overlay import Edits
 from ilk.pipelines.snapshot import Snapshot
-from ilk.records import Example
+from ilk.records import Example, Progress, no_progress
 
 
 class Handle:
@@ -41,7 +41,29 @@ class Handle:
     def as_of(self, entry: Entry) -> Iterator[ExampleTable]:
         """The examples that a snapshot was made from, whatever has been edited since."""
         with self.database.reading() as connection:
+            if self.entry(connection).id != entry.id:
+                raise StoreError(f"{quote(self.name)} was built anew during this call; try again")
             yield ExampleTable(connection, entry.id, entry.revision)
+
+    def vectors(
+        self,
+        entry: Entry,
+        encoder: Encoder,
+        texts: Sequence[str],
+        given: cache.Embeddings | None = None,
+        save: bool = False,
+        progress: Progress = no_progress,
+    ) -> cache.Embeddings | None:
+        """`cache.embed`, or None if a purge has since taken a vector that cannot be made again."""
+        try:
+            return cache.embed(
+                self.database, encoder, texts, given=given, save=save, progress=progress
+            )
+        except InputError:
+            with self.reading() as (now, _):
+                if now.fit == entry.fit:
+                    raise
+            return None
 
     def entry(self, connection: Connection) -> Entry:
         if entry := catalog.find(connection, self.name):
@@ -96,19 +118,20 @@ class Handle:
             base = Snapshot(entry, encoder, model)
         if not texts:
             return base if base.entry == entry else replace(base, entry=entry)
-        embeddings = cache.embed(self.database, base.encoder, texts)
+        if (embeddings := self.vectors(entry, base.encoder, texts)) is None:
+            return None
         return base.edited(entry, Edits.of(texts, examples, embeddings, base.model, base.encoder))
 
     def _fit_again(self, entry: Entry, encoder: Encoder) -> Model | None:
         """Remake a lost derived file, from the very revision that it was fitted on."""
-        with (
-            self.reading() as (now, _),
-            self.as_of(replace(entry, revision=entry.fitted_revision)) as table,
-        ):
-            if now.fit != entry.fit:
+        with self.database.reading() as connection:
+            if self.entry(connection).fit != entry.fit:
                 return None
+            table = ExampleTable(connection, entry.id, entry.fitted_revision)
             examples, sample = table.all(), table.sample()
-        embeddings = cache.embed(self.database, encoder, [e.text for e in examples] + sample.texts)
+        texts = [example.text for example in examples] + sample.texts
+        if (embeddings := self.vectors(entry, encoder, texts)) is None:
+            return None
         model = fit_model(examples, sample, embeddings, encoder, entry.settings)
         # A read-only or full store still answers; it just fits again at each start.
         with contextlib.suppress(StoreError), self.database.writing() as connection:

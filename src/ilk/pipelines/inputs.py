@@ -4,6 +4,7 @@ import contextlib
 import json
 import math
 import re
+import unicodedata
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from collections.abc import Set as AbstractSet
@@ -14,7 +15,7 @@ from typing import Any
 import numpy as np
 
 from ilk import limits
-from ilk.arrays import Floats
+from ilk.arrays import Floats, lengths, same_vectors
 from ilk.classifiers.heads import label_phrase
 from ilk.errors import InputError, plural, quote, warn
 from ilk.index.cache import Embeddings
@@ -82,7 +83,7 @@ def as_name(value: Any, where: str) -> str | None:
             return None
         whole_float = number.is_integer() and not isinstance(value, Integral | np.bool_)
         value = str(int(number) if whole_float else value)
-    name = text_at(value, where).strip()
+    name = unicodedata.normalize("NFC", text_at(value, where).strip())
     if len(name) > limits.NAME_CHARACTERS:
         raise InputError(
             f"{where} has {len(name):,} characters and the limit is {limits.NAME_CHARACTERS}; "
@@ -161,17 +162,25 @@ def as_examples(
 
 
 def storable(
-    examples: Sequence[Example], multi_label: bool, labelled: bool = False
+    examples: Sequence[Example], multi_label: bool, known: Sequence[str] = ()
 ) -> list[Example]:
-    """The examples that have a text. It warns of the rest, and of those without a label."""
+    """The examples that have a text. It warns of the rest, and of doubtful labels.
+
+    `known` are the labels that the collection has already.
+    """
     check_label_counts(examples, multi_label)
     kept = [example for example in examples if example.text.strip()]
     if blank := len(examples) - len(kept):
         warn(f"left out {plural(blank, 'row')} with no text")
     bare = sum(not example.labels for example in kept)
-    if bare and (labelled or bare < len(kept)):
+    if bare and (known or bare < len(kept)):
         use = "they teach that no label applies" if multi_label else "they teach no label"
         warn(f"no label on {plural(bare, 'row')}: they are kept and can be searched, and {use}")
+    spelled = {label.casefold(): label for label in known}
+    for label in sorted({label for example in kept for label in example.labels} - {*known}):
+        if (twin := spelled.setdefault(label.casefold(), label)) != label:
+            warn(f"{quote(twin)} and {quote(label)} are two labels; `relabel` can merge them")
+            break
     return kept
 
 
@@ -217,16 +226,22 @@ def as_vectors(vectors: Any, count: int, dimension: int | None = None) -> Floats
         wanted = f"({count}, {dimension or 'any width'})"
         raise InputError(f"vectors have the shape {array.shape}; give one for each text, {wanted}")
     with np.errstate(over="ignore", invalid="ignore"):
-        sizes = np.einsum("td,td->t", array, array)
-    if len(bad := np.flatnonzero(~np.isfinite(sizes) | (sizes == 0))):
-        raise InputError(f"vectors[{bad[0]}] is all zeros or not finite; mend or remove it")
+        sizes = lengths(array)
+    if len(bad := np.flatnonzero(~((sizes >= 1e-6) & (sizes <= 1e12)))):
+        raise InputError(f"vectors[{bad[0]}] has the length {sizes[bad[0]]:g}; give 1e-6 to 1e12")
     return array
 
 
 def as_embeddings(texts: Sequence[str], vectors: Any, dimension: int | None = None) -> Embeddings:
-    """The user's vectors by text. Copies of a text take the first one's vector."""
-    keys, first = np.unique(text_keys(texts), return_index=True)
-    return Embeddings(keys, as_vectors(vectors, len(texts), dimension)[first])
+    """The user's vectors by text."""
+    array = as_vectors(vectors, len(texts), dimension)
+    keys, first, copies = np.unique(text_keys(texts), return_index=True, return_inverse=True)
+    if len(odd := np.flatnonzero(~same_vectors(array, array[first[copies]]))):
+        raise InputError(
+            f"texts[{first[copies[odd[0]]]}] and texts[{odd[0]}] are equal but their vectors are "
+            "not, and a text has only one; make the texts differ"
+        )
+    return Embeddings(keys, array[first])
 
 
 def as_share(value: Any, name: str) -> float:

@@ -3,6 +3,8 @@
 import functools
 from dataclasses import dataclass
 
+import numpy as np
+
 from ilk.arrays import Floats, Ints, Mask, Sparse
 from ilk.classifiers.base import Points, Queries
 from ilk.classifiers.calibration import Calibration, Cost
@@ -17,6 +19,24 @@ from ilk.index.vectors import Segment, VectorIndex
 from ilk.pipelines.tally import Tally
 
 VERSION = 1  # raise it when fitting or these classes change: older files are then fitted again
+
+
+@dataclass(frozen=True)
+class Finder:
+    """Where keys stand in an unsorted array."""
+
+    ordered: Ints
+    places: Ints
+
+    @classmethod
+    def of(cls, keys: Ints) -> "Finder":
+        order = np.argsort(keys, kind="stable")
+        return cls(keys[order], order)
+
+    def __call__(self, keys: Ints) -> Ints:
+        """Each key's first place, or -1."""
+        at = np.minimum(self.ordered.searchsorted(keys), len(self.ordered) - 1)
+        return np.where(self.ordered[at] == keys, self.places[at], -1)
 
 
 @dataclass(frozen=True)
@@ -35,6 +55,8 @@ class Lane:
     estimate: Estimate
     calibration: Calibration
     """Of the method `fast`; its probabilities serve the lane too."""
+    trusted: bool
+    """There was enough evidence for the method `fast` to reject by."""
     gate: Gate | None
     reach: float
     """The static cosine within which an edited example may change a text's answer."""
@@ -46,6 +68,8 @@ class Model:
     tally: Tally
     multi_label: bool
     pieces: Pieces
+    loose: Ints
+    """Each point's loose key."""
     folds: Ints
     novel: Mask
     """Held out, the point had no near copy to lean on."""
@@ -59,6 +83,10 @@ class Model:
     @functools.cached_property
     def points(self) -> Points:
         return as_points(VectorIndex(self.segment), self.tally, self.multi_label)
+
+    @functools.cached_property
+    def by_loose_key(self) -> "Finder":
+        return Finder.of(self.loose)
 
     def queries(self, rows: Ints) -> Queries:
         vectors: Floats = self.points.index.vectors(rows)

@@ -15,8 +15,9 @@ from ilk.classifiers.base import Points, Queries, scale_rows
 from ilk.classifiers.blend import projection
 from ilk.encoders import Encoder
 from ilk.index.cache import Embeddings
+from ilk.index.keys import loose_keys
 from ilk.index.vectors import Segment, VectorIndex
-from ilk.pipelines.model import Model, as_points
+from ilk.pipelines.model import Finder, Model, as_points
 from ilk.pipelines.tally import Tally, distinct, tally
 from ilk.records import Example
 
@@ -26,6 +27,7 @@ class Edits:
     """Texts that have been edited, sorted by key, as they stand now."""
 
     tally: Tally
+    loose: Ints
     vectors: Floats
     static: Floats
     expected: Sparse
@@ -44,7 +46,7 @@ class Edits:
         queries = Queries(embeddings.of(texts), encoder.tokenize(texts))
         static = model.heads.lookup.vocabulary.read(queries.pieces, encoder.piece_vectors).static
         expected = model.heads.expect_sparse(queries, encoder.piece_vectors)
-        return cls(tally(examples, keys), queries.vectors, static, expected)
+        return cls(tally(examples, keys), loose_keys(texts), queries.vectors, static, expected)
 
     def then(self, newer: "Edits") -> "Edits":
         parts = (newer, self)
@@ -54,6 +56,7 @@ class Edits:
         copies = np.concatenate([part.tally.copies for part in parts])[rows]
         return Edits(
             Tally(keys, labels, sp.vstack(counts, "csr")[rows], copies),
+            np.concatenate([part.loose for part in parts])[rows],
             np.concatenate([part.vectors for part in parts])[rows],
             np.concatenate([part.static for part in parts])[rows],
             sp.vstack([part.expected for part in parts], "csr")[rows],
@@ -67,9 +70,11 @@ class Live:
     points: Points
     expected: Sparse
     moved: dict[str, str]
-    """Fitted labels that have been renamed, or merged into another."""
+    """Fitted labels that none of their examples has any more: to the heir, or to ""."""
     changed: Floats
     """The static vectors of the texts that differ from the fit."""
+    by_loose_key: Finder | None = None
+    """Of the points of the second segment."""
 
 
 def overlay(model: Model, edits: Edits | None) -> Live:
@@ -86,7 +91,8 @@ def overlay(model: Model, edits: Edits | None) -> Live:
     totals = fitted.counts.sum(axis=0) @ widen
     remaining = totals - before.sum(axis=0) + after.sum(axis=0)
     labels = tuple(label for label, count in zip(every, remaining, strict=True) if count > 0)
-    moved = _moves(every, before, after, np.flatnonzero((remaining == 0) & (totals > 0)), totals)
+    left = (before - after).maximum(0).sum(axis=0)
+    moved = _moves(every, before, after, np.flatnonzero((left == totals) & (totals > 0)), totals)
 
     after = after @ projection(every, labels, {})
     differs = abs(after - before @ projection(every, labels, moved)).sum(axis=1) > 0
@@ -101,7 +107,9 @@ def overlay(model: Model, edits: Edits | None) -> Live:
     copies = np.concatenate([fitted.copies * shown, edited.copies[extra]])
     now = Tally(index.keys, labels, sp.vstack([counts, after[extra]], "csr"), copies)
     expected = sp.vstack([model.expected, edits.expected[extra]], "csr")
-    return Live(as_points(index, now, model.multi_label), expected, moved, edits.static[differs])
+    finder = Finder.of(edits.loose[extra]) if len(extra) else None
+    points = as_points(index, now, model.multi_label)
+    return Live(points, expected, moved, edits.static[differs], finder)
 
 
 def _only(counts: Sparse, rows: np.ndarray) -> Sparse:
@@ -113,11 +121,10 @@ def _only(counts: Sparse, rows: np.ndarray) -> Sparse:
 def _moves(
     labels: tuple[str, ...], before: Sparse, after: Sparse, gone: Ints, totals: Floats
 ) -> dict[str, str]:
-    """A label that is gone has moved to the one that most of its examples now have instead."""
+    """A label's heir is the one that most of its examples now have in its place."""
     gained = (after - before).maximum(0)
     flows = before[:, gone].T @ (gained > 0).astype(np.float32)
     return {
-        labels[source]: labels[int(flow.argmax())]
+        labels[source]: labels[int(flow.argmax())] if flow.max() > totals[source] / 2 else ""
         for source, flow in zip(gone.tolist(), flows.toarray(), strict=True)
-        if flow.max() > totals[source] / 2
     }

@@ -7,12 +7,14 @@ import numpy as np
 
 from ilk.arrays import Floats
 from ilk.classifiers.methods import Method
+from ilk.errors import no_such_label
 from ilk.index.keys import text_keys
 from ilk.parallel import batches
 from ilk.pipelines.answering import Answers, answer, embed_queries, predictions
-from ilk.pipelines.filters import NO_FILTER, Filter, MetadataIndex, only_labels
+from ilk.pipelines.filters import NO_FILTER, Filter
 from ilk.pipelines.handle import Handle
 from ilk.pipelines.snapshot import Snapshot
+from ilk.pipelines.subsets import Subsets, only_labels
 from ilk.records import Example, Metric, Neighbor, Prediction, SearchResult
 
 BATCH = 4_096
@@ -22,21 +24,28 @@ BYTES_PER_PREDICTION = 600
 
 
 class Query:
-    def __init__(self, handle: Handle, snapshot: Snapshot, wanted: Filter = NO_FILTER) -> None:
-        self._handle, self._filter = handle, wanted
-        self.snapshot = snapshot if wanted == NO_FILTER else self._narrow(snapshot)
+    """`snapshot` is what the call sees: with a filter, only the examples that pass it."""
 
-    def _narrow(self, snapshot: Snapshot) -> Snapshot:
-        points = snapshot.points
-        if self._filter.where:
-            if "metadata" not in snapshot.memo:
-                with self._handle.as_of(snapshot.entry) as table:
+    def __init__(
+        self,
+        handle: Handle,
+        snapshot: Snapshot,
+        wanted: Filter = NO_FILTER,
+        only_search: bool = False,
+    ) -> None:
+        self._handle, self._filter, self.snapshot = handle, wanted, snapshot
+        if wanted.labels and (missing := wanted.labels - {*snapshot.points.labels}):
+            raise no_such_label(missing)
+        if wanted.where:
+            if "subsets" not in snapshot.memo:
+                with handle.as_of(snapshot.entry) as table:
                     examples = table.all()
-                snapshot.memo["metadata"] = MetadataIndex(examples, points)
-            points = snapshot.memo["metadata"].points(self._filter)
-        if self._filter.labels is not None:
-            points = only_labels(points, self._filter.labels, snapshot.points.labels)
-        return snapshot.narrow(points)
+                snapshot.memo["subsets"] = Subsets(snapshot, examples)
+            subsets: Subsets = snapshot.memo["subsets"]
+            fitted = None if only_search else subsets.fitted(wanted.where)
+            self.snapshot = fitted or snapshot.narrow(subsets.searchable(wanted.where))
+        if wanted.labels is not None:
+            self.snapshot = self.snapshot.narrow(only_labels(self.snapshot.points, wanted.labels))
 
     def answers(
         self, texts: Iterable[str], method: Method, vectors: Floats | None
@@ -57,9 +66,8 @@ class Query:
                 yield from self._predict(batch, method, explain, given)
             return
         known: dict[str, Prediction] = {}
-        each = BYTES_PER_PREDICTION * (1 + explain * method.k) + 4 * len(
-            self.snapshot.points.labels
-        )
+        labels = len(self.snapshot.points.labels)
+        each = BYTES_PER_PREDICTION * (1 + explain * method.k) + 4 * labels
         used = 0
         for batch in batches(texts, BATCH):
             if used > REMEMBERED_BYTES:

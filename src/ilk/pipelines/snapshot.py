@@ -1,6 +1,7 @@
 """A collection at one revision, in memory. A snapshot never changes, so threads share it freely."""
 
 import functools
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,6 +14,7 @@ from ilk.classifiers.calibration import Calibration, Policy
 from ilk.classifiers.methods import Method
 from ilk.encoders import Encoder
 from ilk.index.catalog import Entry
+from ilk.index.keys import loose_keys, text_keys
 from ilk.pipelines.fitting import calibrate_plain
 from ilk.pipelines.model import Model
 from ilk.pipelines.overlay import Edits, Live, overlay
@@ -94,6 +96,19 @@ class Snapshot:
         """Each text's point, or -1 if no example has that text."""
         points = self.points.index.locate(keys)
         return np.where(self.points.present[points], points, -1)
+
+    def recognize(self, texts: Sequence[str]) -> Ints:
+        """Like `locate`, but a text may differ from an example in case and white space."""
+        loose = loose_keys(texts)
+        points = self.model.by_loose_key(loose)
+        if self.live.by_loose_key:
+            edited = self.live.by_loose_key(loose)
+            points = np.where(edited < 0, points, edited + len(self.model.loose))
+        if len(alike := (points >= 0).nonzero()[0]):
+            exact = self.locate(text_keys([texts[row] for row in alike.tolist()]))
+            other = np.where(self.points.present[points[alike]], points[alike], -1)
+            points[alike] = np.where(exact < 0, other, exact)
+        return points
 
     def calibration(self, method: Method) -> Calibration:
         if method.trained:
