@@ -27,9 +27,9 @@ def test_a_sample_sets_every_methods_threshold(halves, method):
 def test_a_precision_rejects_the_uncertain(halves):
     collection, texts, labels = halves
     before = collection.evaluate(texts, labels)
-    rule = collection.calibrate(precision=0.96, sample=texts, labels=labels)
+    rule = collection.calibrate(precision=0.98, sample=texts, labels=labels)
     after = collection.evaluate(texts, labels)
-    assert before.accuracy_when_kept < 0.96 <= after.accuracy_when_kept
+    assert before.accuracy_when_kept < 0.98 <= after.accuracy_when_kept
     assert rule.kept == pytest.approx(after.kept, abs=0.01)
     assert "uncertain" in {p.reason for p in collection.classify(texts)}
     with pytest.warns(ilk.IlkWarning, match="out of reach"):

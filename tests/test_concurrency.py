@@ -13,7 +13,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 WRITER = """
 import sys, ilk
 collection = ilk.Store(sys.argv[1])["support"]
-for step in range(15):
+for step in range(20):
     collection.add([f"writer {sys.argv[2]} step {step} {half}" for half in "ab"], ["paired"] * 2)
 """
 
@@ -59,7 +59,7 @@ def test_writers_queue_and_no_reader_or_backup_sees_half_an_edit(full_store, sup
             copy = ilk.Store(tmp_path / f"backup{backups}")["support"]
             assert len(copy) == start + 2 * (copy.revision - 1)
     assert [writer.returncode for writer in writers] == [0, 0, 0]
-    assert (len({e.id for e in support.export()}), support.revision) == (start + 90, 46)
+    assert (len({e.id for e in support.export()}), support.revision) == (start + 120, 61)
     assert support.info().freshness.fitted_revision > 1
 
 

@@ -58,7 +58,7 @@ def test_near_copies_and_chains_of_groups_share_a_fold():
 def comparison(count, loss=lambda rank: 0 * rank, rejected=lambda rank: rank < 0):
     """Texts whose margin and familiarity both fall with their rank from 0 to 1."""
     rank = np.linspace(0, 1, count)
-    return Comparison(1 - rank, 1 - rank, rejected(rank), loss(rank).astype(float))
+    return Comparison(9 - 7 * rank, 1 - rank, rejected(rank), loss(rank).astype(float))
 
 
 FAR_OFF = Comparison(np.zeros(800), np.zeros(800), np.ones(800, bool), np.zeros(800))
@@ -76,5 +76,5 @@ def test_the_gate_stops_where_blend_starts_to_reject():
 
 def test_the_gate_stays_shut_on_little_evidence_or_when_off_topic_text_looks_familiar():
     assert fit_gate(comparison(900), FAR_OFF) is None
-    lookalikes = Comparison(np.ones(800), np.ones(800), np.ones(800, bool), np.zeros(800))
+    lookalikes = Comparison(np.full(800, 9), np.ones(800), np.ones(800, bool), np.zeros(800))
     assert fit_gate(comparison(5000), lookalikes) is None

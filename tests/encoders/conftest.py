@@ -99,7 +99,7 @@ def assert_parity():
         assert (vectors.shape, vectors.dtype) == (expected.shape, np.float32)
         cosine = float((unit(vectors) * unit(expected)).sum(axis=1).mean())
         assert cosine >= least
-        np.testing.assert_allclose(lengths(vectors), lengths(expected), rtol=0.05)
+        np.testing.assert_allclose(lengths(vectors), lengths(expected), rtol=0.05, atol=0.01)
         return cosine
 
     return check

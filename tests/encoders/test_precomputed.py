@@ -17,12 +17,9 @@ def test_two_collections_never_share_a_fingerprint():
     assert first.fingerprint != second.fingerprint
 
 
-def test_words_hash_to_fixed_pieces_and_nothing_is_unreadable(encoder):
-    pieces = encoder.tokenize(["Hello, HELLO world", "", "😡"])
-    assert pieces.ids.tolist() == [9862, 9862, 4419]
-    assert pieces.starts.tolist() == [0, 3, 3, 3]
-    assert not pieces.unreadable.any()
-    assert encoder.piece_vectors.shape == (32768, 0)
+def test_names_give_no_word_pieces():
+    pieces = reopen_encoder(precomputed_spec(3)).tokenize(["doc 17", ""])
+    assert (len(pieces), len(pieces.ids), pieces.unreadable.any()) == (2, 0, False)
 
 
 def test_the_baseline_works_without_vectors(encoder):

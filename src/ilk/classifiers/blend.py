@@ -12,7 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 import scipy.sparse as sp
 
-from ilk.arrays import TINY, Floats, Sparse
+from ilk.arrays import Floats, Sparse
 from ilk.classifiers.base import Points, Queries, Scores, combine
 from ilk.classifiers.heads import Heads
 from ilk.classifiers.kernel import NEIGHBORS, RIDGE, Neighborhood
@@ -65,8 +65,7 @@ class Blend:
         self._to_live = projection(heads.labels, points.labels, moved)
         self._scarcity = _scarcity(points.sizes) * (not points.multi_label)
         untrained = self._to_live.sum(axis=0) == 0
-        absent = self._to_live.nnz < len(heads.labels)
-        self._fewer_labels = absent and not untrained.any() and not points.multi_label
+        self._fewer_labels = self._to_live.nnz < len(heads.labels) and not points.multi_label
         self._gain = SCARCE_GAIN * self._scarcity + UNTRAINED_GAIN * untrained.astype(np.float32)
 
     def score(self, queries: Queries) -> Scores:
@@ -95,10 +94,10 @@ class Blend:
             scores += self._gain * np.maximum(scores, 0) + SCARCE_VOTE * self._scarcity * vote
             familiarity = self._familiarity(scores, support, nearest)
             if self._fewer_labels:
-                # What the heads gave to absent labels counts against familiarity, and then
-                # goes to the labels that are left, in proportion.
-                left = expected @ self._to_live
-                scores += HEAD_TRUST * (left / (left.sum(axis=1, keepdims=True) + TINY) - left)
+                # What the heads gave to absent labels counts against familiarity. Their second
+                # choices are noise, so the neighbors then share it among the labels that are left.
+                freed = 1 - (expected @ self._to_live).sum(axis=1, keepdims=True)
+                scores += HEAD_TRUST * freed * combine(found.points, trusting, points.targets)
             yield Scores(scores, familiarity, nearest)
 
     def _familiarity(self, scores: Floats, support: Floats, nearest: Floats) -> Floats:

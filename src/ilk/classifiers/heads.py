@@ -56,6 +56,8 @@ class Heads:
         """(queries, labels): the weighted mean of the two heads' probabilities."""
         wording = self.lookup.logits(queries.pieces, piece_vectors)
         meaning = self.semantic.logits(unit(queries.vectors))
+        if not len(self.lookup.vocabulary.keys):  # the encoder has no word pieces
+            return sigmoid(meaning) if self.multi_label else softmax(meaning)
         if self.multi_label:  # most labels are unlikely, and the mean logit ranks those better
             return sigmoid(meaning + TAG_WORDING_SHARE * (wording - meaning))
         wording *= 1 + SHARPEN * _hint_share(len(self.labels), self.multi_label)

@@ -15,13 +15,15 @@ from ilk.classifiers.lookup import MARGIN, Glance
 FEWEST_HELD_OUT = 1_000
 EXPECTED_LOSS = 0.002  # of accuracy; the measured loss plus one standard error must stay under it
 LOSS_BOUND = 0.005  # likewise with three
-# Of the texts that `blend` rejects, the share that the lane may answer. Rejected in-scope texts
-# are the hardest to tell; this bound on them lets about 1% of real out-of-scope texts through.
-LEAKED_HELD_OUT = 0.04
-LEAKED_OFF_TOPIC = 0.002
-# The last texts that the bounds admit bring most of the risk when traffic shifts. So a text on
-# which the two models disagree must buy this many more on the lane.
-DISAGREEMENT_PRICE = 40
+# Rejected in-scope texts are the hardest to tell from familiar ones. Answering this share of them,
+# and no off-topic text, lets under 1% of real out-of-scope texts through on validation sets.
+LEAKED_HELD_OUT = 0.05
+LEAKED_OF_ALL = 0.003
+# The last texts that the bounds admit bring most of the risk when traffic shifts, which folds
+# cannot show. So the best label's logit must lead by this much, whatever the folds say, and a text
+# on which the two models disagree must buy this many more on the lane.
+LEAST_MARGIN = 1.4
+DISAGREEMENT_PRICE = 25
 NARROWEST = 0.1  # a narrower lane saves no time
 FAMILIARITY_CUTS = np.linspace(0, 0.8, 81)  # as quantiles of the held-out texts
 
@@ -77,8 +79,8 @@ def fit_gate(held_out: Comparison, off_topic: Comparison) -> Gate | None:
     if count < FEWEST_HELD_OUT or not len(off_topic.margin):
         return None
     order = np.argsort(-held_out.margin, kind="stable")
-    may_leak = int(LEAKED_OFF_TOPIC * off_topic.rejected.sum())
-    may_miss = min(LEAKED_HELD_OUT * held_out.rejected.sum(), EXPECTED_LOSS * count)
+    order = order[held_out.margin[order] >= LEAST_MARGIN]
+    may_miss = min(LEAKED_HELD_OUT * held_out.rejected.sum(), LEAKED_OF_ALL * count)
     best, most = None, NARROWEST * count
     for cut in np.quantile(held_out.familiarity, FAMILIARITY_CUTS).tolist():
         rows = order[held_out.familiarity[order] >= cut]
@@ -87,9 +89,8 @@ def fit_gate(held_out: Comparison, off_topic: Comparison) -> Gate | None:
         error = np.sqrt(np.cumsum(held_out.loss[rows] ** 2) + 1)
         safe = (lost + error <= EXPECTED_LOSS * count) & (lost + 3 * error <= LOSS_BOUND * count)
         safe &= np.cumsum(held_out.rejected[rows]) <= may_miss
-        leaks = np.sort(off_topic.margin[off_topic.rejected & (off_topic.familiarity >= cut)])
-        if len(leaks) > may_leak:
-            safe &= held_out.margin[rows] > leaks[-may_leak - 1]
+        leaks = off_topic.margin[off_topic.rejected & (off_topic.familiarity >= cut)]
+        safe &= held_out.margin[rows] > leaks.max(initial=-np.inf)
         worth = np.cumsum(1 - DISAGREEMENT_PRICE * held_out.loss[rows] ** 2)
         worth = worth[np.logical_and.accumulate(safe)]
         if len(worth) and worth.max() > most:

@@ -1,8 +1,6 @@
 """The stand-in encoder of a collection that is built from the user's own vectors."""
 
-import re
 import secrets
-import zlib
 from collections.abc import Sequence
 
 import numpy as np
@@ -12,8 +10,6 @@ from ilk.encoders.base import Baseline, EncoderSpec, Pieces
 from ilk.errors import InputError
 
 PRECOMPUTED = "precomputed"
-VOCABULARY = 32768
-WORD = re.compile(r"\w+")
 
 
 def precomputed_spec(dimension: int) -> EncoderSpec:
@@ -24,18 +20,17 @@ def precomputed_spec(dimension: int) -> EncoderSpec:
 
 
 class PrecomputedEncoder:
-    """Gives hashed words for the lexical features, and no vectors."""
+    """Gives no vectors, and no word pieces either: a text may be a mere name such as "doc 17"."""
 
     def __init__(self, spec: EncoderSpec) -> None:
         self.spec = spec
-        self.piece_vectors: Floats = np.zeros((VOCABULARY, 0), np.float32)
+        self.piece_vectors: Floats = np.zeros((1, 0), np.float32)
         self.baseline = Baseline(np.zeros((0, int(spec.revision or 0)), np.float32))
 
     def tokenize(self, texts: Sequence[str]) -> Pieces:
-        split = [WORD.findall(text.lower()) for text in texts]
-        ids = [zlib.crc32(word.encode()) % VOCABULARY for words in split for word in words]
-        starts = np.cumsum([0, *map(len, split)])
-        return Pieces(np.array(ids, np.int32), starts, np.zeros(len(texts), bool))
+        return Pieces(
+            np.zeros(0, np.int32), np.zeros(len(texts) + 1, int), np.zeros(len(texts), bool)
+        )
 
     def embed(self, texts: Sequence[str], pieces: Pieces) -> Floats:
         if not len(texts):

@@ -57,5 +57,5 @@ class PieceTokenizer:
         return Pieces(ids, starts, unreadable)
 
     def _split(self, texts: Sequence[str]) -> list[list[int]]:
-        encodings = self._tokenizer.encode_batch_fast(texts, add_special_tokens=False)
-        return [encoding.ids for encoding in encodings]
+        # One at a time: the thread pool behind `encode_batch` can hang after `fork`.
+        return [self._tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
