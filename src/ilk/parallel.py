@@ -88,10 +88,13 @@ def map_threads(task: Callable[[Item], Result], items: Sequence[Item]) -> list[R
         return list(pool.map(task, items))
 
 
-def slices(count: int, largest: int) -> list[slice]:
-    """`range(count)` in even slices of at most `largest`, as many as keeps every core busy."""
+def slices(count: int, largest: int, fewest: int = 64) -> list[slice]:
+    """`range(count)` in even slices of at most `largest`, as many as keeps every core busy.
+
+    Up to `fewest` items are not worth a thread, and stay together.
+    """
     parts = -(-count // largest)
-    if parts > 1:
+    if count > min(fewest, largest):
         parts += -parts % cores()
     size = max(1, -(-count // max(parts, 1)))
     return [slice(start, start + size) for start in range(0, count, size)]
@@ -99,6 +102,13 @@ def slices(count: int, largest: int) -> list[slice]:
 
 def batches(texts: Iterable[str], size: int) -> Iterator[list[str]]:
     """At most `size` texts at a time, and fewer when they are long, so that memory stays flat."""
+    if (
+        isinstance(texts, list)
+        and 0 < len(texts) <= size
+        and sum(map(len, texts)) <= size * CHARACTERS_PER_TEXT
+    ):
+        yield texts
+        return
     batch: list[str] = []
     room = size * CHARACTERS_PER_TEXT
     for text in texts:

@@ -68,7 +68,7 @@ class Heads:
             expected = self.expect(queries.take(rows), piece_vectors)
             return sp.csr_array(expected * (expected >= NEGLIGIBLE))
 
-        parts = map_threads(part, slices(len(queries), ROWS_PER_TASK) or [slice(0)])
+        parts = map_threads(part, slices(len(queries), ROWS_PER_TASK, ROWS_PER_TASK) or [slice(0)])
         return sp.vstack(parts, "csr")
 
 

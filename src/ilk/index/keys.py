@@ -14,10 +14,5 @@ def text_keys(texts: Iterable[str]) -> Ints:
     return np.frombuffer(b"".join(digests), "<i8")
 
 
-def loose_keys(texts: Iterable[str]) -> Ints:
-    """Like `text_keys`, but the same for texts that differ only in case and white space."""
-    return text_keys([" ".join(text.lower().split()) for text in texts])
-
-
 def text_key(text: str) -> int:
     return int(text_keys([text])[0])

@@ -54,7 +54,8 @@ def answer(
     )
     if not points.can_answer:
         return answers
-    pieces, stored = snapshot.encoder.tokenize(texts), snapshot.recognize(texts)
+    pieces = snapshot.encoder.tokenize(texts)
+    stored = snapshot.recognize(texts, pieces)
     if vectors is not None and snapshot.entry.encoder.name == PRECOMPUTED:
         # Beside the user's own vectors a text may be a mere name, which another vector can reuse.
         stored[~same_vectors(vectors, points.index.vectors(stored))] = -1
@@ -64,7 +65,7 @@ def answer(
         rows = (waiting & new).nonzero()[0]
         for taken in map_threads(
             lambda part: _glance(snapshot, pieces, rows[part], method, answers),
-            slices(len(rows), GLANCES_PER_TASK),
+            slices(len(rows), GLANCES_PER_TASK, fewest=GLANCES_PER_TASK),
         ):
             waiting[taken] = False
 

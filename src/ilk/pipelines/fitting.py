@@ -20,7 +20,7 @@ from ilk.data import off_topic_texts
 from ilk.encoders import PRECOMPUTED, Baseline, Encoder, Pieces
 from ilk.index.cache import Embeddings
 from ilk.index.examples import Sample
-from ilk.index.keys import loose_keys, text_keys
+from ilk.index.keys import text_keys
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.parallel import map_threads, serial_blas
 from ilk.pipelines.model import Lane, Model, Traffic, as_points
@@ -139,7 +139,7 @@ def _fit(
     trusted = not own_vectors and novel.sum() >= FEWEST_FOR_FAST
     lane = Lane(estimate, fast_calibration, bool(trusted), gate, _reach(whole, pieces))
     return Model(
-        *(segment, counted, points.multi_label, pieces, loose_keys(texts), folds, novel, traffic),
+        *(segment, counted, points.multi_label, pieces, folds, novel, traffic),
         *(whole.heads, whole.expected, DOUBTS[choice], calibration, lane),
     )
 

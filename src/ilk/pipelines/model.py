@@ -68,8 +68,6 @@ class Model:
     tally: Tally
     multi_label: bool
     pieces: Pieces
-    loose: Ints
-    """Each point's loose key."""
     folds: Ints
     novel: Mask
     """Held out, the point had no near copy to lean on."""
@@ -85,8 +83,8 @@ class Model:
         return as_points(VectorIndex(self.segment), self.tally, self.multi_label)
 
     @functools.cached_property
-    def by_loose_key(self) -> "Finder":
-        return Finder.of(self.loose)
+    def by_pieces(self) -> "Finder":
+        return Finder.of(self.pieces.keys())
 
     def queries(self, rows: Ints) -> Queries:
         vectors: Floats = self.points.index.vectors(rows)

@@ -15,7 +15,6 @@ from ilk.classifiers.base import Points, Queries, scale_rows
 from ilk.classifiers.blend import projection
 from ilk.encoders import Encoder
 from ilk.index.cache import Embeddings
-from ilk.index.keys import loose_keys
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.pipelines.model import Finder, Model, as_points
 from ilk.pipelines.tally import Tally, distinct, tally
@@ -27,7 +26,7 @@ class Edits:
     """Texts that have been edited, sorted by key, as they stand now."""
 
     tally: Tally
-    loose: Ints
+    piece_keys: Ints
     vectors: Floats
     static: Floats
     expected: Sparse
@@ -46,7 +45,7 @@ class Edits:
         queries = Queries(embeddings.of(texts), encoder.tokenize(texts))
         static = model.heads.lookup.vocabulary.read(queries.pieces, encoder.piece_vectors).static
         expected = model.heads.expect_sparse(queries, encoder.piece_vectors)
-        return cls(tally(examples, keys), loose_keys(texts), queries.vectors, static, expected)
+        return cls(tally(examples, keys), queries.pieces.keys(), queries.vectors, static, expected)
 
     def then(self, newer: "Edits") -> "Edits":
         parts = (newer, self)
@@ -56,7 +55,7 @@ class Edits:
         copies = np.concatenate([part.tally.copies for part in parts])[rows]
         return Edits(
             Tally(keys, labels, sp.vstack(counts, "csr")[rows], copies),
-            np.concatenate([part.loose for part in parts])[rows],
+            np.concatenate([part.piece_keys for part in parts])[rows],
             np.concatenate([part.vectors for part in parts])[rows],
             np.concatenate([part.static for part in parts])[rows],
             sp.vstack([part.expected for part in parts], "csr")[rows],
@@ -73,7 +72,7 @@ class Live:
     """Fitted labels that none of their examples has any more: to the heir, or to ""."""
     changed: Floats
     """The static vectors of the texts that differ from the fit."""
-    by_loose_key: Finder | None = None
+    by_pieces: Finder | None = None
     """Of the points of the second segment."""
 
 
@@ -107,7 +106,7 @@ def overlay(model: Model, edits: Edits | None) -> Live:
     copies = np.concatenate([fitted.copies * shown, edited.copies[extra]])
     now = Tally(index.keys, labels, sp.vstack([counts, after[extra]], "csr"), copies)
     expected = sp.vstack([model.expected, edits.expected[extra]], "csr")
-    finder = Finder.of(edits.loose[extra]) if len(extra) else None
+    finder = Finder.of(edits.piece_keys[extra]) if len(extra) else None
     points = as_points(index, now, model.multi_label)
     return Live(points, expected, moved, edits.static[differs], finder)
 

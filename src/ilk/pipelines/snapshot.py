@@ -12,9 +12,9 @@ from ilk.classifiers.base import Points
 from ilk.classifiers.blend import Blend, projection
 from ilk.classifiers.calibration import Calibration, Policy
 from ilk.classifiers.methods import Method
-from ilk.encoders import Encoder
+from ilk.encoders import Encoder, Pieces
 from ilk.index.catalog import Entry
-from ilk.index.keys import loose_keys, text_keys
+from ilk.index.keys import text_keys
 from ilk.pipelines.fitting import calibrate_plain
 from ilk.pipelines.model import Model
 from ilk.pipelines.overlay import Edits, Live, overlay
@@ -97,16 +97,17 @@ class Snapshot:
         points = self.points.index.locate(keys)
         return np.where(self.points.present[points], points, -1)
 
-    def recognize(self, texts: Sequence[str]) -> Ints:
-        """Like `locate`, but a text may differ from an example in case and white space."""
-        loose = loose_keys(texts)
-        points = self.model.by_loose_key(loose)
-        if self.live.by_loose_key:
-            edited = self.live.by_loose_key(loose)
-            points = np.where(edited < 0, points, edited + len(self.model.loose))
+    def recognize(self, texts: Sequence[str], pieces: Pieces) -> Ints:
+        """Each text's own point, else one with the same pieces ("Hi" for "hi "), else -1."""
+        keys = pieces.keys()
+        points = self.model.by_pieces(keys)
+        if self.live.by_pieces:
+            edited = self.live.by_pieces(keys)
+            points = np.where(edited < 0, points, edited + len(self.model.pieces))
         if len(alike := (points >= 0).nonzero()[0]):
             exact = self.locate(text_keys([texts[row] for row in alike.tolist()]))
-            other = np.where(self.points.present[points[alike]], points[alike], -1)
+            telling = ~pieces.unreadable[alike] & (keys[alike] != 0)
+            other = np.where(telling & self.points.present[points[alike]], points[alike], -1)
             points[alike] = np.where(exact < 0, other, exact)
         return points
 
