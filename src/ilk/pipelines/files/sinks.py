@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import math
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
@@ -27,12 +28,20 @@ class DoesNotFitError(Exception):
     """The format cannot hold a value."""
 
 
+def _cell(value: Any) -> Any:
+    """Empty cells and plain numbers need no escape, and the csv module spells them faster."""
+    kind = type(value)
+    if value is None or kind is int or (kind is float and math.isfinite(value)):
+        return value
+    return escape_formula(value if kind is str else to_text(value))
+
+
 @contextmanager
 def _delimited(file: IO[bytes], columns: Sequence[str], delimiter: str) -> Iterator[Put]:
     encoder = SimpleNamespace(write=lambda line: file.write(line.encode()))
     writer = csv.writer(encoder, delimiter=delimiter)
     writer.writerow([escape_formula(column.strip()) for column in columns])
-    yield lambda row: writer.writerow([escape_formula(to_text(row.get(key))) for key in columns])
+    yield lambda row: writer.writerow(map(_cell, map(row.get, columns)))
 
 
 @contextmanager
