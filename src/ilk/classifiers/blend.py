@@ -28,7 +28,7 @@ SCARCITY_DECAY = 0.5
 SCARCE_GAIN = 2.0
 SCARCE_VOTE = 0.6
 UNTRAINED_GAIN = 0.2  # for a label that is newer than the heads
-UNRELATED, PARAPHRASE = 0.3, 0.55  # cosines, on the scale where unrelated texts average 0
+UNRELATED, PARAPHRASE = 0.25, 0.4  # cosines, on the scale where unrelated texts average 0
 
 
 def projection(
