@@ -96,3 +96,7 @@ def test_the_method_fast_never_runs_the_encoder(topics, topical, encoded):
     )
     assert (result.accuracy, result.out_of_scope_recall, encoded) == (1, 1, [])
     assert result.kept >= 0.9
+    shouted = [text.upper() for text in topical[0][0][:5]]
+    for method in ("fast", "blend"):
+        assert [p.label for p in topics.classify(shouted, method=method)] == topical[0][1][:5]
+    assert encoded == []

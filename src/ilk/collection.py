@@ -26,6 +26,9 @@ Column = Iterable[Any]
 """A list, an array or a pandas column, with one value per text."""
 
 
+DEFAULT_METHOD = Method()
+
+
 class Collection:
     """Examples, one encoder, an index and a fitted classifier. Get one from a `Store`.
 
@@ -80,7 +83,8 @@ class Collection:
         reject:    False answers every text that is not empty.
         fast_lane: False sends every text through the encoder.
         """
-        method, texts = Method(**options), inputs.as_texts(texts)
+        method = Method(**options) if options else DEFAULT_METHOD
+        texts = inputs.as_texts(texts)
         query = self._query(where, allowed)
         return list(query.classify(texts, method, explain, self._vectors(vectors, len(texts))))
 

@@ -4,7 +4,7 @@ A kernel regression over a text's nearest examples predicts the heads' error at 
 it. Those examples are the live ones, so an edit counts at once, and a text next to an example
 gets that example's label whatever the heads say.
 
-The constants were chosen on training and validation splits of seven data sets, together.
+The constants were chosen on training and validation splits of several data sets together.
 """
 
 from collections.abc import Iterator, Mapping, Sequence

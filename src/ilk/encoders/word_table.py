@@ -60,7 +60,8 @@ class WordTable(dict[bytes, str]):
         """The `ids` and `starts` of `Pieces`."""
         joined = (b" " + TEXT_END + b" ").join([b"", *map(str.encode, texts), b""])
         for mark, spaced in self._SPACED:
-            joined = joined.replace(mark, spaced)
+            if mark[0] in joined:
+                joined = joined.replace(mark, spaced)
         ids = np.array(["".join(map(self.__getitem__, joined.split(b" ")))]).view(np.int32)
         ends = (ids == END_MARK).nonzero()[0]
         return ids[ids != END_MARK], ends - np.arange(len(ends))

@@ -14,7 +14,6 @@ from ilk.classifiers.base import Queries, Scores
 from ilk.classifiers.calibration import Calibration
 from ilk.classifiers.methods import Method
 from ilk.encoders import PRECOMPUTED, Pieces
-from ilk.index.keys import text_keys
 from ilk.parallel import map_threads, slices
 from ilk.pipelines.snapshot import Snapshot
 from ilk.records import Label, Neighbor, Prediction, Reason
@@ -62,7 +61,7 @@ def answer(
     waiting, new = ~empty, stored < 0
 
     if _may_glance(snapshot, method):
-        rows = (waiting & new).nonzero()[0]
+        rows = (waiting if method.method == "fast" else waiting & new).nonzero()[0]
         for taken in map_threads(
             lambda part: _glance(snapshot, pieces, rows[part], method, answers),
             slices(len(rows), GLANCES_PER_TASK, fewest=GLANCES_PER_TASK),
@@ -72,7 +71,9 @@ def answer(
     if len(rows := waiting.nonzero()[0]):
         vectors = None if vectors is None else vectors[rows]
         queries = embed_queries(snapshot, [texts[row] for row in rows.tolist()], vectors)
-        _score(snapshot, queries, stored[rows], rows, method, answers)
+        _score(snapshot, queries, rows, method, answers)
+    if not new.all():
+        _trust_stored(snapshot, stored, method, answers)
     if method.reject and pieces.unreadable.any():
         answers.reasons[pieces.unreadable & new & ~empty] = UNFAMILIAR
     return answers
@@ -88,11 +89,11 @@ def _may_glance(snapshot: Snapshot, method: Method) -> bool:
 
 
 def embed_queries(snapshot: Snapshot, texts: Sequence[str], vectors: Floats | None) -> Queries:
-    """A stored text's vector comes from the index, so it is never encoded again."""
+    """A stored text's vector comes from the index, so its pieces are never encoded again."""
     pieces = snapshot.encoder.tokenize(texts)
     if vectors is None:
         index = snapshot.points.index
-        stored = index.locate(text_keys(texts))
+        stored = snapshot.recognize(texts, pieces)
         vectors = index.vectors(stored)
         if len(new := np.flatnonzero(stored < 0)):
             vectors[new] = snapshot.encoder.embed(
@@ -134,7 +135,7 @@ def _glance(
 
 
 def _score(
-    snapshot: Snapshot, queries: Queries, stored: Ints, rows: Ints, method: Method, answers: Answers
+    snapshot: Snapshot, queries: Queries, rows: Ints, method: Method, answers: Answers
 ) -> None:
     points = snapshot.points
     if method.trained:
@@ -144,15 +145,21 @@ def _score(
         rule = snapshot.calibration(method)
         scores = method.plain(points, rule.threshold if method.reject else -math.inf).score(queries)
     probabilities = rule.scaling(scores.by_label)
-    known = np.flatnonzero((stored >= 0) & points.labelled[stored])
-    if method.trained and len(known):
-        votes = points.counts[stored[known]].toarray() + MODEL_VOTE * probabilities[known]
-        probabilities[known] = votes / (points.voters[stored[known]][:, None] + MODEL_VOTE)
     _decide(snapshot, probabilities, rule.familiarity(scores), rule, method, rows, answers)
-    if method.threshold is None and rule.source != "hand":
-        answers.reasons[rows[known]] = KEPT
-    if method.trained and points.multi_label and len(known):
-        answers.applies[rows[known]] = points.targets[stored[known]].toarray() >= 0.5
+
+
+def _trust_stored(snapshot: Snapshot, stored: Ints, method: Method, answers: Answers) -> None:
+    """A labelled example is not rejected, and under a trained method it gets its own label."""
+    points = snapshot.points
+    rows = np.flatnonzero((stored >= 0) & points.labelled[stored] & (answers.reasons != EMPTY))
+    if method.threshold is None and snapshot.calibration(method).source != "hand":
+        answers.reasons[rows] = KEPT
+    if method.trained and len(rows):
+        counts, voters = points.counts[stored[rows]].toarray(), points.voters[stored[rows], None]
+        votes = counts + MODEL_VOTE * answers.probabilities[rows]
+        answers.probabilities[rows] = votes / (voters + MODEL_VOTE)
+        if points.multi_label:
+            answers.applies[rows] = 2 * counts >= voters
 
 
 def _decide(
