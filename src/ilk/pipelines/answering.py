@@ -69,9 +69,12 @@ def answer(
             waiting[taken] = False
 
     if len(rows := waiting.nonzero()[0]):
-        vectors = None if vectors is None else vectors[rows]
-        queries = embed_queries(snapshot, [texts[row] for row in rows.tolist()], vectors)
-        _score(snapshot, queries, rows, method, answers)
+        rest = pieces.take(rows)
+        if vectors is None:
+            vectors = _embed(snapshot, [texts[row] for row in rows.tolist()], rest, stored[rows])
+        else:
+            vectors = vectors[rows]
+        _score(snapshot, Queries(vectors, rest), rows, method, answers)
     if not new.all():
         _trust_stored(snapshot, stored, method, answers)
     if method.reject and pieces.unreadable.any():
@@ -88,18 +91,20 @@ def _may_glance(snapshot: Snapshot, method: Method) -> bool:
     return method.fast_lane and method.threshold is None and lane.gate is not None
 
 
-def embed_queries(snapshot: Snapshot, texts: Sequence[str], vectors: Floats | None) -> Queries:
-    """A stored text's vector comes from the index, so its pieces are never encoded again."""
+def embed_queries(snapshot: Snapshot, texts: Sequence[str], vectors: Floats | None) -> Floats:
+    if vectors is not None:
+        return vectors
     pieces = snapshot.encoder.tokenize(texts)
-    if vectors is None:
-        index = snapshot.points.index
-        stored = snapshot.recognize(texts, pieces)
-        vectors = index.vectors(stored)
-        if len(new := np.flatnonzero(stored < 0)):
-            vectors[new] = snapshot.encoder.embed(
-                [texts[row] for row in new.tolist()], pieces.take(new)
-            )
-    return Queries(vectors, pieces)
+    return _embed(snapshot, texts, pieces, snapshot.recognize(texts, pieces))
+
+
+def _embed(snapshot: Snapshot, texts: Sequence[str], pieces: Pieces, stored: Ints) -> Floats:
+    """A stored text's vector comes from the index, so its pieces are never encoded again."""
+    vectors = snapshot.points.index.vectors(stored)
+    if len(new := np.flatnonzero(stored < 0)):
+        unseen = [texts[row] for row in new.tolist()]
+        vectors[new] = snapshot.encoder.embed(unseen, pieces.take(new))
+    return vectors
 
 
 def _glance(

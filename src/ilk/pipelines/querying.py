@@ -82,7 +82,7 @@ class Query:
     ) -> list[Prediction]:
         neighbors = None
         if explain:
-            vectors = embed_queries(self.snapshot, texts, vectors).vectors
+            vectors = embed_queries(self.snapshot, texts, vectors)
             neighbors = self._neighbors(texts, vectors, method.k, method.metric)
         answers = answer(self.snapshot, texts, method, vectors)
         return predictions(self.snapshot, texts, answers, neighbors)
@@ -91,9 +91,7 @@ class Query:
         self, texts: Iterable[str], k: int, metric: Metric, vectors: Floats | None
     ) -> Iterator[SearchResult]:
         for batch, given in _batches(texts, vectors):
-            found = self._neighbors(
-                batch, embed_queries(self.snapshot, batch, given).vectors, k, metric
-            )
+            found = self._neighbors(batch, embed_queries(self.snapshot, batch, given), k, metric)
             yield from map(
                 SearchResult, batch, found, itertools.repeat(self.snapshot.entry.revision)
             )
