@@ -1,0 +1,69 @@
+"""A reviewer's decisions as one edit."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from ilk.errors import InputError, plural, quote
+from ilk.index.examples import ExampleTable
+from ilk.pipelines import inputs
+from ilk.pipelines.changes import Change
+from ilk.pipelines.editing import Plan
+from ilk.pipelines.health.findings import Decision
+from ilk.records import Example
+
+IDS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    words: list[str]
+    """Of the text as it was seen. A spreadsheet may change the white space between them."""
+    seen: tuple[str, ...]
+    wanted: tuple[str, ...] | None
+    """None removes."""
+
+    def fits(self, example: Example) -> bool:
+        return example.text.split() == self.words and example.labels in (self.seen, self.wanted)
+
+
+def review_plan(decisions: Iterable[Decision]) -> Plan:
+    """All of the decisions or none. One that has been carried out already changes nothing."""
+    verdicts: dict[str, _Verdict] = {}
+    for place, decision in enumerate(inputs.one_each(decisions, "decisions")):
+        identity, verdict = _checked(decision, f"decisions[{place}]")
+        if verdicts.setdefault(identity, verdict) != verdict:
+            raise InputError(f"example {quote(identity)} has two different decisions; keep one")
+
+    def plan(table: ExampleTable) -> Change:
+        before, after, stale = [], [], []
+        for identity, verdict in verdicts.items():
+            if (example := table.with_id(identity)) is None:
+                if verdict.wanted is not None or not table.versions(identity):
+                    stale.append(identity)
+            elif not verdict.fits(example):
+                stale.append(identity)
+            elif example.labels != verdict.wanted:
+                before.append(example)
+                if verdict.wanted is not None:
+                    after.append(replace(example, labels=verdict.wanted))
+        if stale:
+            ids = ", ".join(map(quote, stale[:IDS_SHOWN])) + ", ..." * (len(stale) > IDS_SHOWN)
+            raise InputError(
+                f"{plural(len(stale), 'example')} changed or went since the audit (id {ids}), so "
+                "nothing was applied; leave those out, or audit again"
+            )
+        return Change("review", before, after)
+
+    return plan
+
+
+def _checked(decision: Decision, where: str) -> tuple[str, _Verdict]:
+    if not isinstance(decision, Decision):
+        raise InputError(f"{where} is {quote(decision)}; pass a Decision, such as suspect.accept()")
+    identity = inputs.required_name(decision.id, f"the id of {where}")
+    wanted = inputs.as_labels(decision.to, f"the new label of example {quote(identity)}")
+    if bool(decision.remove) == bool(wanted or decision.to == []):
+        raise InputError(f"give example {quote(identity)} a new label or remove it: one of the two")
+    words = inputs.text_at(decision.text, f"the text of {where}").split()
+    seen = inputs.as_labels(decision.label, f"the label of {where}")
+    return identity, _Verdict(words, seen, None if decision.remove else wanted)
