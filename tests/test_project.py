@@ -7,7 +7,10 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-LAYERS = ("encoders", "index", "classifiers", "pipelines", "collection", "store", "commands", "cli")
+LAYERS = (
+    *("encoders", "index", "classifiers", "pipelines", "collection", "store"),
+    *("sklearn", "studies", "server", "commands", "cli"),
+)
 
 
 @pytest.mark.filterwarnings("ignore::ilk.IlkWarning")

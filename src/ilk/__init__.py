@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from ilk.pipelines.describing import Info, Rejection, Summary
     from ilk.pipelines.editing import Edit, Flip
     from ilk.pipelines.evaluation import Evaluation
-    from ilk.records import Example, Neighbor, Prediction, Revision, SearchResult
+    from ilk.records import Example, Neighbor, Page, Prediction, Revision, SearchResult
     from ilk.store import Store
 
 __version__ = "0.1.0"
@@ -39,6 +39,7 @@ __all__ = [
     "NeedsForceError",
     "Neighbor",
     "NotFoundError",
+    "Page",
     "Prediction",
     "Rejection",
     "Revision",

@@ -9,7 +9,18 @@ from typing import Any
 import click
 
 import ilk
-from ilk.commands import building, classifying, editing, evaluating, managing
+from ilk.commands import (
+    auditing,
+    building,
+    classifying,
+    comparing,
+    editing,
+    evaluating,
+    managing,
+    serving,
+    studying,
+    tuning,
+)
 from ilk.commands.terminal import say
 from ilk.errors import IlkError, IlkWarning
 
@@ -31,7 +42,10 @@ def cli(context: click.Context, store: str | None) -> None:
     context.obj = store
 
 
-for module in (building, classifying, evaluating, editing, managing):
+for module in (
+    *(building, classifying, evaluating, editing, managing),
+    *(comparing, auditing, tuning, studying, serving),
+):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             cli.add_command(command)

@@ -1,14 +1,12 @@
 """A collection's public face. Each method checks its input and hands over to a pipeline."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from ilk.arrays import Floats
-from ilk.classifiers.calibration import Policy
 from ilk.classifiers.methods import Method, MethodOptions, check_search
-from ilk.encoders import DEFAULT_MODEL, PRECOMPUTED, load_encoder
-from ilk.errors import InputError, warn
+from ilk.encoders import DEFAULT_MODEL, PRECOMPUTED, encoder_for
+from ilk.errors import InputError
 from ilk.index.cache import Embeddings
 from ilk.index.examples import Sample
 from ilk.pipelines import building, changes, describing, inputs
@@ -19,7 +17,20 @@ from ilk.pipelines.evaluation import Evaluation, evaluate
 from ilk.pipelines.filters import Filter, Where
 from ilk.pipelines.handle import Handle
 from ilk.pipelines.querying import Query
-from ilk.records import Example, Metric, Prediction, Progress, Revision, SearchResult, no_progress
+from ilk.records import (
+    Example,
+    Metric,
+    Page,
+    Prediction,
+    Progress,
+    Revision,
+    SearchResult,
+    no_progress,
+)
+
+if TYPE_CHECKING:  # their libraries would slow every start
+    from ilk.pipelines.comparing import CompareOptions, Comparison
+    from ilk.pipelines.health import Audit, AuditOptions, Decision, DiscoverOptions, Discovery
 
 Texts = Iterable[str]
 Column = Iterable[Any]
@@ -187,6 +198,13 @@ class Collection:
         examples, given = self._examples(texts, labels, ids, metadata, vectors)
         return edit(self._handle, lambda table: changes.add(table, examples), given, **options)
 
+    def correct(
+        self, texts: Texts, labels: Column, *, vectors: Any = None, **options: Unpack[EditOptions]
+    ) -> Edit:
+        """Make these the texts' labels: every stored copy is relabelled, and a new text added."""
+        examples, given = self._examples(texts, labels, None, None, vectors)
+        return edit(self._handle, lambda table: changes.correct(table, examples), given, **options)
+
     def sync(
         self,
         texts: Iterable[str | Example],
@@ -247,23 +265,52 @@ class Collection:
         """Reverse the latest edit that still stands, as a new revision. Repeat to go further."""
         return edit(self._handle, changes.undo, **options)
 
-    def refit(self, *, progress: Progress = no_progress) -> None:
-        """Fit the models and thresholds to the current examples. Queries go on meanwhile."""
-        building.refit(self._handle, progress=progress)
+    def refit(self, *, if_due: bool = False, progress: Progress = no_progress) -> bool:
+        """Fit the models and thresholds to the current examples. Queries and edits go on meanwhile.
+
+        With `if_due`, only if enough has changed and nobody else does it first. True if it did.
+        """
+        if not if_due:
+            return building.refit(self._handle, progress=progress)
+        return building.refit_if_due(self._handle, progress)
 
     def reembed(self, encoder: str = DEFAULT_MODEL, *, progress: Progress = no_progress) -> None:
         """Move to another encoder. Until that is complete, the old one answers."""
-        loaded = load_encoder(encoder)
-        with self._handle.reading() as (entry, _):
-            policy = Policy(**entry.settings["policy"])
-        building.refit(
-            self._handle,
-            amend=lambda policy, sample: (replace(policy, threshold=None), sample),
-            encoder=loaded,
-            progress=progress,
-        )
-        if policy.threshold is not None:
-            warn("the threshold set by hand fit the old encoder; it is now calibrated")
+        loaded = encoder_for(encoder, (example.text for example in self.export()))
+        building.refit(self._handle, encoder=loaded, progress=progress)
+
+    def compare(
+        self,
+        test: Iterable[str | Example] | None = None,
+        labels: Column | None = None,
+        **options: "Unpack[CompareOptions]",
+    ) -> "Comparison":
+        """Fit several methods on the same examples, and score them on `test` or a held-out part."""
+        from ilk.pipelines.comparing import compare
+
+        examples = None if test is None else inputs.as_examples(test, labels)
+        return compare(self._handle, examples, **options)
+
+    def audit(self, **options: "Unpack[AuditOptions]") -> "Audit":
+        """Find suspect labels, duplicates, outliers, and labels that overlap or are too small."""
+        from ilk.pipelines.health import audit
+
+        return audit(self._handle, **options)
+
+    def review(self, decisions: "Iterable[Decision]", **options: Unpack[EditOptions]) -> Edit:
+        """Carry out the decisions on an audit's findings, as one edit."""
+        from ilk.pipelines.health import review_plan
+
+        return edit(self._handle, review_plan(decisions), **options)
+
+    def discover(
+        self, texts: Texts, *, vectors: Any = None, **options: "Unpack[DiscoverOptions]"
+    ) -> "Discovery":
+        """In unlabelled traffic, find missing labels, the texts to label next, and any drift."""
+        from ilk.pipelines.health import discover
+
+        texts = inputs.as_texts(texts)
+        return discover(self._handle, texts, self._vectors(vectors, len(texts)), **options)
 
     def log(self) -> list[Revision]:
         """The build and every edit since, newest first."""
@@ -274,6 +321,19 @@ class Collection:
         """Every example, in the order added. `Store.build` takes the list as it is."""
         with self._handle.reading() as (_, table):
             return table.all()
+
+    def example(self, id: str) -> Example:
+        with self._handle.reading() as (_, table):
+            return _selection([id], (), ()).named(table)[0]
+
+    def browse(
+        self, *, label: str | None = None, containing: str = "", offset: int = 0, limit: int = 50
+    ) -> Page:
+        """A page of the examples with this label and these characters in any case, newest first."""
+        label, containing = inputs.as_name(label, "label"), inputs.text_at(containing, "containing")
+        offset, limit = inputs.as_count(offset, "offset"), inputs.as_count(limit, "limit")
+        with self._handle.reading() as (_, table):
+            return table.page(label, containing, offset, limit)
 
     def summary(self) -> Summary:
         """Sizes and labels, without loading the index."""

@@ -42,6 +42,15 @@ class Example:
         return {"id": self.id, "text": self.text, "label": label, "metadata": self.metadata}
 
 
+@dataclass(frozen=True)
+class Page:
+    """Some of the examples that match, and how many do."""
+
+    total: int
+    examples: Sequence[Example]
+    revision: int
+
+
 @dataclass(frozen=True, slots=True)
 class Neighbor:
     """A stored example near a query: `similarity` under cosine, `distance` under Euclidean."""

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 from ilk.classifiers.calibration import Policy
 from ilk.collection import Collection, Column
-from ilk.encoders import DEFAULT_MODEL, PrecomputedEncoder, load_encoder, precomputed_spec
+from ilk.encoders import DEFAULT_MODEL, PrecomputedEncoder, encoder_for, precomputed_spec
 from ilk.errors import InputError, quote
 from ilk.index import catalog
 from ilk.index.database import Database
@@ -85,7 +85,8 @@ class Store:
         groups:       one value per example, or a metadata key; a group stays in one fold.
         descriptions: label names, or names with descriptions. With no texts, that is zero-shot.
         vectors:      your own, one per text, in place of an encoder.
-        encoder:      a sentence-transformers model by hub name or folder, or "multilingual".
+        encoder:      a sentence-transformers model by hub name or folder, "multilingual", or
+                      "word2vec", which is fitted on the texts.
         multi_label:  by default, true if any text has several labels. A string is true, and is
                       also the separator with which commands split this collection's label cells.
         keep:         the share of in-scope texts to answer.
@@ -119,7 +120,7 @@ class Store:
             building.check_name_is_free(handle)
         if given is None:
             progress("Loading the encoder", 0, 1)
-            loaded = load_encoder(encoder or DEFAULT_MODEL)
+            loaded = encoder_for(encoder or DEFAULT_MODEL, (e.text for e in examples))
         else:
             loaded = PrecomputedEncoder(precomputed_spec(given.vectors.shape[1]))
         building.build(handle, examples, loaded, settings, given, replace, progress)

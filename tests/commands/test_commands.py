@@ -272,8 +272,9 @@ def test_a_pipe_works_at_both_ends_with_no_heavy_import(full_store):
 @pytest.mark.parametrize("name", cli.commands)
 def test_every_command_and_option_is_documented(run, name):
     assert f"ilk {name}" in run(name, "--help").out.split("\n", 1)[1]
-    page = (DOCS / "cli.md").read_text()
-    assert f"ilk {name}" in page
+    assert f"ilk {name}" in (DOCS / "cli.md").read_text()
+    pages = (file.read_text() for file in DOCS.glob("*.md"))
+    page = "".join(text for text in pages if f"ilk {name}" in text)
     flags = {
         flag for option in cli.commands[name].params for flag in option.opts if flag[:2] == "--"
     }

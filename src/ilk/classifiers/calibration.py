@@ -11,7 +11,7 @@ from ilk.classifiers.base import Points, Scores
 from ilk.classifiers.probability import Scaling, fit_cuts, fit_scaling
 
 FEWEST_LABELLED = 100  # from this many labels, a sample also calibrates the probabilities
-TRADE_OFF_KEEPS = (0.8, 0.9, 0.95, 0.98, 0.99)
+TRADE_OFF_KEEPS = (0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99)
 
 Source = Literal["folds", "sample", "hand", "encoder"]
 

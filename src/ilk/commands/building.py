@@ -20,7 +20,7 @@ DEMO_TEXTS = (
     "can't get into my account",
     "Who won the World Cup?",
 )
-ENCODER_HELP = "A sentence-transformers model by hub name or folder, or 'multilingual'."
+ENCODER_HELP = "A sentence-transformers model by hub name or folder, 'multilingual' or 'word2vec'."
 
 
 @click.command()

@@ -2,9 +2,10 @@
 
 import functools
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 
-from ilk.encoders.base import Baseline, Encoder, EncoderSpec, Pieces, encode
+from ilk.encoders.base import Baseline, Encoder, EncoderSpec, FittedEncoder, Pieces, encode
 from ilk.encoders.cache import cache_folder, is_prepared, note_revision, noted_revision
 from ilk.encoders.failures import explained
 from ilk.encoders.language import language_warning
@@ -13,20 +14,29 @@ from ilk.encoders.precomputed import PRECOMPUTED, PrecomputedEncoder, precompute
 from ilk.encoders.prepared import PreparedEncoder
 from ilk.encoders.recipe import read_recipe
 from ilk.encoders.source import DEFAULT_MODEL, PINNED, Source, folder_source, hub_name, hub_source
+from ilk.encoders.tuned import TUNED, TunedEncoder
+from ilk.encoders.word2vec import WORD2VEC, Word2VecEncoder, fit_word2vec
 from ilk.errors import IlkError, InputError
 
 __all__ = [
     "DEFAULT_MODEL",
     "PRECOMPUTED",
+    "WORD2VEC",
     "Baseline",
     "Encoder",
     "EncoderChangedError",
     "EncoderSpec",
+    "FittedEncoder",
     "Pieces",
     "PrecomputedEncoder",
+    "TunedEncoder",
+    "base_name",
     "encode",
+    "encoder_for",
+    "is_fitted",
     "language_warning",
     "load_encoder",
+    "open_fitted",
     "precomputed_spec",
     "reopen_encoder",
 ]
@@ -50,8 +60,27 @@ def load_encoder(name: str = DEFAULT_MODEL, revision: str | None = None) -> Enco
     return _open(spec, cache_folder() / spec.fingerprint)
 
 
+def encoder_for(name: str, training_texts: Iterable[str]) -> Encoder:
+    """Any encoder by name. Word2Vec is fitted on the texts."""
+    return fit_word2vec(training_texts) if name.casefold() == WORD2VEC else load_encoder(name)
+
+
+def is_fitted(spec: EncoderSpec) -> bool:
+    """Whether the encoder has learned from a collection's examples."""
+    return spec.name == WORD2VEC or spec.name.startswith(TUNED)
+
+
+def base_name(spec: EncoderSpec) -> str:
+    """The name under which `encoder_for` gives its like, untouched by the collection."""
+    return spec.name.removeprefix(TUNED)
+
+
+def open_fitted(spec: EncoderSpec, archive: bytes) -> Encoder:
+    return (Word2VecEncoder if spec.name == WORD2VEC else TunedEncoder)(spec, archive)
+
+
 def reopen_encoder(spec: EncoderSpec) -> Encoder:
-    """The very encoder that `spec` was taken from."""
+    """The very encoder that `spec` was taken from, unless that `is_fitted`."""
     if spec.name == PRECOMPUTED:
         return PrecomputedEncoder(spec)
     encoder = load_encoder(spec.name, spec.revision)

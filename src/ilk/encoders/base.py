@@ -1,9 +1,10 @@
 """What the rest of ilk knows about an encoder."""
 
 import functools
+import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
@@ -115,6 +116,17 @@ class Encoder(Protocol):
 
     def embed(self, texts: Sequence[str], pieces: Pieces) -> Floats:
         """One float32 vector per text, of any length. It never depends on the other texts."""
+
+
+@runtime_checkable
+class FittedEncoder(Protocol):
+    """An encoder that has learned from a collection's examples, and so is kept in the store."""
+
+    archive: bytes
+
+
+def fitted_spec(name: str, revision: str | None, archive: bytes) -> EncoderSpec:
+    return EncoderSpec(name, revision, hashlib.sha256(archive).hexdigest()[:32])
 
 
 def encode(encoder: Encoder, texts: Sequence[str]) -> Floats:

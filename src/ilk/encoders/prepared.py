@@ -1,12 +1,16 @@
 """An encoder prepared once, in a cache folder, so that later starts are quick and offline."""
 
 import functools
+import io
 import json
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
+from importlib.resources.abc import Traversable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ilk.arrays import Floats
 from ilk.encoders.base import Baseline, EncoderSpec, Pieces
@@ -31,7 +35,7 @@ BASELINE = "baseline.npy"
 class PreparedEncoder:
     """Loads each part when it is first needed: the fast lane never loads the model."""
 
-    def __init__(self, spec: EncoderSpec, folder: Path) -> None:
+    def __init__(self, spec: EncoderSpec, folder: Traversable) -> None:
         self.spec, self._folder = spec, folder
         self._loading = ProcessLock()
         self._embedder: Embedder | None = None
@@ -67,9 +71,9 @@ class PreparedEncoder:
                 self._embedder = Embedder(self._tokenizer, self.recipe, runner)
             return self._embedder
 
-    def _array(self, file: str) -> Floats:
+    def _array(self, file: str) -> NDArray[Any]:
         with self._reading():
-            values: Floats = np.load(self._folder / file)
+            values: NDArray[Any] = _arrays(self._folder / file)
         return values
 
     def _reading(self) -> AbstractContextManager[None]:
@@ -79,18 +83,24 @@ class PreparedEncoder:
         )
 
 
-def open_torch(folder: Path, recipe: Recipe, tokenizer: PieceTokenizer) -> TorchModel:
-    return TorchModel(folder / TORCH_FOLDER, recipe.static, _skipped(recipe, tokenizer))
+def _arrays(file: Traversable) -> Any:
+    return np.load(io.BytesIO(file.read_bytes()))
 
 
-def open_onnx(folder: Path, recipe: Recipe, tokenizer: PieceTokenizer) -> OnnxModel:
-    return OnnxModel(folder / GRAPH, open_head(folder, recipe, tokenizer))
+def open_torch(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) -> TorchModel:
+    return TorchModel(Path(str(folder / TORCH_FOLDER)), recipe.static, _skipped(recipe, tokenizer))
 
 
-def open_head(folder: Path, recipe: Recipe, tokenizer: PieceTokenizer) -> Head:
+def open_onnx(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) -> OnnxModel:
+    file = folder / GRAPH  # a graph on disk may have files of weights beside it
+    graph = file if isinstance(file, Path) else file.read_bytes()
+    return OnnxModel(graph, open_head(folder, recipe, tokenizer))
+
+
+def open_head(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) -> Head:
     layers = []
     for place, activation in enumerate(recipe.activations.split()):
-        with np.load(folder / DENSE.format(place)) as saved:
+        with _arrays(folder / DENSE.format(place)) as saved:
             layers.append(Dense(saved["weight"], saved["bias"], activation))
     return Head(recipe.pooling.split("+"), _skipped(recipe, tokenizer), layers)
 

@@ -1,8 +1,8 @@
 """Texts to word pieces, with no padding and no truncation."""
 
 from collections.abc import Sequence
+from importlib.resources.abc import Traversable
 from itertools import chain
-from pathlib import Path
 
 import numpy as np
 from tokenizers import Tokenizer
@@ -15,8 +15,8 @@ UNKNOWN_PIECES = ("[UNK]", "<unk>")
 
 
 class PieceTokenizer:
-    def __init__(self, file: Path, recipe: Recipe) -> None:
-        self._tokenizer = tokenizer = Tokenizer.from_file(str(file))
+    def __init__(self, file: Traversable, recipe: Recipe) -> None:
+        self._tokenizer = tokenizer = Tokenizer.from_buffer(file.read_bytes())
         tokenizer.no_padding()
         tokenizer.no_truncation()
         self._lower_case = recipe.lower_case

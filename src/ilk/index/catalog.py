@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import secrets
+from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from sqlite3 import Connection
@@ -30,6 +31,17 @@ class Entry:
     @property
     def multi_label(self) -> bool:
         return bool(self.settings["multi_label"])
+
+    @property
+    def before_tunings(self) -> dict[int, EncoderSpec]:
+        """By the revision of each tuning that can be undone, the encoder that it replaced."""
+        return {
+            revision: EncoderSpec(*spec) for revision, *spec in self.settings.get("tunings", ())
+        }
+
+    def with_tunings(self, before: Mapping[int, EncoderSpec]) -> "Entry":
+        tunings = [[revision, *dataclasses.astuple(spec)] for revision, spec in before.items()]
+        return dataclasses.replace(self, settings=self.settings | {"tunings": tunings})
 
     def refitted(self) -> "Entry":
         """This entry with a new fit, of its current revision."""
@@ -72,5 +84,5 @@ def save(connection: Connection, entry: Entry) -> Entry:
 
 def delete(connection: Connection, entry: Entry) -> None:
     connection.execute("DELETE FROM collections WHERE id = ?", [entry.id])
-    for table in ("examples", "revisions", "samples"):
+    for table in ("examples", "revisions", "samples", "models"):
         connection.execute(f"DELETE FROM {table} WHERE collection = ?", [entry.id])

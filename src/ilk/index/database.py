@@ -81,6 +81,24 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             UNIQUE (key, fingerprint)
         )""",
     ),
+    (
+        """CREATE TABLE encoders (
+            fingerprint TEXT NOT NULL,
+            start INTEGER NOT NULL,
+            content BLOB NOT NULL,
+            PRIMARY KEY (fingerprint, start)
+        )""",
+        # `token` is new with each save; `revision` and `fingerprint` are what it was fitted on.
+        """CREATE TABLE models (
+            collection INTEGER NOT NULL,
+            name TEXT NOT NULL,
+            token TEXT NOT NULL,
+            revision INTEGER NOT NULL,
+            fingerprint TEXT NOT NULL,
+            content BLOB NOT NULL,
+            PRIMARY KEY (collection, name)
+        )""",
+    ),
 )
 
 _DAMAGED = "is damaged; restore it from a backup, or build again from an export"

@@ -4,16 +4,16 @@ Nothing in one is ever run, and the zip's checksums cover every byte, so a file 
 damaged or from another release is simply fitted again from the database.
 """
 
-import dataclasses
 import json
 import os
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
-import scipy.sparse as sp
+
+from ilk.index.packing import pack, unpack
 
 FOLDER = "derived"
 
@@ -25,7 +25,7 @@ def path_of(store: Path, fit: str) -> Path:
 def write(path: Path, value: Any, version: int) -> None:
     """Store nested dataclasses, atomically. Call it while holding the database's write lock."""
     arrays: dict[str, Any] = {}
-    layout = {"file": path.name, "version": version, "value": _pack(value, arrays)}
+    layout = {"file": path.name, "version": version, "value": pack(value, arrays)}
     path.parent.mkdir(exist_ok=True)
     partial = path.with_suffix(".partial")
     try:
@@ -53,7 +53,7 @@ def read(file: BinaryIO, version: int, classes: Collection[type]) -> Any:
             layout = json.loads(arrays["layout"].tobytes())
             if (layout["file"], layout["version"]) != (Path(file.name).name, version):
                 return None
-            return _unpack(layout["value"], arrays, {kind.__name__: kind for kind in classes})
+            return unpack(layout["value"], arrays, classes)
     except (OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile):
         return None
 
@@ -64,33 +64,3 @@ def sweep(store: Path, fits: Collection[str]) -> None:
     for pattern in ("*.npz", "*.partial"):
         for path in set((store / FOLDER).glob(pattern)) - keep:
             path.unlink(missing_ok=True)
-
-
-def _pack(value: Any, arrays: dict[str, Any]) -> Any:
-    if isinstance(value, np.ndarray):
-        name = f"array{len(arrays)}"
-        arrays[name] = value
-        return {"array": name}
-    if sp.issparse(value):
-        return {"sparse": _pack(((value.data, value.indices, value.indptr), value.shape), arrays)}
-    if dataclasses.is_dataclass(value):
-        fields = {f.name: _pack(getattr(value, f.name), arrays) for f in dataclasses.fields(value)}
-        return {"class": type(value).__name__, "fields": fields}
-    if isinstance(value, tuple):
-        return [_pack(item, arrays) for item in value]
-    return {"plain": value} if isinstance(value, dict) else value
-
-
-def _unpack(value: Any, arrays: Mapping[str, Any], classes: Mapping[str, type]) -> Any:
-    match value:
-        case {"array": name}:
-            return arrays[name]
-        case {"sparse": parts}:
-            return sp.csr_array(*_unpack(parts, arrays, classes))
-        case {"class": name, "fields": fields}:
-            return classes[name](**{k: _unpack(v, arrays, classes) for k, v in fields.items()})
-        case {"plain": plain}:
-            return plain
-        case list():
-            return tuple(_unpack(item, arrays, classes) for item in value)
-    return value

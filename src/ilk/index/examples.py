@@ -9,7 +9,7 @@ from sqlite3 import Connection
 from typing import Any
 
 from ilk.index.keys import text_keys
-from ilk.records import Example, Revision
+from ilk.records import Example, Page, Revision
 
 _LIVE = "born <= :revision AND (died IS NULL OR died > :revision)"
 as_stored_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
@@ -61,6 +61,22 @@ class ExampleTable:
             "WHERE versions.collection = :collection AND versions.id = examples.id"
         )
         return list(self._select("birth", f"{_LIVE} ORDER BY ({first_version})"))
+
+    def page(self, label: str | None, containing: str, offset: int, limit: int) -> Page:
+        """The latest edited first."""
+        self._connection.create_function("casefold", 1, str.casefold, deterministic=True)
+        condition, values = _LIVE, {"label": label, "part": containing.casefold()}
+        if label is not None:
+            condition += " AND EXISTS (SELECT 1 FROM json_each(labels) WHERE value = :label)"
+        if containing:
+            condition += " AND instr(casefold(text), :part)"
+        ((total,),) = self._run(
+            f"SELECT count(*) FROM examples WHERE collection = :collection AND {condition}",
+            **values,
+        )
+        part = f"ORDER BY born DESC, row DESC LIMIT {min(limit, total)} OFFSET {min(offset, total)}"
+        found = self._select("birth", f"{condition} {part}", **values)
+        return Page(total, list(found), self._scope["revision"])
 
     def has_more_than(self, count: int) -> bool:
         return bool(list(self._select("birth", f"{_LIVE} LIMIT 1 OFFSET :count", count=count)))

@@ -9,7 +9,7 @@ from typing import Any
 from ilk.classifiers.calibration import Policy
 from ilk.encoders import Encoder, language_warning
 from ilk.errors import InputError, plural, quote, warn
-from ilk.index import cache, catalog
+from ilk.index import cache, catalog, fitted
 from ilk.index.cache import Embeddings
 from ilk.index.catalog import Entry
 from ilk.index.examples import ExampleTable, Sample
@@ -62,8 +62,10 @@ def build(
         logged = Revision(revision, catalog.now(), "build", len(examples), 0, 0)
         ExampleTable(connection, entry.id, revision).write(logged, [], examples)
         embeddings.save(connection, encoder.spec.fingerprint)
+        fitted.save(connection, encoder)
         if old:
             cache.release(connection, old_keys, old.encoder.fingerprint)
+            fitted.release(connection)
         write_model(database, entry, model)
     handle.adopt(entry, encoder, model)
     sweep(database)
@@ -94,6 +96,8 @@ def refit(
             examples, old_sample = table.all(), table.sample()
         used, policy = encoder or handle.encoder(entry), Policy(**entry.settings["policy"])
         policy, traffic = amend(policy, old_sample) if amend else (policy, old_sample)
+        unsuited = encoder is not None and policy.threshold is not None
+        policy = replace(policy, threshold=None) if unsuited else policy
         settings = entry.settings | {"policy": dataclasses.asdict(policy)}
         texts = [example.text for example in examples] + traffic.texts
         embeddings = handle.vectors(entry, used, texts, given, encoder is not None, progress)
@@ -112,10 +116,20 @@ def refit(
                 embeddings.save(connection, used.spec.fingerprint)
                 keys = table.keys() if encoder else text_keys(old_sample.texts).tolist()
                 cache.release(connection, keys, now.encoder.fingerprint)
+                fitted.save(connection, used)
+                fitted.release(connection)
             write_model(database, entry, model)
         handle.adopt(entry, used, model)
         sweep(database)
+        if unsuited:
+            warn("the threshold set by hand fit the old encoder; it is now calibrated")
         return True
+
+
+def refit_if_due(handle: Handle, progress: Progress) -> bool:
+    snapshot = handle.snapshot()
+    due = snapshot.changes_until_refit == 0
+    return due and refit(handle, only_from=snapshot.entry.fit, progress=progress)
 
 
 def drop(handle: Handle) -> None:
@@ -124,6 +138,7 @@ def drop(handle: Handle) -> None:
     with handle.database.writing() as connection:
         catalog.delete(connection, handle.entry(connection))
         cache.release(connection)
+        fitted.release(connection)
     sweep(handle.database)
 
 

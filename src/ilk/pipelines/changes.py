@@ -43,6 +43,15 @@ def add(table: ExampleTable, examples: Sequence[Example]) -> Change:
     return _between("add", ((table.with_id(new.id) if new.id else None, new) for new in examples))
 
 
+def correct(table: ExampleTable, examples: Sequence[Example]) -> Change:
+    """Every copy of a text takes its new labels; a text with no copy is added."""
+    pairs: list[tuple[Example | None, Example | None]] = []
+    for new in {example.text: example for example in examples}.values():
+        copies = copies_of(table, [new.text])
+        pairs += [(old, replace(old, labels=new.labels)) for old in copies] or [(None, new)]
+    return _between("correct", pairs)
+
+
 @dataclass(frozen=True)
 class Selection:
     """Examples by id, by text (every copy), or by label."""

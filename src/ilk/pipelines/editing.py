@@ -54,6 +54,8 @@ class Edit:
     conflicts: dict[str, list[str]]
     """The edit's texts that are now stored under disagreeing labels."""
     refitted: bool = False
+    refit_due: bool = False
+    """It was put off with `refit=False`."""
     flips: Sequence[Flip] | None = None
     still_held_by: Sequence[str] = ()
     """After a purge: the places in the store that hold one of its texts all the same."""
@@ -142,13 +144,11 @@ def edit(
     building.warn_of_conflicts(result.conflicts)
     try:
         if erasure := planned.change.erasure:
-            result = replace(result, still_held_by=purging.holders(database, erasure.texts))
+            result = replace(result, still_held_by=purging.holders(database, entry, erasure.texts))
             database.vacuum()
-        snapshot = handle.snapshot()
-        refitted = erasure is not None
-        if refit and snapshot.changes_until_refit == 0:
-            refitted = building.refit(handle, only_from=snapshot.entry.fit, progress=progress)
-        return replace(result, refitted=refitted)
+        due = handle.snapshot().changes_until_refit == 0
+        refitted = (refit and building.refit_if_due(handle, progress)) or erasure is not None
+        return replace(result, refitted=refitted, refit_due=due and not refit)
     except (IlkError, KeyboardInterrupt) as error:
         # Whoever took this for a failed edit would make it a second time.
         unfinished = "rewriting the store and refitting" if planned.change.erasure else "the refit"

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from sqlite3 import Connection
 
-from ilk.encoders import Encoder, EncoderChangedError, reopen_encoder
+from ilk.encoders import Encoder, EncoderChangedError, is_fitted, open_fitted, reopen_encoder
 from ilk.errors import InputError, NotFoundError, StoreError, quote
-from ilk.index import cache, catalog, derived
+from ilk.index import cache, catalog, derived, fitted
 from ilk.index.catalog import Entry
 from ilk.index.database import Database
 from ilk.index.examples import ExampleTable
@@ -78,7 +78,11 @@ class Handle:
         if self._snapshot and self._snapshot.entry.encoder == entry.encoder:
             return self._snapshot.encoder
         try:
-            return reopen_encoder(entry.encoder)
+            if not is_fitted(entry.encoder):
+                return reopen_encoder(entry.encoder)
+            with self.database.reading() as connection:
+                archive = fitted.load(connection, entry.encoder)
+            return open_fitted(entry.encoder, archive)
         except EncoderChangedError as error:
             raise EncoderChangedError(str(error).replace(" NAME ", f" {self.name} ")) from None
 
@@ -110,9 +114,11 @@ class Handle:
             examples = copies_of(table, texts)
             path = derived.path_of(self.database.folder, entry.fit)
             file = None if base else derived.open_file(path)
+            # A later transaction could find that a refit has deleted an encoder kept in the store.
+            kept = self.encoder(entry) if is_fitted(entry.encoder) else None
         if base is None:
             model = derived.read(file, VERSION, PARTS) if file else None
-            encoder = self.encoder(entry)
+            encoder = kept or self.encoder(entry)
             if (model := model or self._fit_again(entry, encoder)) is None:
                 return None
             base = Snapshot(entry, encoder, model)

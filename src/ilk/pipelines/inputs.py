@@ -252,6 +252,12 @@ def as_share(value: Any, name: str) -> float:
     return float(value)
 
 
+def as_count(value: Any, name: str) -> int:
+    if not isinstance(value, Integral) or int(value) < 0:
+        raise InputError(f"{name} is {quote(value)}; give a whole number from 0 up")
+    return int(value)
+
+
 def with_ids(examples: Sequence[Example], next_id: int) -> tuple[list[Example], int]:
     """Number the examples that have no id, past every number that was ever an id here."""
     numbers = (e.id for e in examples if e.id and e.id.isascii() and e.id.isdecimal())

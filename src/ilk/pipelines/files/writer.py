@@ -40,27 +40,27 @@ def open_writer(
             try:
                 put(row)
             except _WRITE_ERRORS:
-                with _explained(f"{name}, row {written}"):
+                with explained(f"{name}, row {written}"):
                     raise
-        with _explained(name):
+        with explained(name):
             destination.flush()
 
     with ExitStack() as stack:
-        with _explained(name):
+        with explained(name):
             direct = _is_stream(path)
             format = _choose_format(path, format, direct)
-            destination = stack.enter_context(_stream(path) if direct else _replacement(path))
+            destination = stack.enter_context(_stream(path) if direct else replacement(path))
             file: Any = destination
             if is_gzipped(path):
                 file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
             put = stack.enter_context(SINKS[format](file, columns))
         yield write
-        with _explained(name):
+        with explained(name):
             stack.close()
 
 
 @contextmanager
-def _explained(where: str) -> Iterator[None]:
+def explained(where: str) -> Iterator[None]:
     try:
         yield
     except BrokenPipeError:  # the reader left, as `head` does: not a mistake
@@ -115,7 +115,7 @@ def _stream(path: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _replacement(path: Path) -> Iterator[IO[bytes]]:
+def replacement(path: Path) -> Iterator[IO[bytes]]:
     path = Path(os.path.realpath(path))  # replace what a link points to, not the link
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
