@@ -27,7 +27,7 @@ MOST_HOLDERS = 10
 
 
 @dataclass(frozen=True)
-class _Run:
+class Run:
     """The options that all edits share, and what they do with them."""
 
     dry_run: bool
@@ -61,7 +61,7 @@ class _Run:
 
 editing = options.bundle(
     "run",
-    _Run,
+    Run,
     dry_run=click.option("--dry-run", is_flag=True, help="Show what would change; change nothing."),
     against=click.option(
         "--against", metavar="FILE", help="With --dry-run: show whose answers would flip."
@@ -143,6 +143,7 @@ def _split(label: str, separator: str | None) -> list[str] | str:
 @click.option(
     "--example", "pairs", nargs=2, metavar="TEXT LABEL", multiple=True, help="One example."
 )
+@click.option("--labelled-only", is_flag=True, help="Leave out the rows that have no label.")
 @options.reading("label", "id", "multi_label")
 @editing
 @options.store
@@ -151,8 +152,9 @@ def add(
     name: str,
     files: tuple[str, ...],
     pairs: tuple[tuple[str, str], ...],
+    labelled_only: bool,
     read: ReadOptions,
-    run: _Run,
+    run: Run,
 ) -> None:
     """Add examples. With --id, a row replaces the example that has its id.
 
@@ -166,7 +168,7 @@ def add(
         raise click.UsageError("The text of an --example is empty.")
     collection = store[name]
     read = for_collection(read, collection.summary())
-    examples = read_examples(files, read).rows
+    examples = [e for e in read_examples(files, read).rows if e.labels or not labelled_only]
     labels = [e.labels for e in examples] + [_split(label, read.multi_label) for _, label in pairs]
     run(collection, collection.add, [*examples, *(text for text, _ in pairs)], labels)
 
@@ -178,7 +180,7 @@ def add(
 @options.yes
 @editing
 @options.store
-def sync(store: Store, name: str, file: str, read: ReadOptions, yes: bool, run: _Run) -> None:
+def sync(store: Store, name: str, file: str, read: ReadOptions, yes: bool, run: Run) -> None:
     """Make a collection equal to a file, and print the difference.
 
     Rows match on their text or, with --id, on their id.
@@ -211,7 +213,7 @@ def remove(
     texts: tuple[str, ...],
     labels: tuple[str, ...],
     purge: bool,
-    run: _Run,
+    run: Run,
 ) -> None:
     """Remove examples by id, by text or by label.
 
@@ -244,7 +246,7 @@ def relabel(
     store: Store,
     name: str,
     multi_label: str | None,
-    run: _Run,
+    run: Run,
     **kinds: tuple[tuple[str, str], ...],
 ) -> None:
     """Correct an example's label, or rename or merge labels.
@@ -267,7 +269,7 @@ def relabel(
 @options.name
 @editing
 @options.store
-def undo(store: Store, name: str, run: _Run) -> None:
+def undo(store: Store, name: str, run: Run) -> None:
     """Reverse the latest edit. Repeat to go further back.
 
     \b

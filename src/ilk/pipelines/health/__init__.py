@@ -1,5 +1,7 @@
 """Keeping a collection healthy: find wrong labels, and discover missing ones."""
 
+from ilk.pipelines.health.auditing import AuditOptions, audit
+from ilk.pipelines.health.discovering import DiscoverOptions, discover
 from ilk.pipelines.health.findings import (
     Audit,
     Candidate,
@@ -19,9 +21,11 @@ from ilk.pipelines.health.reviewing import review_plan
 
 __all__ = [
     "Audit",
+    "AuditOptions",
     "Candidate",
     "Cluster",
     "Decision",
+    "DiscoverOptions",
     "Discovery",
     "Drift",
     "Duplicates",
@@ -31,5 +35,7 @@ __all__ = [
     "Overlap",
     "SmallLabel",
     "Suspect",
+    "audit",
+    "discover",
     "review_plan",
 ]

@@ -45,9 +45,9 @@ class Nearby(Finding):
 class Suspect(Finding):
     suggested: Label
     score: float
-    """From 0 to 1; above a half, the other examples favor `suggested` over `label`."""
+    """From 0 to 1, how strongly the other examples speak against `label`."""
     likely: bool
-    """The score is high enough to call it a likely error. Those come first."""
+    """The score is above a half: a likely error."""
     neighbors: Sequence[Nearby]
     """The nearest examples that argue for `suggested`."""
 
@@ -156,6 +156,6 @@ class Discovery:
     rejected: int
     drift: Drift
     clusters: Sequence[Cluster]
-    """The largest first."""
+    """Those with the most rejected texts first."""
     label_next: Sequence[Candidate]
     """The most useful first."""

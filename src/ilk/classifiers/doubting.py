@@ -1,0 +1,71 @@
+"""How much the other examples speak against an example's label.
+
+The constants were chosen on several data sets together, with labels flipped at random and to
+similar labels.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.sparse as sp
+
+from ilk.arrays import TINY, Floats, Ints, Mask, Sparse
+from ilk.classifiers.base import Points, combine
+from ilk.index.vectors import Found
+
+VOTE_SHARPNESS = 10.0
+VOTE_FLOOR, VOTE_POWER = 0.02, 0.5  # how a label's share of the vote scales its probability
+BALANCE = 0.5  # a label's votes are divided by this power of its size
+TAG_VOTE_SHARE = 0.3  # with several labels a text
+LIKELY_ODDS = 10.0  # against a label that has one rival; the bar rises with the root of their count
+SURE = 1e-6  # no label is taken to be more certain, or less, than this
+
+
+@dataclass(frozen=True)
+class Doubts:
+    log_odds: Floats
+    """Above 0, the stored labels are likely wrong. Minus infinity: there is nothing to suggest."""
+    suggested: Sparse
+    """(examples, labels), 0 or 1."""
+    disputed: Mask
+    """The suggestion is more probable than the stored labels."""
+
+
+def votes(points: Points, own: Ints, stored: Floats, near: Found, spread: float) -> Floats:
+    """Each label's share among an example's neighbors and its other copies, by nearness."""
+    weights = np.exp(VOTE_SHARPNESS / spread * (near.closeness - 1)) * (near.points != own[:, None])
+    shares = combine(near.points, weights, points.targets) + (points.counts[own].toarray() - stored)
+    if points.multi_label:
+        total = weights.sum(axis=1) + (points.copies[own] - 1)
+    else:
+        shares /= np.maximum(points.sizes, 1) ** BALANCE
+        total = shares.sum(axis=1)
+    result: Floats = shares / (total[:, None] + TINY)
+    return result
+
+
+def doubt_label(expected: Floats, voted: Floats, stored: Floats) -> Doubts:
+    """With one label a text. `expected` are the probabilities of heads that did not see it."""
+    shares = expected * (voted + VOTE_FLOOR) ** VOTE_POWER + TINY
+    own, others = (shares * stored).sum(axis=1), shares * (1 - stored)
+    suggested = np.arange(shares.shape[1]) == others.argmax(axis=1)[:, None]
+    log_odds = np.log(others.sum(axis=1) / own) - _bar(shares.shape[1])
+    return Doubts(log_odds, sp.csr_array(suggested, dtype=np.float32), others.max(axis=1) > own)
+
+
+def doubt_tags(expected: Floats, voted: Floats, stored: Floats, at_least_one: bool) -> Doubts:
+    """With several labels a text: the odds of the likeliest set against the stored one."""
+    chances = (expected + TAG_VOTE_SHARE * (voted - expected)).clip(SURE, 1 - SURE)
+    logits = np.log(chances / (1 - chances))
+    suggested = logits > 0
+    suggested[np.arange(len(logits)), logits.argmax(axis=1)] |= at_least_one
+    difference = suggested - stored
+    disputed = difference.any(axis=1)
+    log_odds = np.where(disputed, (difference * logits).sum(axis=1), -np.inf)
+    return Doubts(
+        log_odds - _bar(logits.shape[1]), sp.csr_array(suggested, dtype=np.float32), disputed
+    )
+
+
+def _bar(labels: int) -> float:
+    return float(np.log(LIKELY_ODDS * np.sqrt(max(labels - 1, 1))))
