@@ -1,0 +1,56 @@
+"""The routes that show a store: its collections, their examples and their history."""
+
+import functools
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query
+
+from ilk import Collection, Info
+from ilk.server import schemas
+from ilk.server.replies import encode
+from ilk.server.route import Served
+
+
+def add_routes(router: APIRouter) -> None:
+    get = functools.partial(router.get, tags=["collections"])
+    get("/v1/collections", response_model=schemas.Collections)(list_collections)
+    get("/v1/collections/{name}", response_model=Info)(info)
+    get("/v1/collections/{name}/examples", response_model=schemas.Examples)(list_examples)
+    get("/v1/collections/{name}/examples/{id:path}", response_model=schemas.Example)(get_example)
+    get("/v1/collections/{name}/log", response_model=schemas.Log)(log)
+
+
+async def list_collections(service: Served) -> bytes:
+    """Every collection's sizes and labels."""
+    return await service.lookups.run(
+        lambda: encode({"collections": [*service.each(Collection.summary).values()]})
+    )
+
+
+async def info(service: Served, name: str) -> bytes:
+    """Labels, the threshold and what moving it would cost, the fast lane, and freshness."""
+    return await service.look_up(name, Collection.info)
+
+
+async def list_examples(
+    service: Served, name: str, query: Annotated[schemas.Page, Query()]
+) -> bytes:
+    """One page of the examples, newest first."""
+
+    def page(collection: Collection) -> dict[str, Any]:
+        found, multi_label = collection.browse(**query.model_dump()), collection.multi_label
+        examples = [example.to_dict(multi_label) for example in found.examples]
+        return {"total": found.total, "examples": examples, "revision": found.revision}
+
+    return await service.look_up(name, page)
+
+
+async def get_example(service: Served, name: str, id: str) -> bytes:
+    """One example."""
+    return await service.look_up(name, lambda found: found.example(id).to_dict(found.multi_label))
+
+
+async def log(service: Served, name: str, query: Annotated[schemas.Range, Query()]) -> bytes:
+    """The build and every edit since, newest first."""
+    rows = slice(query.offset, query.offset + query.limit)
+    return await service.look_up(name, lambda collection: {"revisions": collection.log()[rows]})

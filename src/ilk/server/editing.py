@@ -1,0 +1,90 @@
+"""The routes that edit a collection. Each is one transaction, and one step for `undo`."""
+
+import functools
+from dataclasses import replace
+from typing import Any
+
+from fastapi import APIRouter
+
+from ilk import Collection, Edit, Example
+from ilk.server import schemas
+from ilk.server.replies import Refusal
+from ilk.server.route import EDITS, Served
+
+
+def add_routes(router: APIRouter) -> None:
+    add = functools.partial(router.add_api_route, tags=[EDITS], response_model=schemas.Edit)
+    add("/v1/collections/{name}/examples", add_examples, methods=["POST"])
+    add("/v1/collections/{name}/examples/{id:path}", change_example, methods=["PATCH"])
+    add("/v1/collections/{name}/examples/{id:path}", delete_example, methods=["DELETE"])
+    for endpoint in (correct, relabel, remove, undo):
+        add(f"/v1/collections/{{name}}/{endpoint.__name__}", endpoint, methods=["POST"])
+
+
+async def add_examples(service: Served, name: str, body: schemas.Add) -> bytes:
+    """Append examples. One whose id is stored already replaces that example."""
+    rows = body.examples
+    change = functools.partial(
+        Collection.add,
+        texts=[Example(row.text, id=None if row.id is None else str(row.id)) for row in rows],
+        labels=[row.label for row in rows],
+        metadata=[row.metadata for row in rows],
+        vectors=body.vectors,
+    )
+    return await service.edit(name, change, body.dry_run, service.weigh([row.text for row in rows]))
+
+
+async def change_example(service: Served, name: str, id: str, body: schemas.Patch) -> bytes:
+    """Change one example's text or label. What is left out stays, and so does its metadata."""
+
+    def change(collection: Collection, **options: Any) -> Edit:
+        if body.text is None:
+            return collection.relabel([id], to=body.label, **options)
+        if not body.text.strip():
+            raise Refusal(422, "the new text is empty; give one, or delete the example")
+        new = replace(collection.example(id), text=body.text)
+        labels = None if body.label is None else [body.label]
+        vectors = None if body.vector is None else [body.vector]
+        return collection.add([new], labels, vectors=vectors, **options)
+
+    return await service.edit(name, change, body.dry_run, service.weigh([body.text or ""]))
+
+
+async def delete_example(service: Served, name: str, id: str) -> bytes:
+    """Remove one example."""
+    return await service.edit(name, functools.partial(Collection.remove, ids=[id]))
+
+
+async def correct(service: Served, name: str, body: schemas.Correct) -> bytes:
+    """Give each text its label: every stored copy is relabelled, and a new text is added."""
+    texts, labels = [row.text for row in body.examples], [row.label for row in body.examples]
+    change = functools.partial(Collection.correct, texts=texts, labels=labels, vectors=body.vectors)
+    return await service.edit(name, change, body.dry_run, service.weigh(texts))
+
+
+async def relabel(service: Served, name: str, body: schemas.Relabel) -> bytes:
+    """Give the label `to` to examples by id or text, or rename or merge whole labels."""
+    change = functools.partial(Collection.relabel, to=body.to, **_selected(service, body))
+    return await service.edit(name, change, body.dry_run)
+
+
+async def remove(service: Served, name: str, body: schemas.Selection) -> bytes:
+    """Remove examples by id or text, or whole labels."""
+    change = functools.partial(Collection.remove, **_selected(service, body))
+    return await service.edit(name, change, body.dry_run)
+
+
+async def undo(service: Served, name: str, body: schemas.Undo) -> bytes:
+    """Reverse the latest edit that still stands, as a new revision."""
+
+    def change(collection: Collection, **options: Any) -> Edit:
+        if body.revision not in (None, now := collection.revision):
+            raise Refusal(409, f"another edit has made revision {now}; look at the log first")
+        return collection.undo(**options)
+
+    return await service.edit(name, change, body.dry_run)
+
+
+def _selected(service: Served, body: schemas.Selection) -> dict[str, Any]:
+    service.weigh([*body.texts, *map(str, body.ids), *map(str, body.labels)])
+    return {"ids": body.ids, "texts": body.texts, "labels": body.labels}

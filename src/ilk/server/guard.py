@@ -1,0 +1,84 @@
+"""Who may ask: no other site's page, and only the holder of a key if there is one."""
+
+import functools
+import hashlib
+import hmac
+import ipaddress
+from urllib.parse import quote, urlsplit
+
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from ilk.server.replies import Refusal
+from ilk.server.settings import EDIT_KEY, Settings
+
+Headers = dict[bytes, bytes]
+
+
+@functools.lru_cache(maxsize=64)
+def _is_loopback(host: bytes) -> bool:
+    try:
+        name = urlsplit(f"//{host.decode()}").hostname or ""
+        return name == "localhost" or ipaddress.ip_address(name).is_loopback
+    except ValueError:
+        return False
+
+
+def _is_from_another_site(headers: Headers, path: str) -> bool:
+    """A browser names the page behind a request. A link to the console may come from anywhere."""
+    site = headers.get(b"sec-fetch-site")
+    if site == b"same-origin":  # true even where a proxy rewrites Host
+        return False
+    if origin := headers.get(b"origin"):
+        return origin.partition(b"://")[2] != headers.get(b"host")
+    return site not in (None, b"none") and path != "/"
+
+
+class SiteGuard:
+    """ASGI middleware that turns other sites away, and has routes match the path as it was sent."""
+
+    def __init__(self, app: ASGIApp, settings: Settings) -> None:
+        # A site can point its own name at this machine, but it cannot know a key.
+        self._app, self._any_host = app, settings.has_key
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if scope["type"] == "http":
+            headers = dict(scope["headers"])
+            if not (self._any_host or _is_loopback(headers.get(b"host", b""))):
+                remedy = f"use localhost, or start the server with {EDIT_KEY} set"
+                app = Refusal(403, f"the Host header is not this machine; {remedy}").response()
+            elif _is_from_another_site(headers, scope["path"]):
+                app = Refusal(403, "another site's page sent this; call from a server").response()
+            scope["path"] = quote(scope["raw_path"], safe="/%")  # so %2F stays inside a name
+        await app(scope, receive, send)
+
+
+class Keys:
+    """Compared as digests in constant time, which hides their lengths too."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._edit, self._read = (
+            _digest(key.encode()) if key else b"" for key in (settings.edit_key, settings.read_key)
+        )
+
+    def may_edit(self, headers: Headers) -> bool:
+        """It refuses a request that may not even read."""
+        if not self._settings.has_key:
+            return not self._settings.read_only
+        scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
+        given = _digest(key.strip() if scheme.lower() == b"bearer" else b"")
+        edits = hmac.compare_digest(given, self._edit)
+        if not edits | hmac.compare_digest(given, self._read):
+            detail = "the key is missing or wrong; send the header Authorization: Bearer KEY"
+            raise Refusal(401, detail, {"www-authenticate": "Bearer"})
+        return edits and not self._settings.read_only
+
+    def forbidden(self) -> Refusal:
+        if self._settings.read_only:
+            return Refusal(403, "this server is read-only; edit through another, or with `ilk`")
+        return Refusal(403, f"this key only reads; edit with the server's {EDIT_KEY}")
+
+
+def _digest(key: bytes) -> bytes:
+    return hashlib.blake2s(key).digest()

@@ -1,0 +1,109 @@
+"""Bounded queues in front of threads. Requests that wait together are answered together.
+
+A call into a collection has a fixed cost of many texts' worth. No request ever waits for company:
+batches form only while every thread is busy. A batch is closed before it starts, so it sees every
+edit that was acknowledged before any of its requests arrived.
+"""
+
+import asyncio
+import math
+from collections import deque
+from collections.abc import Callable, Hashable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import Any, TypeVar
+
+from ilk.server.replies import busy
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+Work = Callable[[Sequence[Item]], Sequence[Result]]
+"""One result for each item, whichever items share the call."""
+
+
+@dataclass(slots=True)
+class _Batch:
+    key: Hashable
+    work: Work[Any, Any]
+    weight: float = 0
+    items: list[Any] = field(default_factory=list)
+    futures: list[asyncio.Future[Any]] = field(default_factory=list)
+
+
+class Lane:
+    """Use it from the event loop only. Weights estimate work, in any one unit."""
+
+    def __init__(
+        self, threads: int, most_waiting: int, batch_weight: float = 0, backlog: float = math.inf
+    ) -> None:
+        self._pool, self._idle = ThreadPoolExecutor(threads), threads
+        self._most_waiting, self._batch_weight, self._backlog = most_waiting, batch_weight, backlog
+        self._queue: deque[_Batch] = deque()
+        self._open: dict[Hashable, _Batch] = {}
+        self._waiting, self._weight = 0, 0.0
+
+    def merge(
+        self, key: Hashable, work: Work[Item, Result], item: Item, weight: float
+    ) -> asyncio.Future[Result]:
+        """`work` on `item`, in one call with the items that wait under the same key."""
+        if self._waiting >= self._most_waiting or self._weight >= self._backlog:
+            raise busy()
+        loop = asyncio.get_running_loop()
+        batch = self._open.get(key)
+        if batch is None or batch.weight + weight > self._batch_weight:
+            batch = self._open[key] = _Batch(key, work)
+            self._queue.append(batch)
+            if self._idle:
+                loop.call_soon(self._start, loop)  # after the other requests that are already here
+        future: asyncio.Future[Result] = loop.create_future()
+        batch.items.append(item)
+        batch.futures.append(future)
+        batch.weight += weight
+        self._waiting += 1
+        self._weight += weight
+        return future
+
+    def run(self, job: Callable[[], Result], weight: float = 0) -> asyncio.Future[Result]:
+        """`job` on its own."""
+        return self.merge(job, lambda _: [job()], None, weight)
+
+    def close(self) -> None:
+        """Drop what waits, and let what runs finish."""
+        self._queue.clear()
+        self._pool.shutdown()
+
+    def _start(self, loop: asyncio.AbstractEventLoop) -> None:
+        while self._idle and self._queue:
+            batch = self._queue.popleft()
+            if self._open.get(batch.key) is batch:
+                del self._open[batch.key]
+            self._idle -= 1
+            self._waiting -= len(batch.items)
+            self._weight -= batch.weight
+            self._pool.submit(self._work, loop, batch)
+
+    def _work(self, loop: asyncio.AbstractEventLoop, batch: _Batch) -> None:
+        loop.call_soon_threadsafe(self._finish, loop, batch, _outcomes(batch.work, batch.items))
+
+    def _finish(
+        self, loop: asyncio.AbstractEventLoop, batch: _Batch, outcomes: Sequence[Any]
+    ) -> None:
+        self._idle += 1
+        self._start(loop)
+        for future, outcome in zip(batch.futures, outcomes, strict=True):
+            if future.cancelled():
+                continue
+            if isinstance(outcome, Exception):
+                future.set_exception(outcome)
+            else:
+                future.set_result(outcome)
+
+
+def _outcomes(work: Work[Any, Any], items: Sequence[Any]) -> Sequence[Any]:
+    """Each item's result or error. After a failure each is tried alone, to spare the others."""
+    try:
+        return work(items)
+    except Exception as error:
+        if len(items) == 1:
+            return [error]
+    return [_outcomes(work, [item])[0] for item in items]

@@ -1,0 +1,94 @@
+"""One request from its headers to its response: key, size, JSON, the endpoint, errors, timing.
+
+FastAPI reads each endpoint's signature to write the OpenAPI document. Its general way of then
+filling that signature costs more than an answer from the fast lane, so `Route` does it directly.
+An endpoint may take `service`, `may_edit`, path parameters, a `query` model and a `body` model.
+"""
+
+import asyncio
+import time
+import typing
+from collections.abc import Callable, Coroutine
+from typing import Annotated, Any
+from urllib.parse import unquote
+
+from fastapi import Depends, Request, Response
+from fastapi.routing import APIRoute
+from fastapi.security import HTTPBearer
+
+from ilk.server.guard import Headers
+from ilk.server.replies import Refusal, encode, refusal_for, reply
+from ilk.server.schemas import Problem
+from ilk.server.service import Service
+
+SECONDS_FOR_BODY = 30
+OPEN, EDITS = "open", "edits"
+"""Tags of the routes that need no key, and of those that need the one that edits."""
+
+_BEARER = HTTPBearer(scheme_name="key", description="Needed if the server was given a key.")
+Served = Annotated[Service, Depends(_BEARER)]
+Unkeyed = Annotated[Service, Depends(lambda: None)]
+MayEdit = Annotated[bool, Depends(_BEARER)]
+PROBLEMS: dict[int | str, dict[str, Any]] = {
+    "4XX": {"model": Problem, "description": "Refused, and nothing was changed."},
+    503: {"model": Problem, "description": "Not ready, or the store cannot be used."},
+}
+
+
+class Route(APIRoute):
+    def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
+        takes = typing.get_type_hints(self.endpoint)
+        is_open, edits = OPEN in self.tags, EDITS in self.tags
+
+        async def answer(service: Service, request: Request) -> Response:
+            headers: Headers = dict(request.scope["headers"])
+            may_edit = not is_open and service.keys.may_edit(headers)
+            if edits and not may_edit:
+                raise service.keys.forbidden()
+            values: dict[str, Any] = {
+                key: unquote(value) for key, value in request.path_params.items()
+            }
+            if "may_edit" in takes:
+                values["may_edit"] = may_edit
+            if "query" in takes:
+                values["query"] = takes["query"].model_validate(dict(request.query_params))
+            if "body" in takes:
+                body = await _read(request, headers, service.limits.body_bytes)
+                values["body"] = takes["body"].model_validate_json(body or b"{}")
+            result = await self.endpoint(service, **values)
+            if isinstance(result, Response):
+                return result
+            return reply(result if isinstance(result, bytes) else encode(result))
+
+        async def handle(request: Request) -> Response:
+            start, service = time.perf_counter(), request.app.state.service
+            try:
+                response = await answer(service, request)
+            except Exception as error:
+                response = refusal_for(error, service.store.path).response()
+            service.metrics.answered(self.name, response.status_code, time.perf_counter() - start)
+            return response
+
+        return handle
+
+
+async def _read(request: Request, headers: Headers, most: int) -> bytearray:
+    """The body, refused as soon as it is known to be too large."""
+    body, more, declared = bytearray(), True, int(headers.get(b"content-length", 0))
+    try:
+        async with asyncio.timeout(SECONDS_FOR_BODY):
+            while more and max(declared, len(body)) <= most:
+                message = await request.receive()
+                if message["type"] == "http.disconnect":
+                    raise TimeoutError
+                body += message.get("body", b"")
+                more = message.get("more_body", False)
+    except TimeoutError:
+        raise Refusal(408, "the body did not arrive in time; send it again") from None
+    if max(declared, len(body)) > most:
+        raise Refusal(413, f"the body is over {most:,} bytes; send less, or raise --max-body")
+    # A page on another site can send a form or plain text unasked, but not JSON.
+    media_type = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
+    if body and media_type != b"application/json":
+        raise Refusal(415, "the body must be JSON; send the header Content-Type: application/json")
+    return body
