@@ -60,11 +60,11 @@ def doubt_tags(expected: Floats, voted: Floats, stored: Floats, at_least_one: bo
     suggested = logits > 0
     suggested[np.arange(len(logits)), logits.argmax(axis=1)] |= at_least_one
     difference = suggested - stored
-    disputed = difference.any(axis=1)
-    log_odds = np.where(disputed, (difference * logits).sum(axis=1), -np.inf)
-    return Doubts(
-        log_odds - _bar(logits.shape[1]), sp.csr_array(suggested, dtype=np.float32), disputed
-    )
+    changes = np.abs(difference).sum(axis=1)
+    # Labels come and go together, so a plain sum would count one doubt several times.
+    log_odds = (difference * logits).sum(axis=1) / np.sqrt(np.maximum(changes, 1))
+    log_odds = np.where(changes, log_odds - _bar(logits.shape[1]), -np.inf)
+    return Doubts(log_odds, sp.csr_array(suggested, dtype=np.float32), changes > 0)
 
 
 def _bar(labels: int) -> float:

@@ -10,8 +10,8 @@ import numpy as np
 from ilk.arrays import Floats, Ints
 
 MOST_PAIRED = 5_000  # vectors that are compared pair by pair: 100 MB of cosines
-LINK = 1.1  # texts cluster while they are about as near each other as they are to the examples
-GAPS = (0.1, 0.55)  # a wider gap would join all that is far off; unrelated texts are 1 apart
+LINK = 1.15  # texts cluster while they are about as near each other as they are to the examples
+GAPS = (0.1, 0.5)  # a wider gap would join all that is far off; unrelated texts are 1 apart
 
 
 def cluster(directions: Floats, gaps: Floats, spread: float) -> Ints:
@@ -27,7 +27,7 @@ def cluster(directions: Floats, gaps: Floats, spread: float) -> Ints:
     if len(directions) < 2:
         return np.zeros(len(directions), int)
     gaps = gaps.clip(GAPS[0] * spread, GAPS[1] * spread)
-    first, rest = slice(MOST_PAIRED), slice(MOST_PAIRED, None)
+    first, numbers = slice(MOST_PAIRED), np.full(len(gaps), -1)
 
     def apart(rows: slice, centers: Floats, center_gaps: Floats) -> Floats:
         distances: Floats = np.maximum(1 - directions[rows] @ centers.T, 0)
@@ -35,15 +35,17 @@ def cluster(directions: Floats, gaps: Floats, spread: float) -> Ints:
         return distances
 
     pairs = squareform(apart(first, directions[first], gaps[first]), checks=False)
-    numbers: Ints = fcluster(linkage(pairs, "average"), LINK, "distance")
-    shared = np.flatnonzero(np.bincount(numbers) > 1)
-    late = np.full(len(gaps[rest]), -1)
-    if len(late) and len(shared):
-        members = [np.flatnonzero(numbers == number) for number in shared]
-        centers = np.array([directions[rows].mean(axis=0) for rows in members])
-        distances = apart(rest, centers, np.array([gaps[rows].mean() for rows in members]))
-        late = np.where(distances.min(axis=1) <= LINK, shared[distances.argmin(axis=1)], -1)
-    return np.concatenate([numbers, late])
+    numbers[first] = fcluster(linkage(pairs, "average"), LINK, "distance")
+    shared = np.flatnonzero(np.bincount(numbers[first]) > 1)
+    members = [np.flatnonzero(numbers[first] == number) for number in shared]
+    centers = np.array([directions[rows].mean(axis=0) for rows in members])
+    center_gaps = np.array([gaps[rows].mean() for rows in members])
+    for start in range(MOST_PAIRED, len(gaps) if members else 0, MOST_PAIRED):
+        late = slice(start, start + MOST_PAIRED)
+        distances = apart(late, centers, center_gaps)
+        nearest = shared[distances.argmin(axis=1)]
+        numbers[late] = np.where(distances.min(axis=1) <= LINK, nearest, -1)
+    return numbers
 
 
 def representatives(directions: Floats, covered: Floats, doubts: Floats, count: int) -> Ints:

@@ -19,7 +19,7 @@ from ilk.records import Progress, no_progress
 LISTED_SHARE, FEWEST_LISTED = 0.1, 20  # suspects, by default
 NEAR_DUPLICATE = 0.98  # a cosine, on the scale where unrelated texts average 0
 OUTLIER_NEIGHBORS = 3
-OUTLIER_FENCE = 2.0  # interquartile ranges past the third quartile
+OUTLIER_FENCE = 1.5  # interquartile ranges past the third quartile
 OUTLIER_GAP = 0.4  # among near copies, the fence alone would stand too close
 OVERLAP_SHARE, FEWEST_CONFUSED = 0.05, 4
 FEWEST_TEXTS = 10  # accuracy climbs steeply up to about this many a label

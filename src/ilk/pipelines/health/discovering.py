@@ -159,7 +159,7 @@ def _clusters(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Cluster]:
         order = np.argsort(-directions @ directions.mean(axis=0), kind="stable")
         texts = [traffic.texts[row] for row in members[order].tolist()]
         words = keywords.of(texts)
-        stem = "_".join(words[:NAME_WORDS]) or "new"
+        stem = "_".join(sorted(words[:NAME_WORDS], key=" ".join(texts).lower().find)) or "new"
         names = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
         taken.add(name := next(name for name in names if name not in taken))
         nearest = _best(snapshot, int(np.bincount(traffic.best[members]).argmax()))
