@@ -58,7 +58,7 @@ export const neighborList = (neighbors) =>
 /** A form that is submitted once at a time, and that Escape leaves if it can be cancelled. */
 export function form(selector, { submit, cancel }, ...children) {
   const node = h(`form${selector}`, children, cancel && button("", "Cancel", cancel));
-  node.onkeydown = (event) => event.key === "Escape" && cancel?.();
+  node.addEventListener("keydown", (event) => event.key === "Escape" && cancel?.());
   node.onsubmit = async (event) => {
     event.preventDefault();
     if (node.ariaBusy === "true") return;

@@ -63,7 +63,8 @@ function signIn() {
   const wrong = Boolean(key.get());
   key.forget();
   const input = h("input", {
-    type: "password", required: true, pattern: "\\s*[!-~]+\\s*", placeholder: "Key", "aria-label": "Key",
+    type: "password", autocomplete: "current-password", required: true, pattern: "\\s*[!-~]+\\s*",
+    placeholder: "Key", "aria-label": "Key",
   });
   const submit = () => {
     key.set(input.value.trim());

@@ -1,5 +1,7 @@
 // Keeping a collection healthy: queues of an audit's suspects, and of what traffic reveals.
-import { button, card, chips, fill, form, h, named, neighborList, note, number, percent, plural, problem, text } from "./dom.js";
+import {
+  button, card, chips, fill, form, h, named, neighborList, note, number, percent, plural, problem, text,
+} from "./dom.js";
 import { queue } from "./queue.js";
 
 const CLUSTER_TEXTS = 200; // only texts on show are labelled
@@ -46,13 +48,13 @@ function auditCard(collection) {
   }));
 }
 
-function suspect(collection, { id, text: content, label, suggested, likely, neighbors }) {
+function suspect(collection, { id, text: content, label, suggested, score, likely, neighbors }) {
   const review = (message, decision, undone) =>
     collection.edit(message, "POST", "/review", { decisions: [{ id, text: content, label, ...decision }] }, undone);
   return {
     title: likely ? "Likely wrong" : "Worth a look",
     subject: h("blockquote", text(content)),
-    lead: ["Labelled", chips(label), "but the others suggest"],
+    lead: ["Labelled", chips(label), score > 0.5 ? "but the others suggest" : "with the runner-up"],
     proposal: suggested,
     evidence: neighbors.length > 0 && [h("h3", "Examples that argue for it"), neighborList(neighbors)],
     save: (to, undone) => review(`Relabelled as ${named(to)}.`, { to }, undone),
@@ -92,11 +94,13 @@ function discoverCard(collection) {
     ];
     return [
       h("p.summary", `${number(found.rejected)} of ${plural(found.sampled, "text")} rejected; ${plural(found.clusters.length, "proposed label")}.`),
-      h(found.drift.drifted ? "p.problem" : "p.note", `Drift: ${found.drift.explanation}.`),
+      h(found.drift.drifted ? "p.problem" : "p.note", withCode(`Drift: ${found.drift.explanation}.`)),
       queue(collection, items, "Nothing here is worth labelling."),
     ];
   }));
 }
+
+const withCode = (line) => line.split("`").map((part, place) => (place % 2 ? h("code", part) : part));
 
 function cluster(collection, { name, size, keywords, nearest, texts }, labelled) {
   const shown = texts.slice(0, Math.min(CLUSTER_TEXTS, collection.limits.texts));

@@ -75,7 +75,7 @@ function choices(collection, { text, label, probabilities }) {
     const pick = () => save(multiLabel ? toggled(name) : name);
     return button(".choice", [cells, h("span.action", action(name))], pick, { "data-focus": `choice ${name}` });
   };
-  const other = labelField(false, null, "Another label, old or new");
+  const other = labelField(false, null, "Another label");
   Object.assign(other.input, { required: true }).dataset.focus = "other";
   const submit = () => save(multiLabel ? [...given, other.read()] : other.read());
   return [

@@ -1,0 +1,192 @@
+"""The routes, against the command line and the Python API on the same store."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
+
+TEXTS = ["I want my money back", "", "where is\nmy parcel?", "qzx vvk", "<b>😡</b> 分類"]
+BREAD = "How do I bake sourdough bread?"
+
+
+def close(value):
+    """Equal but for rounding in the scores."""
+    if isinstance(value, dict):
+        return {key: close(each) for key, each in value.items()}
+    if isinstance(value, list):
+        return [close(each) for each in value]
+    return pytest.approx(value, abs=1e-4) if isinstance(value, float) else value
+
+
+@pytest.mark.parametrize(
+    ("route", "flags", "options"),
+    [
+        ("classify", ["--top", 0], {}),
+        ("classify", ["--explain", "-k", 2, "--top", 3], {"explain": True, "k": 2, "top": 3}),
+        (
+            "classify",
+            ["--method", "knn", "--no-reject"],
+            {"method": "knn", "reject": False, "top": 5},
+        ),
+        ("classify", ["--allow", "refund"], {"allowed": ["refund"], "top": 5}),
+        ("search", ["--metric", "euclidean"], {"metric": "euclidean"}),
+        ("search", ["--where", "label=refund"], {"where": {"label": "refund"}}),
+    ],
+)
+def test_the_answers_are_the_command_lines(server, run, route, flags, options):
+    printed = run(route, "support", *TEXTS, *flags, "--json", "--store", server.store.path).lines
+    assert server.post("support", route, texts=TEXTS, **options)["results"] == close(printed)
+
+
+def test_info_list_and_log_are_the_command_lines(server, run):
+    def printed(*command):
+        return run(*command, "--json", "--store", server.store.path).lines
+
+    assert [server.http.get("/v1/collections").json()] == printed("list")
+    assert [server.http.get(server.path("support")).json()] == printed("info", "support")
+    assert server.http.get(server.path("topics", "log")).json()["revisions"] == printed(
+        "log", "topics"
+    )
+
+
+def test_concurrent_requests_each_get_their_own_answer(server, topical):
+    texts = topical[1][0][:120]
+    expected = [prediction.to_dict() for prediction in server.store["topics"].classify(texts)]
+
+    def ask(place):
+        body = {"texts": texts[place : place + place % 3]}
+        if place % 10 == 0:
+            body["allowed"] = ["no such label"]
+        return server.http.post(server.path("topics", "classify"), json=body)
+
+    with ThreadPoolExecutor(24) as pool:
+        for place, response in enumerate(pool.map(ask, range(len(texts)))):
+            if place % 10 == 0:
+                assert response.status_code == 404
+            else:
+                assert response.json()["results"] == close(expected[place : place + place % 3])
+
+
+def test_an_edit_counts_at_once_and_can_be_undone(server, fresh):
+    name = fresh().name
+    new = {"text": BREAD, "label": "recipes", "metadata": {"big": 2**70}}
+    assert server.post(name, "examples", examples=[new], dry_run=True)["added"] == 1
+    assert server.label(name, BREAD) is None
+    done = server.post(name, "examples", examples=[new])
+    assert (done["revision"], server.label(name, BREAD)) == (2, "recipes")
+
+    path = server.path(name, "examples", identity := done["difference"][0]["after"]["id"])
+    server.http.patch(path, json={"label": "baking"}).raise_for_status()
+    server.http.patch(path, json={"text": "bread"}).raise_for_status()
+    assert server.http.get(path).json() == new | {
+        "id": identity,
+        "text": "bread",
+        "label": "baking",
+    }
+    assert server.http.patch(path, json={"text": " "}).status_code == 422
+    assert server.post(name, "relabel", labels=["baking"], to=7)["replaced"] == 1
+    assert server.post(name, "remove", labels=["7"])["removed"] == 1
+    assert server.http.get(path).status_code == 404
+
+    assert server.http.post(server.path(name, "undo"), json={"revision": 2}).status_code == 409
+    assert server.http.post(server.path(name, "undo")).json()["added"] == 1
+    assert server.label(name, "bread") == "7"
+
+
+def test_a_correction_relabels_every_copy_in_one_edit(server, fresh):
+    collection = fresh([BREAD, BREAD, "my invoice"], ["a", "b", "c"])
+    done = server.post(collection.name, "correct", examples=[{"text": BREAD, "label": "recipes"}])
+    assert (done["added"], done["replaced"]) == (0, 2)
+    server.post(collection.name, "undo")
+    assert sorted(example.labels for example in collection.export()) == [("a",), ("b",), ("c",)]
+
+
+def test_examples_come_in_filtered_pages(server):
+    query = {"label": "refund", "containing": "REFUND", "offset": 1, "limit": 2}
+    page = server.http.get(server.path("support", "examples"), params=query).json()
+    matching = [
+        example.to_dict()
+        for example in reversed(server.store["support"].export())
+        if example.labels == ("refund",) and "refund" in example.text.lower()
+    ]
+    assert (page["total"], page["examples"]) == (len(matching), matching[1:3])
+
+
+def test_names_and_ids_may_hold_anything(server, fresh):
+    ids = ["a/b", "50%2F", "分類 ?#", "x/../log", "line\nbreak"]
+    name = fresh([*ids, "kept"], ["label"] * 6, ids=[*ids, "kept"], name="è/examples/%41 分").name
+    for identity in ids:
+        path = server.path(name, "examples", identity)
+        assert server.http.get(path).json()["text"] == identity
+        assert server.http.delete(path).json()["removed"] == 1
+
+
+def test_a_collection_may_be_built_replaced_and_dropped_meanwhile(server, fresh):
+    for label in ("first", "second"):
+        fresh([BREAD], [label], name="later", replace=True)
+        assert server.label("later", BREAD) == label
+    server.store.drop("later")
+    for name in ("later", "never"):
+        gone = server.http.post(server.path(name, "classify"), json={"texts": ["x"]})
+        assert gone.status_code == 404
+        assert str(server.store.path) not in gone.text
+
+
+def test_own_vectors(server, fresh):
+    name = fresh(["x", "y"], ["east", "north"], vectors=np.eye(2)).name
+    server.post(name, "examples", examples=[{"text": "z", "label": "west"}], vectors=[[-1, 0]])
+    found = server.post(name, "search", texts=["", "q"], vectors=[[1, 0], [-1, 0.1]], k=1)
+    assert found["results"][1]["neighbors"][0]["label"] == "west"
+    for vectors in (None, [], [[1, 2, 3]], [[1, 0], [0, 1]]):
+        body = {"texts": ["q"], "vectors": vectors}
+        assert server.http.post(server.path(name, "classify"), json=body).status_code == 422
+
+
+def test_a_refit_follows_in_the_background(server, fresh, sample, eventually):
+    collection = fresh()
+    rows = [row for row in zip(*sample, strict=True) if row[1] == "damaged_item"]
+    done = server.post(
+        collection.name, "examples", examples=[{"text": t, "label": n} for t, n in rows]
+    )
+    assert (done["refit_due"], done["refitted"]) == (True, False)
+
+    def refitted():
+        assert server.label(collection.name, rows[0][0]) == "damaged_item"
+        return (
+            server.http.get(server.path(collection.name)).json()["freshness"]["fitted_revision"]
+            == 2
+        )
+
+    eventually(refitted)
+
+
+def test_an_audits_suspect_can_be_accepted_but_not_once_stale(server, fresh):
+    collection = fresh()
+    wrong = collection.browse(label="refund", containing="refund").examples[0]
+    collection.relabel([wrong.id], to="privacy")
+    suspect = server.post(collection.name, "audit", top=3)["suspect_labels"][0]
+    assert (suspect["id"], suspect["suggested"]) == (wrong.id, "refund")
+    seen = {key: suspect[key] for key in ("id", "text", "label")}
+    assert server.post(collection.name, "review", decisions=[seen | {"to": "refund"}])["replaced"]
+    stale = {"decisions": [seen | {"remove": True}]}
+    assert server.http.post(server.path(collection.name, "review"), json=stale).status_code == 422
+
+
+def test_metrics_count_what_was_answered(server, topical):
+    series = (
+        'ilk_texts_total{collection="topics",outcome="labelled"}',
+        'ilk_texts_total{collection="topics",outcome="empty"}',
+        'ilk_fast_lane_texts_total{collection="topics"}',
+        'ilk_request_duration_seconds_count{route="classify",status="200"}',
+    )
+    before = np.array([server.metric(each) for each in series])
+    results = server.post("topics", "classify", texts=["", *topical[1][0][:30]])["results"][1:]
+    labelled = sum(result["label"] is not None for result in results)
+    on_lane = sum(result["familiarity"] is None for result in results)
+    assert on_lane
+    assert [server.metric(each) for each in series] == list(
+        before + np.array([labelled, 1, on_lane, 1])
+    )
+    assert server.metric('ilk_collection_revision{collection="topics"}') == 1
