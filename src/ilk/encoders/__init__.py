@@ -92,6 +92,11 @@ def reopen_encoder(spec: EncoderSpec) -> Encoder:
     return encoder
 
 
+def source_of(spec: EncoderSpec) -> Source:
+    """The files that a prepared encoder was made from."""
+    return hub_source(spec.name, spec.revision) if spec.revision else folder_source(spec.name)
+
+
 def _from_hub(name: str, revision: str | None) -> EncoderSpec:
     revision = revision or PINNED.get(name)
     if known := revision or noted_revision(name):

@@ -26,7 +26,7 @@ from ilk.encoders.recipe import Recipe, Way
 from ilk.encoders.runtime import FEEDS, OnnxModel
 from ilk.encoders.tokenizer import PieceTokenizer
 from ilk.encoders.torch_model import require_extra
-from ilk.encoders.transformer import Embedder, Runner
+from ilk.encoders.transformer import Embedder, Runner, chunks_of
 from ilk.errors import IlkError
 
 MEASURED_TEXTS, MEASURED_LONG_TEXTS = 150, 6  # these set the int8 scales
@@ -107,8 +107,7 @@ class _Preparation:
             " ".join(texts[start::MEASURED_LONG_TEXTS]) for start in range(MEASURED_LONG_TEXTS)
         ]
         pieces = self._tokenizer(texts + long_texts)
-        chunks = Embedder(self._tokenizer, self._recipe, exact).chunks
-        samples = [chunks(pieces.of(row))[0] for row in range(len(pieces))]
+        samples = [chunks_of(self._tokenizer, self._recipe, pieces.of(row))[0] for row in range(len(pieces))]
         quick_graph = quantized_bert(config, weights, samples)
         quick = OnnxModel(quick_graph, head)
         texts = off_topic_texts()[-PARITY_TEXTS:]
@@ -135,7 +134,7 @@ class _Preparation:
         return _Written("onnx", model, onnx_table(graph, self._folder))
 
     def _copy_for_torch(self) -> _Written:
-        require_extra(self._layout.source.name)
+        require_extra(f"the encoder {self._layout.source.name}")
         for file in sorted(self._layout.torch_files()):
             self._copy(file, f"{prepared.TORCH_FOLDER}/{file}")
         model = prepared.open_torch(self._folder, self._recipe, self._tokenizer)

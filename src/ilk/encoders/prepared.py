@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ilk.arrays import Floats
+from ilk.arrays import Floats, Ints
 from ilk.encoders.base import Baseline, EncoderSpec, Pieces
 from ilk.encoders.failures import explained
 from ilk.encoders.layout import TOKENIZER
@@ -21,7 +21,7 @@ from ilk.encoders.recipe import Recipe
 from ilk.encoders.runtime import OnnxModel
 from ilk.encoders.tokenizer import PieceTokenizer
 from ilk.encoders.torch_model import TorchModel, require_extra
-from ilk.encoders.transformer import Embedder, Runner
+from ilk.encoders.transformer import Embedder, Runner, chunks_of
 from ilk.parallel import ProcessLock
 
 RECIPE = "recipe.json"
@@ -41,7 +41,7 @@ class PreparedEncoder:
         self._embedder: Embedder | None = None
         with self._reading():
             self.recipe = Recipe(**json.loads((folder / RECIPE).read_bytes()))
-            self._tokenizer = PieceTokenizer(folder / TOKENIZER, self.recipe)
+            self.tokenizer = PieceTokenizer(folder / TOKENIZER, self.recipe)
 
     @functools.cached_property
     def piece_vectors(self) -> Floats:
@@ -52,7 +52,11 @@ class PreparedEncoder:
         return Baseline(self._array(BASELINE))
 
     def tokenize(self, texts: Sequence[str]) -> Pieces:
-        return self._tokenizer(texts)
+        return self.tokenizer(texts)
+
+    def frame(self, ids: Ints) -> Ints:
+        """As much of a text as the model takes at once, between its special pieces."""
+        return chunks_of(self.tokenizer, self.recipe, ids)[0]
 
     def embed(self, texts: Sequence[str], pieces: Pieces) -> Floats:
         if not len(texts):
@@ -64,11 +68,11 @@ class PreparedEncoder:
             if self._embedder is None:
                 runner: Runner
                 if self.recipe.way == "torch":
-                    require_extra(self.spec.name)
-                    runner = open_torch(self._folder, self.recipe, self._tokenizer)
+                    require_extra(f"the encoder {self.spec.name}")
+                    runner = open_torch(self._folder, self.recipe, self.tokenizer)
                 else:
-                    runner = open_onnx(self._folder, self.recipe, self._tokenizer)
-                self._embedder = Embedder(self._tokenizer, self.recipe, runner)
+                    runner = open_onnx(self._folder, self.recipe, self.tokenizer)
+                self._embedder = Embedder(self.tokenizer, self.recipe, runner)
             return self._embedder
 
     def _array(self, file: str) -> NDArray[Any]:
@@ -88,7 +92,7 @@ def _arrays(file: Traversable) -> Any:
 
 
 def open_torch(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) -> TorchModel:
-    return TorchModel(Path(str(folder / TORCH_FOLDER)), recipe.static, _skipped(recipe, tokenizer))
+    return TorchModel(Path(str(folder / TORCH_FOLDER)), recipe.static, skipped_pieces(recipe, tokenizer))
 
 
 def open_onnx(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) -> OnnxModel:
@@ -102,9 +106,9 @@ def open_head(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) ->
     for place, activation in enumerate(recipe.activations.split()):
         with _arrays(folder / DENSE.format(place)) as saved:
             layers.append(Dense(saved["weight"], saved["bias"], activation))
-    return Head(recipe.pooling.split("+"), _skipped(recipe, tokenizer), layers)
+    return Head(recipe.pooling.split("+"), skipped_pieces(recipe, tokenizer), layers)
 
 
-def _skipped(recipe: Recipe, tokenizer: PieceTokenizer) -> int:
+def skipped_pieces(recipe: Recipe, tokenizer: PieceTokenizer) -> int:
     """How many leading pieces the model leaves out of its pooling."""
     return len(tokenizer.before) if recipe.prompt and not recipe.pool_prompt else 0

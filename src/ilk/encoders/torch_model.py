@@ -1,7 +1,9 @@
 """Running a model through sentence-transformers, on a GPU where there is one."""
 
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
@@ -21,35 +23,63 @@ Result = TypeVar("Result")
 _turn = ProcessLock()
 
 
-def require_extra(name: str) -> None:
+def require_extra(need: str) -> None:
     if find_spec("sentence_transformers") is None:
-        raise missing_extra(f"the encoder {name}", "sentence-transformers")
+        raise missing_extra(need, "sentence-transformers")
 
 
 class TorchModel:
     """A `Runner` over any sentence-transformers model in a folder."""
 
     def __init__(self, folder: Path, static: bool, skipped: int) -> None:
-        self._model = _apart(lambda: _load(folder))
+        self._model = apart(lambda: _load(folder))
         self._static, self._skipped = static, skipped
 
     def __call__(self, chunks: Sequence[Ints]) -> Floats:
         order = np.argsort([len(chunk) for chunk in chunks], kind="stable")
         batches = _like_lengths([chunks[row] for row in order])
-        vectors = np.concatenate(_apart(lambda: list(map(self._run, batches))))
+        vectors = np.concatenate(apart(lambda: list(map(self._run, batches))))
         return vectors[np.argsort(order)]
+
+    @property
+    def device(self) -> str:
+        return str(self._model.device)
 
     def piece_table(self) -> Floats | None:
         """The input embeddings, if the model shows them."""
+        table = self._table()
+        return None if table is None else table.detach().cpu().numpy()
+
+    def trainable(self) -> list[Any]:
+        """Turn dropout on, and return the weights to train.
+
+        The input embeddings stay: most get no example, and they are half of a small model.
+        """
+        if not self._static and (table := self._table()) is not None:
+            table.requires_grad_(False)
+        return [weight for weight in self._model.train().parameters() if weight.requires_grad]
+
+    def save(self, folder: Path) -> None:
+        with _quiet():
+            self._model.save(str(folder), create_model_card=False)
+
+    def _table(self) -> Any:
         first = self._model[0]
         try:
             table = first.embedding if self._static else first.auto_model.get_input_embeddings()
-            weights: Floats = table.weight.detach().cpu().numpy()
+            return table.weight
         except (AttributeError, NotImplementedError):
             return None
-        return weights
 
     def _run(self, chunks: list[Ints]) -> Floats:
+        import torch
+
+        with torch.inference_mode():
+            vectors: Floats = self.forward(chunks).cpu().numpy()
+        return vectors
+
+    def forward(self, chunks: Sequence[Ints]) -> Any:
+        """The chunks' vectors, as a tensor."""
         import torch
 
         sizes = np.array([len(chunk) for chunk in chunks])
@@ -65,14 +95,20 @@ class TorchModel:
         }
         if self._skipped:
             features["prompt_length"] = self._skipped
-        with torch.inference_mode():
-            vectors: Floats = self._model(features)["sentence_embedding"].cpu().numpy()
-        return vectors
+        return self._model(features)["sentence_embedding"]
 
 
 def _load(folder: Path) -> Any:
     silence_telemetry()
     from sentence_transformers import SentenceTransformer
+
+    with _quiet():
+        model = SentenceTransformer(str(folder), trust_remote_code=False, local_files_only=True)
+    return model.float().eval()
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
     from transformers.utils import logging
 
     bars: Any = logging
@@ -80,18 +116,17 @@ def _load(folder: Path) -> Any:
     with progress_bars(wanted=False):
         bars.disable_progress_bar()
         try:
-            model = SentenceTransformer(str(folder), trust_remote_code=False, local_files_only=True)
+            yield
         finally:
             if shown:
                 bars.enable_progress_bar()
-    return model.float().eval()
 
 
-def _apart(task: Callable[[], Result]) -> Result:
+def apart(task: Callable[[], Result], stop: threading.Event | None = None) -> Result:
     """Run `task` on all cores from a thread of its own, one task at a time.
 
     OpenMP keeps a pool for each thread that calls it, and a pool inherited through `fork` hangs.
-    This one ends with its thread.
+    This one ends with its thread. `stop` is set if the caller is interrupted.
     """
     import torch
 
@@ -104,7 +139,11 @@ def _apart(task: Callable[[], Result]) -> Result:
             torch.set_num_threads(threads)
 
     with _turn, ThreadPoolExecutor(1) as pool:
-        return pool.submit(run).result()
+        try:
+            return pool.submit(run).result()
+        finally:
+            if stop:
+                stop.set()
 
 
 def _like_lengths(chunks: Sequence[Ints]) -> Iterator[list[Ints]]:

@@ -14,24 +14,24 @@ Runner = Callable[[Sequence[Ints]], Floats]
 """Piece ids of chunks, each framed and within the model's limit, to one pooled vector each."""
 
 
+def chunks_of(tokenizer: PieceTokenizer, recipe: Recipe, ids: Ints) -> list[Ints]:
+    """A text's pieces in the fewest even chunks that fit the model."""
+    before, after = tokenizer.before, tokenizer.after
+    if (room := recipe.max_pieces - len(before) - len(after)) < 1:
+        raise ValueError(f"its limit of {recipe.max_pieces} pieces leaves no room for a text")
+    parts = np.array_split(ids, -(-len(ids) // room)) if len(ids) > room else [ids]
+    framed = (np.concatenate([before, part, after]) for part in parts)
+    # A model with no special pieces cannot run on an empty text, whose vector is not kept.
+    return [chunk if len(chunk) else np.zeros(1, np.int64) for chunk in framed]
+
+
 class Embedder:
     def __init__(self, tokenizer: PieceTokenizer, recipe: Recipe, runner: Runner) -> None:
-        self._recipe, self._runner = recipe, runner
-        self._before, self._after = tokenizer.before, tokenizer.after
-        self._room = recipe.max_pieces - len(self._before) - len(self._after)
-        if self._room < 1:
-            raise ValueError(f"its limit of {recipe.max_pieces} pieces leaves no room for a text")
-
-    def chunks(self, ids: Ints) -> list[Ints]:
-        """A text's pieces in the fewest even chunks that fit the model."""
-        parts = np.array_split(ids, -(-len(ids) // self._room)) if len(ids) > self._room else [ids]
-        framed = (np.concatenate([self._before, part, self._after]) for part in parts)
-        # A model with no special pieces cannot run on an empty text, whose vector is not kept.
-        return [chunk if len(chunk) else np.zeros(1, np.int64) for chunk in framed]
+        self._tokenizer, self._recipe, self._runner = tokenizer, recipe, runner
 
     def __call__(self, texts: Sequence[str], pieces: Pieces) -> Floats:
         """The mean of each text's chunk vectors."""
-        chunked = [self.chunks(pieces.of(row)) for row in range(len(pieces))]
+        chunked = [chunks_of(self._tokenizer, self._recipe, pieces.of(row)) for row in range(len(pieces))]
         counts = np.array([len(chunks) for chunks in chunked])
         vectors = self._runner([chunk for chunks in chunked for chunk in chunks])
         if len(vectors) > len(texts):

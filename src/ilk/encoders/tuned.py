@@ -26,7 +26,7 @@ class TunedEncoder(PreparedEncoder):
         np.save(prepared / SEEN, seen)
         file = io.BytesIO()
         with zipfile.ZipFile(file, "w") as archive:
-            for path in sorted(prepared.iterdir()):
+            for path in sorted(filter(Path.is_file, prepared.iterdir())):
                 archive.writestr(zipfile.ZipInfo(path.name), path.read_bytes())
         content = file.getvalue()
         return cls(fitted_spec(TUNED + base.name, base.revision, content), content)

@@ -1,0 +1,142 @@
+"""Fine-tuning a transformer so that each label's texts gather around a vector of its own.
+
+The loss is a softmax over cosines with a margin. Unlike a loss on pairs, it needs one pass
+through the model per example, and compares each example with every label.
+"""
+
+import math
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ilk.arrays import Floats, Ints, Sparse
+from ilk.encoders import source_of
+from ilk.encoders.layout import Layout
+from ilk.encoders.preparation import prepare
+from ilk.encoders.prepared import PreparedEncoder, skipped_pieces
+from ilk.encoders.source import folder_source
+from ilk.encoders.torch_model import TorchModel, apart
+from ilk.encoders.tuned import TunedEncoder
+from ilk.errors import InputError
+from ilk.records import Progress
+
+# Chosen on validation sets, for all collections alike.
+SCALE, MARGIN = 20.0, 0.15
+RATE, RATE_WIDTH = 1e-4, 384  # a wider model takes a rate that is smaller in proportion
+LABEL_RATE = 1e-3
+WARM_UP = 0.1
+BATCH, SMALL_BATCH = 32, 16
+FEWEST_STEPS = 300  # below it, batches are small
+FEWEST_EPOCHS, MOST_EPOCHS, EXAMPLES_TO_SEE = 3, 8, 12_000
+DROPPED_PIECES = 0.1
+LONGEST = 128  # pieces; a longer text shows another stretch of itself in each epoch
+POOL = 50  # batches that are sorted by length together, which spares padding
+ANCHORS, ANCHOR_WEIGHT = 0, 0.0
+
+
+@dataclass(frozen=True)
+class Course:
+    """What to learn. `texts` are word pieces, and each row of `targets` sums to 1."""
+
+    texts: Sequence[Ints]
+    targets: Sparse
+    centroids: Floats
+    """(labels, width): where the labels' vectors start."""
+    seen: Ints
+    """See `TunedEncoder.seen`."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    encoder: TunedEncoder
+    epochs: float
+    seconds: float
+    device: str
+
+
+def train(base: PreparedEncoder, course: Course, seconds: float, progress: Progress) -> Trained:
+    """Train for the usual epochs, or for `seconds` if those end first, and export the result."""
+    source = source_of(base.spec)
+    for file in Layout(source).torch_files():
+        source.path(file)
+    model = TorchModel(source.folder, base.recipe.static, skipped_pieces(base.recipe, base.tokenizer))
+    stop, start = threading.Event(), time.monotonic()
+    epochs = apart(lambda: _descend(model, base, course, seconds, stop, progress), stop)
+    spent = time.monotonic() - start
+
+    progress("Exporting", 0, 1)
+    with tempfile.TemporaryDirectory(prefix="ilk-") as scratch:
+        model.save(saved := Path(scratch, "saved"))
+        prepared = Path(scratch, "prepared")
+        prepare(Layout(folder_source(str(saved))), base.recipe, prepared)
+        encoder = TunedEncoder.of(base.spec, prepared, course.seen)
+    if encoder.recipe.way == "torch":
+        raise InputError(f"{base.spec.name} cannot be exported to ONNX; tune another encoder")
+    return Trained(encoder, epochs, spent, model.device)
+
+
+def _descend(
+    model: TorchModel,
+    base: PreparedEncoder,
+    course: Course,
+    seconds: float,
+    stop: threading.Event,
+    progress: Progress,
+) -> float:
+    """Returns the epochs done. The rate follows the steps or the clock, whichever is further."""
+    import torch
+    from torch.nn.functional import cross_entropy, normalize
+
+    count = len(course.texts)
+    epochs = int(np.clip(EXAMPLES_TO_SEE // count, FEWEST_EPOCHS, MOST_EPOCHS))
+    size = BATCH if epochs * count >= 2 * FEWEST_STEPS * BATCH else SMALL_BATCH
+    labels = torch.tensor(course.centroids, device=model.device, requires_grad=True)
+    weights = model.trainable()
+    rates = (RATE * min(1, RATE_WIDTH / course.centroids.shape[1]), LABEL_RATE)
+    optimizer = torch.optim.AdamW([{"params": weights}, {"params": [labels]}], fused=True)
+    random, start, done = np.random.default_rng(0), time.monotonic(), 0
+
+    with torch.random.fork_rng():
+        torch.manual_seed(0)
+        for rows in _batches(course.texts, epochs, size, random):
+            along = max((done + size / 2) / (epochs * count), (time.monotonic() - start) / seconds)
+            if stop.is_set() or (done and along >= 1):
+                break
+            for group, rate in zip(optimizer.param_groups, rates, strict=True):
+                group["lr"] = rate * max(min(along / WARM_UP, (1 - along) / (1 - WARM_UP)), 0)
+            vectors = model.forward([base.frame(_varied(course.texts[row], random)) for row in rows])
+            wanted = torch.tensor(course.targets[rows].toarray(), device=model.device)
+            cosines = normalize(vectors) @ normalize(labels).T
+            loss: Any = cross_entropy(SCALE * (cosines - MARGIN * (wanted > 0)), wanted)
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
+            optimizer.step()
+            optimizer.zero_grad()
+            done += len(rows)
+            progress("Tuning", done, max(done, round(done / min(along, 1))))
+    return done / count
+
+
+def _batches(
+    texts: Sequence[Ints], epochs: int, size: int, random: np.random.Generator
+) -> Iterator[Ints]:
+    lengths = np.minimum([len(text) for text in texts], LONGEST)
+    for _ in range(epochs):
+        order = random.permutation(len(texts))
+        for pool in np.array_split(order, math.ceil(len(order) / (POOL * size))):
+            pool = pool[np.argsort(lengths[pool], kind="stable")]
+            batches = np.array_split(pool, math.ceil(len(pool) / size))
+            yield from (batches[place] for place in random.permutation(len(batches)))
+
+
+def _varied(pieces: Ints, random: np.random.Generator) -> Ints:
+    """A stretch of the text with a few pieces left out, so that no one word can decide."""
+    pieces = pieces[random.integers(max(len(pieces) - LONGEST, 0) + 1) :][:LONGEST]
+    dropped = int(DROPPED_PIECES * len(pieces) + random.random()) if len(pieces) > 3 else 0
+    return np.delete(pieces, random.permutation(len(pieces))[:dropped])
