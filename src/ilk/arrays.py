@@ -29,6 +29,14 @@ def same_vectors(left: Floats, right: Floats) -> Mask:
     return lengths(left - right) <= 0.02 * lengths(right)
 
 
+def ranks_within(groups: Ints) -> Ints:
+    """For each item, how many of its group come before it."""
+    order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
+    ranks = np.empty(len(groups), int)
+    ranks[order] = np.arange(len(groups)) - (sizes.cumsum() - sizes)[groups[order]]
+    return ranks
+
+
 def softmax(scores: Floats) -> Floats:
     shares: Floats = np.exp(scores - scores.max(axis=1, keepdims=True))
     shares /= shares.sum(axis=1, keepdims=True)

@@ -1,5 +1,6 @@
 """A collection's public face. Each method checks its input and hands over to a pipeline."""
 
+import os
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -17,6 +18,7 @@ from ilk.pipelines.evaluation import Evaluation, evaluate
 from ilk.pipelines.filters import Filter, Where
 from ilk.pipelines.handle import Handle
 from ilk.pipelines.querying import Query
+from ilk.pipelines.undoing import undo
 from ilk.records import (
     Example,
     Metric,
@@ -31,6 +33,7 @@ from ilk.records import (
 if TYPE_CHECKING:  # their libraries would slow every start
     from ilk.pipelines.comparing import CompareOptions, Comparison
     from ilk.pipelines.health import Audit, AuditOptions, Decision, DiscoverOptions, Discovery
+    from ilk.pipelines.tuning import Tuning
 
 Texts = Iterable[str]
 Column = Iterable[Any]
@@ -136,15 +139,24 @@ class Collection:
         where: Where | None = None,
         allowed: Column | None = None,
         vectors: Any = None,
+        report: str | os.PathLike[str] | None = None,
         progress: Progress = no_progress,
         **options: Unpack[MethodOptions],
     ) -> Evaluation:
-        """Score `classify` on labelled texts. `vectors` cover `texts`, then `out_of_scope`."""
+        """Score `classify` on labelled texts. `vectors` cover `texts`, then `out_of_scope`.
+
+        `report` names an HTML file to write.
+        """
         method, examples = Method(**options), inputs.as_examples(texts, labels)
         inputs.check_label_counts(examples, self.multi_label)
         outside = inputs.as_texts(out_of_scope, "out_of_scope")
         given = self._vectors(vectors, len(examples) + len(outside))
-        return evaluate(self._query(where, allowed), examples, outside, method, given, progress)
+        trial = self._query(where, allowed), examples, outside, method, given, progress
+        if report is None:
+            return evaluate(*trial)
+        from ilk.pipelines.comparing import evaluate_with_report
+
+        return evaluate_with_report(self._handle, *trial, report)
 
     def calibrate(
         self,
@@ -262,8 +274,8 @@ class Collection:
         return edit(self._handle, lambda table: changes.relabel(table, selection, new), **options)
 
     def undo(self, **options: Unpack[EditOptions]) -> Edit:
-        """Reverse the latest edit that still stands, as a new revision. Repeat to go further."""
-        return edit(self._handle, changes.undo, **options)
+        """Reverse the latest edit or tuning that still stands, as a new revision. Repeat to go further."""
+        return undo(self._handle, **options)
 
     def refit(self, *, if_due: bool = False, progress: Progress = no_progress) -> bool:
         """Fit the models and thresholds to the current examples. Queries and edits go on meanwhile.
@@ -278,6 +290,16 @@ class Collection:
         """Move to another encoder. Until that is complete, the old one answers."""
         loaded = encoder_for(encoder, (example.text for example in self.export()))
         building.refit(self._handle, encoder=loaded, progress=progress)
+
+    def tune(self, *, minutes: float | None = None, progress: Progress = no_progress) -> "Tuning":
+        """Fine-tune the encoder on the examples, for at most `minutes` of training.
+
+        The collection moves to the result only if that is better on examples held out from the
+        tuning. Queries and edits go on meanwhile, and `undo` goes back.
+        """
+        from ilk.pipelines.tuning import tune
+
+        return tune(self._handle, minutes, progress)
 
     def compare(
         self,

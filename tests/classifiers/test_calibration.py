@@ -3,7 +3,7 @@ import pytest
 
 from ilk.arrays import sigmoid
 from ilk.classifiers.calibration import conformal_threshold, fewest_for
-from ilk.classifiers.folds import assign_folds, skeleton
+from ilk.classifiers.folds import FOLDS, skeleton, tie_keys
 from ilk.classifiers.lane import Comparison, fit_gate
 from ilk.classifiers.probability import fit_cuts, fit_scaling
 
@@ -40,6 +40,10 @@ def test_each_label_gets_the_cut_that_separates_it():
     _, cuts = fit_cuts(np.where(truth, [0.9, 0.2], [0.5, 0.1]), truth)
     assert 0.5 < cuts[0] < 0.9
     assert 0.1 < cuts[1] <= 0.2
+
+
+def assign_folds(texts, groups):
+    return tie_keys(texts, groups) % FOLDS
 
 
 def test_near_copies_and_chains_of_groups_share_a_fold():

@@ -1,17 +1,18 @@
 """Held-out folds that do not depend on the order of the rows."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
 
-from ilk.arrays import Ints
-from ilk.classifiers.base import Points
+from ilk.arrays import Ints, Mask, Sparse
+from ilk.classifiers.base import Points, scale_rows
 from ilk.index.keys import text_keys
 
 FOLDS = 5
+NEVER = -1  # the fold of a text that is never held out
 MOST_HELD_OUT = 6_000  # enough to measure a tenth of a point; more would only cost time
 _NOISE = re.compile(r"[\W\d_]+")
 
@@ -21,8 +22,12 @@ def skeleton(text: str) -> str:
     return _NOISE.sub("", text.casefold()) or text
 
 
-def assign_folds(texts: Sequence[str], groups: Sequence[tuple[int, str]]) -> Ints:
-    """A fold per text, from its hash; equal texts share one, and so do the members of a group.
+def group_keys(names: Iterable[str]) -> Ints:
+    return text_keys(f"group {name}" for name in names)
+
+
+def tie_keys(texts: Sequence[str], groups: Sequence[tuple[int, str]]) -> Ints:
+    """A hash per text; equal texts share one, and so do the members of a group.
 
     `groups` pairs a text's position with a group's name.
     """
@@ -31,19 +36,30 @@ def assign_folds(texts: Sequence[str], groups: Sequence[tuple[int, str]]) -> Int
         from scipy.sparse.csgraph import connected_components
 
         members = np.concatenate([np.arange(len(texts)), [row for row, _ in groups]])
-        ties = np.concatenate([keys, text_keys(f"group {name}" for _, name in groups)])
+        ties = np.concatenate([keys, group_keys(name for _, name in groups)])
         ends = len(texts) + np.unique(ties, return_inverse=True)[1]
         graph = sp.coo_array((np.ones(len(ends)), (members, ends)), (ends.max() + 1,) * 2)
         parts = connected_components(graph, directed=False)[1][: len(texts)]
         least = np.full(parts.max() + 1, np.iinfo(np.int64).max)
         np.minimum.at(least, parts, keys)
         keys = least[parts]
-    return (keys % FOLDS).astype(np.int8)
+    return keys
+
+
+def without(points: Points, hidden: Mask) -> Points:
+    """The points with some gone. They keep their places and their index, so nothing is copied."""
+    return replace(points, counts=only_rows(points.counts, ~hidden), copies=points.copies * ~hidden)
+
+
+def only_rows(counts: Sparse, rows: Mask) -> Sparse:
+    kept = scale_rows(counts, rows).copy()
+    kept.eliminate_zeros()
+    return kept
 
 
 @dataclass(frozen=True)
 class Split:
-    train: Ints
+    train: Points
     held_out: Ints
 
 
@@ -58,7 +74,7 @@ def splits(points: Points, folds: Ints, most: int = MOST_HELD_OUT) -> Iterator[S
         orphaned = points.counts @ untaught.astype(np.float32) > 0
         held_out = np.flatnonzero(points.labelled & (folds == fold) & ~orphaned)[:most]
         if len(held_out) and outside.any():
-            yield Split(np.flatnonzero(points.present & (folds != fold)), held_out)
+            yield Split(without(points, folds == fold), held_out)
             most -= len(held_out)
             if most < len(held_out) / 2:  # another fit would add little
                 return

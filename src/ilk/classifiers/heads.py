@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ilk.arrays import Floats, Sparse, lengths, sigmoid, softmax, unit
+from ilk.arrays import Floats, Ints, Sparse, lengths, ranks_within, sigmoid, softmax, unit
 from ilk.classifiers.base import Points, Queries
 from ilk.classifiers.kernel import NEIGHBORS, Neighborhood
 from ilk.classifiers.logistic import Lessons, Linear, fit_logistic
@@ -23,6 +23,8 @@ HINT_SHARE, HINT_TEMPERATURE = 0.4, 1.75
 HINT_LABELS = 50  # with fewer labels a second choice says less, and counts for less
 SHARPEN = 1.25  # per unit of hint share: it undoes the softness that hints give the lookup model
 NEGLIGIBLE = 0.005  # smaller expectations at a stored point are dropped, which keeps them sparse
+# They bound a fit's time and memory. Every example is a neighbor all the same.
+MOST_LESSONS, MOST_CELLS = 200_000, 30_000_000  # rows; rows x labels
 SUPPORT_SAMPLE = 256
 ROWS_PER_TASK = 2048
 
@@ -51,6 +53,7 @@ class Heads:
     """The encoder's `Baseline.spread`."""
     usual_support: float
     """The median example's support from the others."""
+    wording_share: float
 
     def expect(self, queries: Queries, piece_vectors: Floats) -> Floats:
         """(queries, labels): the weighted mean of the two heads' probabilities."""
@@ -59,9 +62,9 @@ class Heads:
         if not len(self.lookup.vocabulary.keys):  # the encoder has no word pieces
             return sigmoid(meaning) if self.multi_label else softmax(meaning)
         if self.multi_label:  # most labels are unlikely, and the mean logit ranks those better
-            return sigmoid(meaning + TAG_WORDING_SHARE * (wording - meaning))
+            return sigmoid(meaning + self.wording_share * (wording - meaning))
         wording *= 1 + SHARPEN * _hint_share(len(self.labels), self.multi_label)
-        return WORDING_SHARE * softmax(wording) + (1 - WORDING_SHARE) * softmax(meaning)
+        return self.wording_share * softmax(wording) + (1 - self.wording_share) * softmax(meaning)
 
     def expect_sparse(self, queries: Queries, piece_vectors: Floats) -> Sparse:
         def part(rows: slice) -> Sparse:
@@ -73,11 +76,16 @@ class Heads:
 
 
 def fit_heads(
-    points: Points, pieces: Pieces, names: Names, piece_vectors: Floats, spread: float
+    points: Points,
+    pieces: Pieces,
+    names: Names,
+    piece_vectors: Floats,
+    spread: float,
+    wording_share: float | None = None,
 ) -> Heads:
-    rows = np.flatnonzero(points.labelled)
+    rows, stand_for = _sample(points)
     targets = sp.vstack([points.targets[rows], names.targets], "csr")
-    weights = np.repeat([1.0, NAME_WEIGHT], [len(rows), len(names.queries)])
+    weights = np.concatenate([stand_for, np.full(len(names.queries), NAME_WEIGHT)])
     if not points.multi_label:
         mass = targets.T @ weights
         weights = weights * (targets @ np.maximum(mass, 1) ** -BALANCE)
@@ -99,7 +107,7 @@ def fit_heads(
         hints = softmax(fitted.logits(features) / HINT_TEMPERATURE)
         lessons.targets[:] += hint_share * (hints - lessons.targets)
     del features
-    texts = _join(pieces.take(rows), names.queries.pieces)
+    texts = Pieces.join([pieces.take(rows), names.queries.pieces])
     lookup = Lookup.fit(texts, targets, lessons, tightness, piece_vectors)
 
     # Points are in the order of their hashes, so the first ones are a fair sample.
@@ -108,16 +116,26 @@ def fit_heads(
     others = Found(found.points[:, 1:], found.closeness[:, 1:])
     around = Neighborhood.of(points.index, others, spread)
     usual_support = float(np.median(around.support(around.weights())))
-    return Heads(points.labels, points.multi_label, semantic, lookup, spread, usual_support)
+    share = wording_share or (TAG_WORDING_SHARE if points.multi_label else WORDING_SHARE)
+    return Heads(points.labels, points.multi_label, semantic, lookup, spread, usual_support, share)
+
+
+def _sample(points: Points) -> tuple[Ints, Floats]:
+    """The points to learn from, and their weights. Too many are thinned, in the largest labels.
+
+    A weight says how many points one stands for; their mean is 1.
+    """
+    rows, counts = np.flatnonzero(points.labelled), points.counts
+    room = min(MOST_LESSONS, MOST_CELLS // len(points.labels))
+    if len(rows) <= room:
+        return rows, np.ones(len(rows))
+    # A point goes with its rarest label, and those with none go together.
+    rarity = counts[rows].sign() @ sp.diags_array(1 / np.maximum(points.sizes, 1))
+    label = np.where(np.diff(rarity.indptr), rarity.argmax(axis=1) + 1, 0)
+    taken = np.sort(np.argsort(ranks_within(label), kind="stable")[:room])
+    weights = np.bincount(label)[label[taken]] / np.bincount(label[taken])[label[taken]]
+    return rows[taken], weights / weights.mean()
 
 
 def _hint_share(labels: int, multi_label: bool) -> float:
     return 0.0 if multi_label else HINT_SHARE * min(1.0, max(labels - 2, 0) / HINT_LABELS)
-
-
-def _join(first: Pieces, second: Pieces) -> Pieces:
-    return Pieces(
-        np.concatenate([first.ids, second.ids]),
-        np.concatenate([first.starts, first.starts[-1] + second.starts[1:]]),
-        np.concatenate([first.unreadable, second.unreadable]),
-    )

@@ -1,1 +1,40 @@
-"""Commands."""
+"""The tune command."""
+
+import click
+
+from ilk import Store
+from ilk.commands import options
+from ilk.commands.terminal import percent, progress_bar, show, show_facts, show_json
+from ilk.errors import plural
+
+
+@click.command()
+@options.name
+@click.option("--minutes", type=float, metavar="M", help="Train for at most this long.")
+@options.store
+@options.as_json
+def tune(store: Store, name: str, minutes: float | None, as_json: bool) -> None:
+    """Fine-tune the encoder on the examples, and keep the result if it is better.
+
+    \b
+    ilk tune tickets --minutes 5
+    """
+    with progress_bar() as progress:
+        result = store[name].tune(minutes=minutes, progress=progress)
+    if as_json:
+        show_json(result)
+        return
+    training = f"{result.epochs:.1f} epochs in {result.seconds:,.0f} s on {result.device}"
+    show_facts(
+        [
+            ("trained on", f"{plural(result.trained_on, 'text')}, {training}"),
+            ("held out", plural(result.held_out, "text")),
+            ("accuracy before", percent(result.before)),
+            ("accuracy after", percent(result.after)),
+        ]
+    )
+    show()
+    if result.adopted:
+        show(f"The tuned encoder answers from revision {result.revision}; `ilk undo` goes back.")
+    else:
+        show("The tuned encoder is no better, so the collection is unchanged.")

@@ -98,12 +98,14 @@ def show_info(info: Info, as_json: bool) -> None:
         fitted += f"; {plural(fresh.changed_texts, 'text')} changed since, "
         fitted += due if fresh.changes_until_refit else "a refit is due"
     share = f"expects {percent(lane.share)} of texts" if lane.open else "shut"
+    recall = f", recall {percent(info.index.recall)}" * (info.index.structure != "exact")
     show_facts(
         [
             ("collection", f"{info.name}, revision {info.revision}"),
             ("examples", examples),
             ("labels", f"{len(info.labels):,}" + ", several a text" * info.multi_label),
             ("encoder", f"{info.encoder}, {info.dimension} dimensions"),
+            ("index", f"{info.index.structure}{recall}: {info.index.explanation}"),
             *_rejection_facts(info.rejection),
             ("fast lane", f"{share}: {lane.explanation}"),
             ("fitted", fitted),

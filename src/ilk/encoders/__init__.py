@@ -5,7 +5,15 @@ import hashlib
 from collections.abc import Iterable
 from pathlib import Path
 
-from ilk.encoders.base import Baseline, Encoder, EncoderSpec, FittedEncoder, Pieces, encode
+from ilk.encoders.base import (
+    Baseline,
+    Encoder,
+    EncoderSpec,
+    FittedEncoder,
+    Pieces,
+    encode,
+    tokenize_all,
+)
 from ilk.encoders.cache import cache_folder, is_prepared, note_revision, noted_revision
 from ilk.encoders.failures import explained
 from ilk.encoders.language import language_warning
@@ -39,6 +47,7 @@ __all__ = [
     "open_fitted",
     "precomputed_spec",
     "reopen_encoder",
+    "tokenize_all",
 ]
 
 # Part of every fingerprint. A change to how vectors are computed must change it, and then needs a

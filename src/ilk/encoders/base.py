@@ -9,6 +9,7 @@ from typing import Protocol, runtime_checkable
 import numpy as np
 
 from ilk.arrays import Floats, Ints, Mask, lengths, unit
+from ilk.parallel import batches
 
 # Of the unrelated texts, this share has a nearest neighbor below the floor among FLOOR_EXAMPLES
 # others, which is about the largest collection that is too small to calibrate.
@@ -38,6 +39,12 @@ class Pieces:
 
     def __len__(self) -> int:
         return len(self.starts) - 1
+
+    @classmethod
+    def join(cls, parts: "Sequence[Pieces]") -> "Pieces":
+        sizes = np.concatenate([[0], *(np.diff(part.starts) for part in parts)])
+        ids = np.concatenate([part.ids for part in parts])
+        return cls(ids, sizes.cumsum(), np.concatenate([part.unreadable for part in parts]))
 
     def of(self, row: int) -> Ints:
         return self.ids[self.starts[row] : self.starts[row + 1]]
@@ -71,9 +78,9 @@ class Baseline:
     @functools.cached_property
     def spread(self) -> float:
         """One minus the mean cosine of unrelated texts: near 1 for MiniLM, near 0.25 for e5."""
-        if not len(self.vectors):
+        if not len(vectors := self.vectors[self.vectors.any(axis=1)]):
             return 1.0
-        return max(1.0 - float(lengths(unit(self.vectors).mean(axis=0))) ** 2, 1e-3)
+        return max(1.0 - float(lengths(unit(vectors).mean(axis=0))) ** 2, 1e-3)
 
     @functools.cached_property
     def cosine_floor(self) -> float:
@@ -127,6 +134,11 @@ class FittedEncoder(Protocol):
 
 def fitted_spec(name: str, revision: str | None, archive: bytes) -> EncoderSpec:
     return EncoderSpec(name, revision, hashlib.sha256(archive).hexdigest()[:32])
+
+
+def tokenize_all(encoder: Encoder, texts: Sequence[str]) -> Pieces:
+    """`tokenize` for any number of texts: a batch at a time, which bounds the memory in between."""
+    return Pieces.join([encoder.tokenize(batch) for batch in batches(texts, 16_384)])
 
 
 def encode(encoder: Encoder, texts: Sequence[str]) -> Floats:

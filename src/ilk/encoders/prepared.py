@@ -81,10 +81,10 @@ class PreparedEncoder:
         return values
 
     def _reading(self) -> AbstractContextManager[None]:
-        return explained(
-            f"cannot open the prepared encoder {self.spec.name}",
-            f"delete {self._folder}, and it will be prepared again",
-        )
+        return explained(f"cannot open the prepared encoder {self.spec.name}", self._remedy())
+
+    def _remedy(self) -> str:
+        return f"delete {self._folder}, and it will be prepared again"
 
 
 def _arrays(file: Traversable) -> Any:
@@ -92,7 +92,9 @@ def _arrays(file: Traversable) -> Any:
 
 
 def open_torch(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) -> TorchModel:
-    return TorchModel(Path(str(folder / TORCH_FOLDER)), recipe.static, skipped_pieces(recipe, tokenizer))
+    return TorchModel(
+        Path(str(folder / TORCH_FOLDER)), recipe.static, skipped_pieces(recipe, tokenizer)
+    )
 
 
 def open_onnx(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) -> OnnxModel:

@@ -31,6 +31,9 @@ class TunedEncoder(PreparedEncoder):
         content = file.getvalue()
         return cls(fitted_spec(TUNED + base.name, base.revision, content), content)
 
+    def _remedy(self) -> str:
+        return "tune it again, or go back with `ilk undo`"
+
     @functools.cached_property
     def seen(self) -> Ints:
         """Keys of the texts and groups that it was trained on."""

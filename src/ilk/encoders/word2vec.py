@@ -22,7 +22,7 @@ DIMENSION, WINDOW = 384, 5
 MOST_WORDS = 250_000
 LONGEST_SENTENCE = 10_000  # gensim silently drops the words past it
 # gensim's 5 epochs suit a million words, and leave the vectors of a small corpus nearly random.
-FEWEST_EPOCHS, MOST_EPOCHS, WORDS_TO_READ = 5, 40, 4_000_000
+FEWEST_EPOCHS, MOST_EPOCHS, WORDS_TO_READ = 5, 200, 4_000_000
 _WORD = re.compile(r"\w+(?:'\w+)*")
 
 

@@ -1,18 +1,19 @@
-"""Exact nearest-neighbor search over distinct texts."""
+"""Nearest-neighbor search over distinct texts. Whatever finds the points, their scores are exact."""
 
 import functools
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import faiss
 import numpy as np
 
 from ilk.arrays import Floats, Ints, Mask, lengths, unit
+from ilk.index.inverted import Inverted, invert, one_thread
 from ilk.parallel import map_threads, slices
 from ilk.records import Metric
 
+MOST_EXACT = 30_000  # points; past it, scanning them all takes longer than encoding the text
 # FAISS's scores vary in the last digits with the batch. Fetching a few more than asked and
 # scoring them again keeps the batch from changing who is a neighbor.
 SPARE_CANDIDATES = 8
@@ -31,65 +32,79 @@ class Found:
     """Cosine similarity, or minus the Euclidean distance: either way, higher is nearer."""
 
 
-@dataclass
+@dataclass(frozen=True)
 class Segment:
     """Points that never change, sorted by key. `directions` have length 1, `norms` restore them."""
 
     keys: Ints
     directions: Floats
     norms: Floats
+    inverted: Inverted | None = None
+    """None where search is exact."""
 
-    def __post_init__(self) -> None:
-        self._cosine = faiss.IndexFlatIP(self.directions.shape[1])
-        self._cosine.add(self.directions)
-        if len(self.keys):  # a view of FAISS's copy, so that the vectors are held once
-            flat = faiss.rev_swig_ptr(self._cosine.get_xb(), self.directions.size)
-            self.directions = flat.reshape(self.directions.shape)
+    @classmethod
+    def exact(cls, keys: Ints, vectors: Floats) -> "Segment":
+        return cls(keys, np.ascontiguousarray(unit(vectors), np.float32), lengths(vectors))
 
     @classmethod
     def of(cls, keys: Ints, vectors: Floats) -> "Segment":
-        return cls(keys, unit(vectors), lengths(vectors))
+        """With the structure that suits its size."""
+        exact = cls.exact(keys, vectors)
+        return (
+            exact if len(keys) <= MOST_EXACT else replace(exact, inverted=invert(exact.directions))
+        )
 
     @functools.cached_property
-    def _euclidean(self) -> Any:
-        """Among vectors of one length, the cosine index already gives the Euclidean order."""
-        if np.ptp(self.norms) <= 1e-5 * self.norms.max():
-            return self._cosine
-        index = faiss.IndexFlatL2(self.directions.shape[1])
-        index.add(self.directions * self.norms[:, None])
-        return index
+    def _one_length(self) -> bool:
+        """Then cosines already give the Euclidean order."""
+        return bool(np.ptp(self.norms) <= 1e-5 * self.norms.max())
+
+    @functools.cached_property
+    def _vectors(self) -> Floats:
+        return self.directions * self.norms[:, None]
 
     def candidates(self, queries: Floats, k: int, metric: Metric, allowed: Mask) -> Ints:
-        """At least each query's `k` nearest allowed points, padded with -1."""
+        """Equally many allowed points for each query, among them its `k` nearest."""
         available = int(np.count_nonzero(allowed))
-        k, hidden = min(k, available), len(allowed) - available
-        if k == 0:
-            return np.empty((len(queries), 0), np.int64)
-        index = self._cosine if metric == "cosine" else self._euclidean
+        hidden, by_cosine = len(allowed) - available, metric == "cosine" or self._one_length
+        inverted = self.inverted if by_cosine and available > MOST_EXACT // 2 else None
+        k = min(inverted.depth(k) if inverted else k + SPARE_CANDIDATES, available)
+
+        def scan(rows: Floats, count: int, only: Any = None) -> Ints:
+            return _scan(
+                rows, self.directions if by_cosine else self._vectors, count, by_cosine, only
+            )
+
+        def probe(rows: Floats, count: int, only: Any = None) -> Ints:
+            assert inverted
+            return inverted.search(rows, count, available / len(allowed), only)
+
         found = np.full((len(queries), k + min(hidden, k)), -1, np.int64)
-        with _one_thread():
+        with one_thread():
             # A selector makes FAISS scan query by query, so first try just fetching more.
-            if hidden <= available:
-                _, found = index.search(queries, found.shape[1])
+            if k and hidden <= available:
+                found = (probe if inverted else scan)(queries, found.shape[1])
                 found[~allowed[found]] = -1
-            short = np.flatnonzero((found >= 0).sum(axis=1) < k)
-            if len(short):
-                bits = np.packbits(allowed, bitorder="little")
-                selector = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
-                only = faiss.SearchParameters(sel=selector)
-                found[short] = -1
-                found[short, :k] = index.search(queries[short], k, params=only)[1]
+            for search in (probe, scan) if inverted else (scan,):
+                if len(short := np.flatnonzero((found >= 0).sum(axis=1) < k)):
+                    bits = np.packbits(allowed, bitorder="little")
+                    only = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
+                    found[short] = -1
+                    found[short, :k] = search(queries[short], k, only)
         return np.take_along_axis(found, np.argsort(found < 0, axis=1, kind="stable")[:, :k], 1)
 
 
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    before = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(1)
-    try:
-        yield
-    finally:
-        faiss.omp_set_num_threads(before)
+def _scan(queries: Floats, points: Floats, k: int, by_cosine: bool, only: Any) -> Ints:
+    """FAISS's flat search, on an array that it need not own: it may be mapped from a file."""
+    queries = np.ascontiguousarray(queries, np.float32)
+    scores, found = np.empty((len(queries), k), np.float32), np.empty((len(queries), k), np.int64)
+    inputs = faiss.swig_ptr(queries), faiss.swig_ptr(points), points.shape[1], len(queries)
+    shared = *inputs, len(points), k, faiss.swig_ptr(scores), faiss.swig_ptr(found)
+    if by_cosine:
+        faiss.knn_inner_product(*shared, only)
+    else:
+        faiss.knn_L2sqr(*shared, None, only)
+    return found
 
 
 class VectorIndex:
@@ -143,7 +158,7 @@ class VectorIndex:
     def search(self, queries: Floats, k: int, metric: Metric, allowed: Mask) -> Found:
         """The `k` nearest among the allowed points; fewer when fewer are allowed."""
         queries = np.ascontiguousarray(unit(queries) if metric == "cosine" else queries, np.float32)
-        parts = slices(len(queries), max(1, CANDIDATES_PER_TASK // (k + SPARE_CANDIDATES)))
+        parts = slices(len(queries), max(1, CANDIDATES_PER_TASK // self._depth(k)))
         found: Sequence[Found] = map_threads(
             lambda part: self._search(queries[part], k, metric, allowed), parts or [slice(0)]
         )
@@ -154,11 +169,14 @@ class VectorIndex:
             np.concatenate([part.closeness for part in found]),
         )
 
+    def _depth(self, k: int) -> int:
+        inverted = self.segments[0].inverted
+        return inverted.depth(k) if inverted else k + SPARE_CANDIDATES
+
     def _search(self, queries: Floats, k: int, metric: Metric, allowed: Mask) -> Found:
         points = np.hstack(
             [
-                start
-                + segment.candidates(queries, k + SPARE_CANDIDATES, metric, allowed[start:end])
+                start + segment.candidates(queries, k, metric, allowed[start:end])
                 for segment, start, end in self._parts()
             ]
         )

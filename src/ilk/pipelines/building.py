@@ -4,6 +4,7 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from sqlite3 import Connection
 from typing import Any
 
 from ilk.classifiers.calibration import Policy
@@ -40,14 +41,26 @@ def build(
     given: Embeddings | None,
     overwrite: bool,
     progress: Progress,
+    encode_batches: cache.BatchEncoder | None = None,
 ) -> None:
     database, texts = handle.database, [example.text for example in examples]
     if given is None and (message := language_warning(encoder, texts)):
         warn(message)
     with database.writing():  # fail now, not after the encoding, if the store cannot be written
         pass
-    embeddings = cache.embed(database, encoder, texts, given=given, save=True, progress=progress)
+    embeddings = cache.embed(
+        database,
+        encoder,
+        texts,
+        given=given,
+        save=True,
+        progress=progress,
+        encode_batches=encode_batches,
+    )
     model = fit_model(examples, Sample(), embeddings, encoder, settings, progress)
+    progress("Saving", 0, 1)
+    if given is not None:
+        cache.save_gradually(database, embeddings, encoder.spec.fingerprint)
     with database.writing() as connection:
         if not overwrite:
             check_name_is_free(handle)
@@ -81,12 +94,14 @@ def refit(
     encoder: Encoder | None = None,
     given: Embeddings | None = None,
     only_from: str | None = None,
+    record: Callable[[Connection, Entry], Entry] | None = None,
     progress: Progress = no_progress,
 ) -> bool:
     """Fit the current examples, with another encoder or an amended calibration if given.
 
     Edits go on meanwhile, and are laid over the new fit. With `only_from`, give up unless that
-    is still the collection's fit: someone else has then done the work.
+    is still the collection's fit: someone else has then done the work. `record` logs a change of
+    encoder in the same transaction; without it, earlier tunings can no longer be undone.
     """
     database = handle.database
     while True:
@@ -109,7 +124,10 @@ def refit(
             if now.fit != entry.fit:
                 continue
             entry = replace(entry.refitted(), revision=now.revision, next_id=now.next_id)
-            entry = catalog.save(connection, replace(entry, settings=settings, encoder=used.spec))
+            entry = replace(entry, settings=settings)
+            if encoder:
+                entry = record(connection, entry) if record else entry.with_tunings({})
+            entry = catalog.save(connection, replace(entry, encoder=used.spec))
             table = ExampleTable(connection, entry.id, entry.revision)
             if amend or encoder:
                 table.set_sample(traffic)

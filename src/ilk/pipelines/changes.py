@@ -9,7 +9,7 @@ from ilk.index.examples import ExampleTable
 from ilk.index.keys import text_key
 from ilk.pipelines.handle import copies_of
 from ilk.pipelines.inputs import DESCRIPTION
-from ilk.records import Example
+from ilk.records import Example, Revision
 
 
 @dataclass(frozen=True)
@@ -173,16 +173,23 @@ def sync(table: ExampleTable, wanted: Sequence[Example], force: bool) -> Change:
     return _between("sync", [*pairs, *((None, new) for new in waiting), *((o, None) for o in gone)])
 
 
-def undo(table: ExampleTable) -> Change:
-    """Reverse the latest edit that still stands."""
+def last_standing(table: ExampleTable, tunings: Iterable[int]) -> Revision:
+    """What an undo would reverse. `tunings` are those whose encoder has not been replaced."""
     log = table.log()
-    undone = {entry.undoes for entry in log}
-    last = next(e for e in log if e.undoes is None and e.revision not in undone)
+    over = {e.revision for e in log if e.action == "tune"}.difference(tunings)
+    over |= {e.undoes for e in log if e.undoes}
+    last = next(e for e in log if e.undoes is None and e.revision not in over)
     if last.action in ("build", "purge"):
         raise InputError(
             f"nothing to undo: no edit stands since the {last.action} of revision "
             f"{last.revision}, and a {last.action} is final"
         )
+    return last
+
+
+def undo(table: ExampleTable, tunings: Iterable[int]) -> Change:
+    """Reverse the latest edit that still stands."""
+    last = last_standing(table, tunings)
     span = (last.revision - 1, last.revision)
     note = f"{last.action} of revision {last.revision}"
     return Change("undo", table.born(*span), table.died(*span), note, last.revision)

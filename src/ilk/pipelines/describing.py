@@ -4,8 +4,10 @@ import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Literal
 
 from ilk.classifiers.calibration import Cost, Policy, Source, fewest_for
+from ilk.classifiers.folds import NEVER
 from ilk.classifiers.lane import FEWEST_HELD_OUT
 from ilk.encoders import PRECOMPUTED
 from ilk.index.catalog import Entry
@@ -66,9 +68,18 @@ class Freshness:
 
 
 @dataclass(frozen=True)
+class Index:
+    structure: Literal["exact", "ivf"]
+    recall: float
+    """Of the ten nearest examples, the share that a search finds, as measured at the last fit."""
+    explanation: str
+
+
+@dataclass(frozen=True)
 class Info(Summary):
     distinct_texts: int
     dimension: int
+    index: Index
     rejection: Rejection
     fast_lane: FastLane
     freshness: Freshness
@@ -97,6 +108,7 @@ def describe(snapshot: Snapshot, summary: Summary) -> Info:
         **vars(summary),
         distinct_texts=int(snapshot.points.present.sum()),
         dimension=snapshot.points.index.dimension,
+        index=_index(snapshot),
         rejection=rejection(snapshot),
         fast_lane=_fast_lane(snapshot),
         freshness=Freshness(
@@ -106,6 +118,13 @@ def describe(snapshot: Snapshot, summary: Summary) -> Info:
             snapshot.changes_until_refit,
         ),
     )
+
+
+def _index(snapshot: Snapshot) -> Index:
+    if (inverted := snapshot.model.segment.inverted) is None:
+        return Index("exact", 1.0, "every example is compared")
+    how = f"{inverted.scanned:,} of {inverted.lists:,} lists of 4-bit codes, re-ranked exactly"
+    return Index("ivf", inverted.recall, how)
 
 
 def rejection(snapshot: Snapshot) -> Rejection:
@@ -154,8 +173,9 @@ def _fast_lane(snapshot: Snapshot) -> FastLane:
         reason = "it needs one label a text, and at least two labels"
     elif snapshot.entry.encoder.name == PRECOMPUTED:
         reason = "with your own vectors there is no encoder to skip"
-    elif len(model.tally.keys) < FEWEST_HELD_OUT:
-        reason = f"it needs {FEWEST_HELD_OUT:,} examples as evidence"
+    elif (model.folds != NEVER).sum() < FEWEST_HELD_OUT:
+        unseen = " that the encoder was not tuned on" * bool((model.folds == NEVER).any())
+        reason = f"it needs {FEWEST_HELD_OUT:,} examples{unseen} as evidence"
     else:
         reason = "on held-out examples it could not take enough texts safely"
     return FastLane(False, 0.0, reason)

@@ -1,9 +1,9 @@
 """Making an edit in one transaction, or showing what it would do."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from sqlite3 import Connection
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from ilk.classifiers.methods import Method
 from ilk.errors import IlkError, InputError, warn
@@ -59,6 +59,29 @@ class Edit:
     flips: Sequence[Flip] | None = None
     still_held_by: Sequence[str] = ()
     """After a purge: the places in the store that hold one of its texts all the same."""
+
+    def to_dict(self, multi_label: bool = False, dry_run: bool = False) -> dict[str, Any]:
+        def shown(example: Example | None) -> dict[str, Any] | None:
+            return example.to_dict(multi_label) if example else None
+
+        pairs = [
+            *((None, e) for e in self.added),
+            *self.changed,
+            *((e, None) for e in self.removed),
+        ]
+        return {
+            "revision": self.revision,
+            "dry_run": dry_run,
+            "added": len(self.added),
+            "replaced": len(self.changed),
+            "removed": len(self.removed),
+            "refitted": self.refitted,
+            "refit_due": self.refit_due,
+            "difference": [{"before": shown(old), "after": shown(new)} for old, new in pairs],
+            "conflicts": [{"text": text, "labels": ls} for text, ls in self.conflicts.items()],
+            "flips": None if self.flips is None else list(map(asdict, self.flips)),
+            "still_held_by": self.still_held_by,
+        }
 
 
 @dataclass(frozen=True)

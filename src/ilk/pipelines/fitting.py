@@ -11,19 +11,20 @@ from ilk.arrays import Floats, Ints, Mask, Sparse
 from ilk.classifiers.base import Points, Queries, Scores
 from ilk.classifiers.blend import DOUBTS, Blend
 from ilk.classifiers.calibration import Calibration, Policy, Trial, calibrate, passes
-from ilk.classifiers.folds import Split, assign_folds, skeleton, splits
+from ilk.classifiers.folds import Split, splits
 from ilk.classifiers.heads import Heads, Names, fit_heads, label_phrase
 from ilk.classifiers.lane import Comparison, Estimate, fit_gate
 from ilk.classifiers.lookup import MARGIN, Glance
 from ilk.classifiers.methods import Method
 from ilk.data import off_topic_texts
-from ilk.encoders import PRECOMPUTED, Baseline, Encoder, Pieces
+from ilk.encoders import PRECOMPUTED, Baseline, Encoder, Pieces, TunedEncoder, tokenize_all
 from ilk.index.cache import Embeddings
 from ilk.index.examples import Sample
 from ilk.index.keys import text_keys
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.parallel import map_threads, serial_blas
-from ilk.pipelines.model import Lane, Model, Traffic, as_points
+from ilk.pipelines.holding_out import Kinship, tuned_on
+from ilk.pipelines.model import Finder, Lane, Model, Traffic, as_points
 from ilk.pipelines.tally import distinct, label_matrix, tally
 from ilk.records import Example, Progress, no_progress
 
@@ -31,6 +32,7 @@ NEAR_COPY = 0.95  # a held-out text this near a training one is easier than new 
 FEWEST_FOR_FAST = 300  # held-out texts; with fewer, the lookup model's rejection is a guess
 CELLS_IN_PARALLEL = 10_000_000  # texts x labels; larger fits take turns, to hold memory down
 PLAIN_HELD_OUT = 2_000  # knn, centroid and threshold calibrate when first used, so on fewer
+TUNED_WORDING_SHARE = 0.3  # a tuned encoder has learned most of what the wording tells
 REACH_PROBES, REACH_NEIGHBORS, REACH_QUANTILE = 500, 4, 0.2
 
 
@@ -43,10 +45,21 @@ class _Fitted:
     expected: Sparse
     piece_vectors: Floats
 
+    @classmethod
+    def of(cls, points: Points, pieces: Pieces, names: Names, encoder: Encoder) -> "_Fitted":
+        spread, piece_vectors = spread_of(points, encoder), encoder.piece_vectors
+        share = TUNED_WORDING_SHARE if isinstance(encoder, TunedEncoder) else None
+        heads = fit_heads(points, pieces, names, piece_vectors, spread, share)
+        stored = Queries(points.index.segments[0].directions, pieces)
+        return cls(points, heads, heads.expect_sparse(stored, piece_vectors), piece_vectors)
+
+    @property
+    def blend(self) -> Blend:
+        return Blend(self.points, self.heads, self.piece_vectors, self.expected, {})
+
     def judge(self, queries: Queries) -> "_Verdict":
-        blend = Blend(self.points, self.heads, self.piece_vectors, self.expected, {})
         glance = self.heads.lookup.glance(queries.pieces, self.piece_vectors)
-        return _Verdict(blend.score_each(queries, DOUBTS), glance)
+        return _Verdict(self.blend.score_each(queries, DOUBTS), glance)
 
 
 @dataclass(frozen=True)
@@ -83,15 +96,12 @@ def _fit(
     progress: Progress,
 ) -> Model:
     keys, texts = distinct([example.text for example in examples])
-    counted, segment = tally(examples, keys), Segment.of(keys, embeddings.of(texts))
+    counted, segment = tally(examples, keys), Segment.of(keys, embeddings.at(keys))
     points = as_points(VectorIndex(segment), counted, settings["multi_label"])
-    pieces = encoder.tokenize(texts)
-    # Beside the user's own vectors, a text may be no more than a name such as "doc 17".
-    own_vectors = encoder.spec.name == PRECOMPUTED
-    alike = texts if own_vectors else list(map(skeleton, texts))
-    folds = assign_folds(alike, _groups(examples, keys, settings["group"]))
+    pieces, own_vectors = tokenize_all(encoder, texts), encoder.spec.name == PRECOMPUTED
+    folds = Kinship.of(examples, keys, texts, encoder, settings["group"]).folds(encoder)
     fold_splits = list(splits(points, folds))
-    whole, held_out = _fit_all(points, pieces, counted.labels, fold_splits, encoder, progress)
+    whole, held_out = _fit_all(points, pieces, fold_splits, encoder, progress)
 
     rows = _held_out_rows(fold_splits)
     targets = points.targets[rows].toarray()
@@ -139,35 +149,32 @@ def _fit(
     trusted = not own_vectors and novel.sum() >= FEWEST_FOR_FAST
     lane = Lane(estimate, fast_calibration, bool(trusted), gate, _reach(whole, pieces))
     return Model(
-        *(segment, counted, points.multi_label, pieces, folds, novel, traffic),
+        *(segment, counted, points.multi_label, pieces, Finder.of(pieces.keys())),
+        *(folds, novel, traffic),
         *(whole.heads, whole.expected, DOUBTS[choice], calibration, lane),
     )
+
+
+def fit_alone(points: Points, pieces: Pieces, encoder: Encoder) -> Blend:
+    """`blend` with no folds, and so with no calibration."""
+    return _Fitted.of(points, pieces, label_names(points, encoder), encoder).blend
 
 
 def _fit_all(
     points: Points,
     pieces: Pieces,
-    labels: tuple[str, ...],
     fold_splits: Sequence[Split],
     encoder: Encoder,
     progress: Progress,
 ) -> tuple[_Fitted, _Verdict]:
     """The model of all points, and what each fold's model makes of the points held out of it."""
-    names = _names(labels, points, encoder)
-    related = Baseline(points.index.directions(np.arange(min(len(pieces), 2_000))))
-    spread = (related if encoder.spec.name == PRECOMPUTED else encoder.baseline).spread
+    names = label_names(points, encoder)
     steps = itertools.count(1)
 
-    def queries(rows: Ints) -> Queries:
-        return Queries(points.index.directions(rows), pieces.take(rows))
-
     def fit(split: Split | None) -> tuple[_Fitted | None, _Verdict]:
-        rows = split.train if split else np.arange(len(pieces))
-        part = points.subset(rows) if split else points
-        heads = fit_heads(part, pieces.take(rows), names, encoder.piece_vectors, spread)
-        expected = heads.expect_sparse(queries(rows), encoder.piece_vectors)
-        fitted = _Fitted(part, heads, expected, encoder.piece_vectors)
-        verdict = fitted.judge(queries(split.held_out if split else rows[:0]))
+        fitted = _Fitted.of(split.train if split else points, pieces, names, encoder)
+        rows = split.held_out if split else np.arange(0)
+        verdict = fitted.judge(Queries(points.index.directions(rows), pieces.take(rows)))
         progress("Fitting", next(steps), 1 + len(fold_splits))
         return None if split else fitted, verdict
 
@@ -188,7 +195,7 @@ def calibrate_plain(
     fold_splits = list(splits(points, model.folds, PLAIN_HELD_OUT))
     parts = [classifier.score(model.queries(np.arange(0)))]
     parts += map_threads(
-        lambda split: method.plain(points.subset(split.train)).score(model.queries(split.held_out)),
+        lambda split: method.plain(split.train).score(model.queries(split.held_out)),
         fold_splits,
     )
     rows = _held_out_rows(fold_splits)
@@ -223,14 +230,16 @@ def _choose_doubt(trials: Sequence[Trial]) -> int:
     return best if gain.sum() > np.sqrt((gain**2).sum() + 1) else 0
 
 
-def _groups(examples: Sequence[Example], keys: Ints, column: str | None) -> list[tuple[int, str]]:
-    grouped = [e for e in examples if column and e.metadata.get(column) not in (None, "")]
-    rows = keys.searchsorted(text_keys(example.text for example in grouped)).tolist()
-    return [(row, str(e.metadata[column or ""])) for row, e in zip(rows, grouped, strict=True)]
+def spread_of(points: Points, encoder: Encoder) -> float:
+    """`Baseline.spread`; of the user's own vectors, it is that of the examples."""
+    if encoder.spec.name != PRECOMPUTED:
+        return encoder.baseline.spread
+    return Baseline(points.index.directions(np.arange(min(len(points.index), 2_000)))).spread
 
 
-def _names(labels: tuple[str, ...], points: Points, encoder: Encoder) -> Names:
-    named = [label for label in labels if label_phrase(label) and encoder.spec.name != PRECOMPUTED]
+def label_names(points: Points, encoder: Encoder) -> Names:
+    meaningless = points.is_unlabelled or encoder.spec.name == PRECOMPUTED
+    named = [label for label in points.labels if label_phrase(label) and not meaningless]
     phrases = [label_phrase(label) for label in named]
     pieces = encoder.tokenize(phrases)
     vectors = encoder.embed(phrases, pieces) if named else points.index.directions(np.arange(0))
@@ -244,7 +253,7 @@ def _traffic(sample: Sample, points: Points, embeddings: Embeddings, encoder: En
     label_sets = [example.labels for example in sample.in_scope] + [()] * len(sample.out_of_scope)
     targets = label_matrix(label_sets, points.labels, np.arange(len(texts)), len(texts))
     inside = np.arange(len(texts)) < len(sample.in_scope)
-    unseen = points.index.locate(text_keys(texts)) < 0
+    unseen = (points.index.locate(text_keys(texts)) < 0) & ~tuned_on(encoder, texts)
     judged = unseen & (targets.sum(axis=1) > 0)
     # A text under a label that the collection lacks is not in-scope traffic.
     unlabelled = np.array([not labels for labels in label_sets], bool)

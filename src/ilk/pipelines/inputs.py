@@ -217,7 +217,7 @@ def described(descriptions: Any) -> list[Example]:
 def as_vectors(vectors: Any, count: int, dimension: int | None = None) -> Floats:
     try:
         with np.errstate(over="ignore"):
-            array = np.array(vectors if isinstance(vectors, np.ndarray) else list(vectors), "f4")
+            array = np.asarray(vectors if isinstance(vectors, np.ndarray) else list(vectors), "f4")
     except (TypeError, ValueError) as error:
         raise InputError(f"vectors must be rows of numbers, all one length ({error})") from None
     if count == 0 and array.size == 0:
@@ -236,7 +236,8 @@ def as_embeddings(texts: Sequence[str], vectors: Any, dimension: int | None = No
     """The user's vectors by text."""
     array = as_vectors(vectors, len(texts), dimension)
     keys, first, copies = np.unique(text_keys(texts), return_index=True, return_inverse=True)
-    if len(odd := np.flatnonzero(~same_vectors(array, array[first[copies]]))):
+    again = np.flatnonzero(first[copies] != np.arange(len(texts)))
+    if len(odd := again[~same_vectors(array[again], array[first[copies[again]]])]):
         raise InputError(
             f"texts[{first[copies[odd[0]]]}] and texts[{odd[0]}] are equal but their vectors are "
             "not, and a text has only one; make the texts differ"

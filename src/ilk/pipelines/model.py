@@ -15,10 +15,11 @@ from ilk.classifiers.logistic import Linear
 from ilk.classifiers.lookup import Lookup
 from ilk.classifiers.probability import Scaling
 from ilk.encoders import Pieces
+from ilk.index.inverted import Inverted
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.pipelines.tally import Tally
 
-VERSION = 1  # raise it when fitting or these classes change: older files are then fitted again
+VERSION = 2  # raise it when fitting or these classes change: older files are then fitted again
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,7 @@ class Model:
     tally: Tally
     multi_label: bool
     pieces: Pieces
+    by_pieces: Finder
     folds: Ints
     novel: Mask
     """Held out, the point had no near copy to lean on."""
@@ -82,10 +84,6 @@ class Model:
     def points(self) -> Points:
         return as_points(VectorIndex(self.segment), self.tally, self.multi_label)
 
-    @functools.cached_property
-    def by_pieces(self) -> "Finder":
-        return Finder.of(self.pieces.keys())
-
     def queries(self, rows: Ints) -> Queries:
         vectors: Floats = self.points.index.vectors(rows)
         return Queries(vectors, self.pieces.take(rows))
@@ -96,6 +94,6 @@ def as_points(index: VectorIndex, tally: Tally, multi_label: bool) -> Points:
 
 
 PARTS = (
-    *(Calibration, Cost, Estimate, Gate, Heads, Lane, Linear, Lookup, Model),
+    *(Calibration, Cost, Estimate, Finder, Gate, Heads, Inverted, Lane, Linear, Lookup, Model),
     *(Pieces, Queries, Scaling, Segment, Tally, Traffic, Vocabulary),
 )

@@ -11,8 +11,9 @@ import numpy as np
 import scipy.sparse as sp
 
 from ilk.arrays import Floats, Ints, Sparse
-from ilk.classifiers.base import Points, Queries, scale_rows
+from ilk.classifiers.base import Points, Queries
 from ilk.classifiers.blend import projection
+from ilk.classifiers.folds import only_rows
 from ilk.encoders import Encoder
 from ilk.index.cache import Embeddings
 from ilk.index.vectors import Segment, VectorIndex
@@ -85,7 +86,7 @@ def overlay(model: Model, edits: Edits | None) -> Live:
 
     every = tuple(sorted({*fitted.labels, *edited.labels}))
     widen = projection(fitted.labels, every, {})
-    before = _only(fitted.counts[places], known) @ widen
+    before = only_rows(fitted.counts[places], known) @ widen
     after = edited.counts @ projection(edited.labels, every, {})
     totals = fitted.counts.sum(axis=0) @ widen
     remaining = totals - before.sum(axis=0) + after.sum(axis=0)
@@ -101,20 +102,14 @@ def overlay(model: Model, edits: Edits | None) -> Live:
     shown[places[known & differs]] = False
     extra = np.flatnonzero(differs & (edited.copies > 0))
 
-    index = VectorIndex(model.segment, Segment.of(edited.keys[extra], edits.vectors[extra]))
-    counts = _only(fitted.counts, shown) @ projection(fitted.labels, labels, moved)
+    index = VectorIndex(model.segment, Segment.exact(edited.keys[extra], edits.vectors[extra]))
+    counts = only_rows(fitted.counts, shown) @ projection(fitted.labels, labels, moved)
     copies = np.concatenate([fitted.copies * shown, edited.copies[extra]])
     now = Tally(index.keys, labels, sp.vstack([counts, after[extra]], "csr"), copies)
     expected = sp.vstack([model.expected, edits.expected[extra]], "csr")
     finder = Finder.of(edits.piece_keys[extra]) if len(extra) else None
     points = as_points(index, now, model.multi_label)
     return Live(points, expected, moved, edits.static[differs], finder)
-
-
-def _only(counts: Sparse, rows: np.ndarray) -> Sparse:
-    kept = scale_rows(counts, rows).copy()
-    kept.eliminate_zeros()
-    return kept
 
 
 def _moves(

@@ -71,7 +71,7 @@ class Table:
             if type(label) is str and not splits:
                 labels: tuple[str, ...] = (label,) if (label := label.strip()) else ()
             else:
-                labels = self._labels(line, label)
+                labels = self.labels_in(line, label)
             id = id_key and (self._spell(line, id_key, fields.get(id_key)).strip() or None)
             group = group_key and (
                 self._spell(line, group_key, fields.get(group_key)).strip() or None
@@ -130,7 +130,7 @@ class Table:
         parts = (self._spell(line, column, fields.get(column)) for column in self.text_columns)
         return "\n".join(part for part in parts if part.strip())
 
-    def _labels(self, line: int, cell: Any) -> tuple[str, ...]:
+    def labels_in(self, line: int, cell: Any) -> tuple[str, ...]:
         if isinstance(cell, str) and self._separator:
             cell = _split_labels(cell, self._separator)
         items = cell if isinstance(cell, list) else [cell]

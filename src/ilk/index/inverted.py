@@ -1,0 +1,123 @@
+"""Approximate search in a large index: inverted lists of 4-bit product codes.
+
+It only proposes candidates. `VectorIndex` scores them again from the full vectors.
+"""
+
+import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Any
+
+import faiss
+import numpy as np
+from numpy.typing import NDArray
+
+from ilk.arrays import Floats, Ints
+from ilk.parallel import map_threads, slices
+
+POINTS_PER_CENTROID, CLUSTERING_STEPS = 32, 8  # more of either did not raise recall on real texts
+POINTS_PER_TASK = 65_536
+PROBES, RECALL_AT = 512, 10
+WANTED_RECALL = 0.99  # stored texts find their neighbors a little more easily than new ones do
+LEAST_DEPTH = 64
+# The share of the lists to scan, and the candidates per wanted neighbor; cheapest first.
+EFFORTS = (
+    *((1 / 16, 2), (3 / 32, 2), (1 / 8, 2), (3 / 16, 2), (1 / 4, 2), (3 / 8, 2)),
+    *((1 / 2, 3), (1, 3), (1, 6), (1, 16)),
+)
+
+
+@contextmanager
+def one_thread() -> Iterator[None]:
+    before = faiss.omp_get_max_threads()
+    faiss.omp_set_num_threads(1)
+    try:
+        yield
+    finally:
+        faiss.omp_set_num_threads(before)
+
+
+@dataclass(frozen=True)
+class Inverted:
+    serialized: NDArray[np.uint8]
+    lists: int
+    scanned: int
+    """How many of the lists a search scans."""
+    surplus: int
+    """Candidates per wanted neighbor."""
+    recall: float
+    """Of the ten nearest points, the share that it finds, measured against exact search."""
+
+    @functools.cached_property
+    def _index(self) -> Any:
+        return faiss.deserialize_index(self.serialized)
+
+    def depth(self, k: int) -> int:
+        return max(self.surplus * k, self.surplus * LEAST_DEPTH // 2)
+
+    def search(self, queries: Floats, count: int, share: float, selector: Any = None) -> Ints:
+        """`count` points a query, padded with -1, where only `share` of the points will do.
+
+        A filter may leave out just the lists nearest to a query, so the search widens steeply.
+        """
+        scanned = min(self.lists, round(self.scanned / share**2))
+        effort = faiss.SearchParametersIVF(nprobe=scanned, sel=selector)
+        found: Ints = self._index.search(queries, count, params=effort)[1]
+        return found
+
+
+def invert(directions: Floats) -> Inverted | None:
+    """The cheapest search that reaches `WANTED_RECALL`; None if only an exact one does.
+
+    The points must be in random order, as those sorted by their hashes are.
+    """
+    index = _filled(directions)
+    inverted = Inverted(faiss.serialize_index(index), index.nlist, 0, 0, 0.0)
+    probes = np.arange(len(directions))[-PROBES:]  # the clustering has not seen these
+
+    @one_thread()
+    def last_wanted(part: slice) -> Floats:
+        queries = directions[probes[part]]
+        cosines: Floats = faiss.knn(queries, directions, 1 + RECALL_AT, faiss.METRIC_INNER_PRODUCT)[
+            0
+        ]
+        return cosines[:, -1]
+
+    bars = np.concatenate(map_threads(last_wanted, slices(len(probes), PROBES)))
+    for share, surplus in EFFORTS:
+        trial = replace(inverted, scanned=max(round(share * index.nlist), 1), surplus=surplus)
+        trial.__dict__["_index"] = index
+        with one_thread():
+            found = trial.search(directions[probes], 1 + trial.depth(RECALL_AT), 1.0)
+        # Counting by cosine lets equal vectors stand in for each other.
+        hits = [
+            (directions[row[(row >= 0) & (row != probe)]] @ directions[probe] >= bar - 1e-6).sum()
+            for probe, row, bar in zip(probes, found, bars, strict=True)
+        ]
+        if (recall := float(np.minimum(hits, RECALL_AT).mean()) / RECALL_AT) >= WANTED_RECALL:
+            return replace(trial, recall=recall)
+    return None
+
+
+def _filled(directions: Floats) -> Any:
+    count, dimension = directions.shape
+    lists, codes = int(2 * count**0.5), dimension if dimension % 2 else dimension // 2
+    empty = faiss.index_factory(dimension, f"IVF{lists},PQ{codes}x4fsr", faiss.METRIC_INNER_PRODUCT)
+    empty.cp.niter, empty.cp.min_points_per_centroid = CLUSTERING_STEPS, 1
+    empty.pq.cp.min_points_per_centroid = 1
+    with one_thread():
+        empty.train(directions[: POINTS_PER_CENTROID * lists])
+    trained = faiss.serialize_index(empty)
+
+    @one_thread()
+    def fill(part: slice) -> Any:
+        index = faiss.deserialize_index(trained)
+        index.add_with_ids(directions[part], np.arange(count)[part])
+        return index
+
+    parts = [slice(start, start + POINTS_PER_TASK) for start in range(0, count, POINTS_PER_TASK)]
+    whole, *others = map_threads(fill, parts)
+    for other in others:
+        whole.merge_from(other, 0)
+    return whole

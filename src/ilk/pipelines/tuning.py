@@ -1,0 +1,183 @@
+"""Tuning a collection's encoder, and moving to the result only if it is better."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+from sqlite3 import Connection
+
+import numpy as np
+import scipy.sparse as sp
+
+from ilk.arrays import Floats, Mask, ranks_within, unit
+from ilk.classifiers.base import Points, Queries, scale_rows
+from ilk.classifiers.folds import without
+from ilk.classifiers.heads import label_phrase
+from ilk.classifiers.lane import FEWEST_HELD_OUT
+from ilk.encoders import PRECOMPUTED, WORD2VEC, Encoder, base_name, load_encoder, tokenize_all
+from ilk.encoders.prepared import PreparedEncoder
+from ilk.encoders.torch_model import require_extra
+from ilk.encoders.training import Course, train
+from ilk.errors import InputError, StoreError, quote
+from ilk.index import cache, catalog
+from ilk.index.catalog import Entry
+from ilk.index.examples import ExampleTable
+from ilk.index.vectors import Segment, VectorIndex
+from ilk.parallel import serial_blas
+from ilk.pipelines import building
+from ilk.pipelines.fitting import fit_alone
+from ilk.pipelines.handle import Handle
+from ilk.pipelines.holding_out import Kinship
+from ilk.pipelines.model import as_points
+from ilk.pipelines.tally import distinct, label_matrix, tally
+from ilk.records import Progress, Revision
+
+# Held-out examples judge the tuning, and calibrate for as long as the tuned encoder is used.
+HELD_OUT_SHARE, LARGEST_SHARE = 0.1, 0.2
+ENOUGH_HELD_OUT = 150  # the share kept then has a standard error under 2 points
+MOST_HELD_OUT = 6_000
+FEWEST_TO_JUDGE = 20
+MOST_TAUGHT = 100_000
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """`before` and `after` are `blend`'s accuracy on the examples held out from tuning."""
+
+    adopted: bool
+    before: float
+    after: float
+    held_out: int
+    trained_on: int
+    epochs: float
+    seconds: float
+    """Of training alone."""
+    device: str
+    encoder: str
+    """The one that the collection has now."""
+    revision: int
+
+
+def tune(handle: Handle, minutes: float | None, progress: Progress) -> Tuning:
+    """Nothing is written before the end, so an interrupted tuning leaves no trace."""
+    if minutes is not None and not (isinstance(minutes, Real) and minutes > 0):
+        raise InputError(f"minutes is {quote(minutes)}; give a number above 0")
+    snapshot = handle.snapshot()
+    entry, old = snapshot.entry, snapshot.encoder
+    if entry.encoder.name in (PRECOMPUTED, WORD2VEC):
+        raise InputError(
+            f"only a transformer can be tuned, and {quote(entry.name)} has {entry.encoder.name} "
+            "vectors; move it to one with `ilk reembed`"
+        )
+    require_extra("tuning")
+    with handle.database.writing():  # fail now, not after the training, if it is read-only
+        pass
+    with handle.as_of(entry) as table:
+        examples = table.all()
+    keys, texts = distinct([example.text for example in examples])
+    counted = tally(examples, keys)
+
+    def points_of(vectors: Floats) -> Points:
+        return as_points(VectorIndex(Segment.of(keys, vectors)), counted, entry.multi_label)
+
+    points = points_of(snapshot.points.index.vectors(snapshot.locate(keys)))
+    kinship = Kinship.of(examples, keys, texts, old, entry.settings["group"])
+    held = _hold_out(points, kinship, ~kinship.seen_by(old), snapshot.model.lane.gate is not None)
+
+    # Always from the untuned model: its weights are exact, and it has seen no example.
+    base = load_encoder(base_name(entry.encoder), entry.encoder.revision)
+    assert isinstance(base, PreparedEncoder)
+    taught = (np.diff(points.counts.indptr) > 0) & ~held
+    taught &= taught.cumsum() <= MOST_TAUGHT
+    course = _course(base, texts, points, taught, kinship)
+    trained = train(base, course, math.inf if minutes is None else 60 * minutes, progress)
+
+    new = trained.encoder
+    embeddings = cache.embed(handle.database, new, texts, progress=progress)
+    progress("Measuring", 0, 1)
+    before = _merit(points, old, texts, held)
+    after = _merit(points_of(embeddings.vectors), new, texts, held)
+    result = Tuning(
+        *(after > before, before[0], after[0], int(held.sum()), int(taught.sum())),
+        *(trained.epochs, trained.seconds, trained.device, entry.encoder.name, entry.revision),
+    )
+    if not result.adopted:
+        return result
+
+    def record(connection: Connection, now: Entry) -> Entry:
+        table = ExampleTable(connection, now.id, now.revision + 1)
+        since = (line.action for line in table.log() if line.revision > entry.revision)
+        if (now.id, now.encoder) != (entry.id, entry.encoder) or "purge" in since:
+            raise StoreError(
+                f"{quote(entry.name)} was rebuilt, re-embedded or purged during the tuning; "
+                "tune it again"
+            )
+        note = f"held-out accuracy {100 * result.before:.1f}% to {100 * result.after:.1f}%"
+        logged = Revision(now.revision + 1, catalog.now(), "tune", 0, 0, 0, note)
+        table.write(logged, [], [])
+        tunings = now.before_tunings | {logged.revision: now.encoder}
+        return replace(now, revision=logged.revision).with_tunings(tunings)
+
+    building.refit(handle, encoder=new, given=embeddings, record=record, progress=progress)
+    return replace(result, encoder=new.spec.name, revision=handle.snapshot().entry.revision)
+
+
+def _hold_out(points: Points, kinship: Kinship, unseen: Mask, has_lane: bool) -> Mask:
+    """Whole families, evenly from each label, and never so that a label has no example left."""
+    if points.is_unlabelled or len(points.labels) < 2:
+        raise InputError("tuning needs at least two labels to tell apart; add examples of another")
+    labelled = np.flatnonzero(np.diff(points.counts.indptr))
+    label = points.counts.indices[points.counts.indptr[labelled]]
+    enough = 1.2 * FEWEST_HELD_OUT if has_lane else ENOUGH_HELD_OUT
+    wanted = np.clip(enough, HELD_OUT_SHARE * len(labelled), LARGEST_SHARE * len(labelled))
+    wanted = min(wanted, MOST_HELD_OUT)
+
+    # A text's turn is its place within its label, as a share; a family's is its last text's.
+    order = np.lexsort((kinship.families[labelled], ~unseen[labelled], label))
+    labelled, label = labelled[order], label[order]
+    ranks, sizes = ranks_within(label), np.bincount(label)[label]
+    turns = np.where(unseen[labelled] & (ranks < sizes - 1), (ranks + 0.5) / sizes, 2)
+    families, member, counts = np.unique(
+        kinship.families[labelled], return_inverse=True, return_counts=True
+    )
+    last = np.zeros(len(families))
+    np.maximum.at(last, member, turns)
+    queue = np.argsort(last, kind="stable")[: (last < 1).sum()]
+    taken = queue[counts[queue].cumsum() - counts[queue] / 2 <= wanted]
+    held = np.isin(kinship.families, families[taken]) & points.labelled
+    if held.sum() < FEWEST_TO_JUDGE:
+        raise InputError(
+            f"only {held.sum()} examples can be held out to judge a tuning, which needs "
+            f"{FEWEST_TO_JUDGE}; give {FEWEST_TO_JUDGE / LARGEST_SHARE:.0f} or more, several for "
+            "each label and not all in a few groups"
+        )
+    return held
+
+
+def _course(
+    base: PreparedEncoder, texts: Sequence[str], points: Points, taught: Mask, kinship: Kinship
+) -> Course:
+    """The examples and the labels' names."""
+    named = [(label,) for label in points.labels if label_phrase(label)]
+    lessons = [texts[row] for row in np.flatnonzero(taught)] + [label_phrase(*n) for n in named]
+    names = label_matrix(named, points.labels, np.arange(len(named)), len(named))
+    counts = sp.vstack([points.counts[np.flatnonzero(taught)], names], "csr")
+    targets, pieces = scale_rows(counts, 1 / counts.sum(axis=1)), base.tokenize(lessons)
+    centroids = unit(points.index.weighted_sums(scale_rows(points.targets, taught)))
+    ids = [pieces.of(row) for row in range(len(pieces))]
+    return Course(ids, targets, centroids, kinship.marks_of(taught))
+
+
+def _merit(
+    points: Points, encoder: Encoder, texts: Sequence[str], held: Mask
+) -> tuple[float, float]:
+    """Accuracy on the held-out points; and to break a tie, how far right labels lead wrong ones."""
+    rows, pieces = np.flatnonzero(held), tokenize_all(encoder, texts)
+    with serial_blas():
+        blend = fit_alone(without(points, held), pieces, encoder)
+        scores = blend.score(Queries(points.index.directions(rows), pieces.take(rows))).by_label
+    right = points.targets[rows].toarray() > 0
+    judged = right.any(axis=1)
+    scores, right = scores[judged], right[judged]
+    leads = np.where(right, scores, -1).max(axis=1) - np.where(right, -1, scores).max(axis=1)
+    return float((leads > 0).mean()), float(leads.mean())
