@@ -274,7 +274,7 @@ class Collection:
         return edit(self._handle, lambda table: changes.relabel(table, selection, new), **options)
 
     def undo(self, **options: Unpack[EditOptions]) -> Edit:
-        """Reverse the latest edit or tuning that still stands, as a new revision. Repeat to go further."""
+        """Reverse the latest edit or tuning that stands, as a new revision. It can be repeated."""
         return undo(self._handle, **options)
 
     def refit(self, *, if_due: bool = False, progress: Progress = no_progress) -> bool:

@@ -107,11 +107,11 @@ def embed(
     for encoded in encode_batches(waiting) if encode_batches else here:
         places = todo[done : done + len(encoded)]
         vectors[places] = encoded
-        done += len(encoded)
-        progress("Encoding", done, len(todo))
         if save and len(encoded) < len(todo):
             with database.writing() as connection:
                 Embeddings(keys[places], vectors[places]).save(connection, encoder.spec.fingerprint)
+        done += len(encoded)
+        progress("Encoding", done, len(todo))
     return Embeddings(keys, vectors)
 
 

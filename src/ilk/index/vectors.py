@@ -1,4 +1,4 @@
-"""Nearest-neighbor search over distinct texts. Whatever finds the points, their scores are exact."""
+"""Nearest-neighbor search over distinct texts. However found, their scores are exact."""
 
 import functools
 from collections.abc import Iterator, Sequence

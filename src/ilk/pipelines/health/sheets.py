@@ -70,7 +70,7 @@ def read_decisions(source: str | Path, options: ReadOptions) -> list[Decision]:
 
 def _decision(table: Table, row: Row, cells: dict[str, Any]) -> Decision | None:
     word = to_text(cells["decision"]).strip().casefold()
-    was, suggested = (table._labels(row.line, cells[name]) for name in ("was", "suggested"))
+    was, suggested = (table.labels_in(row.line, cells[name]) for name in ("was", "suggested"))
     edited = {*row.labels} != {*was}
     if word == SKIP or not (word or edited):
         return None

@@ -11,14 +11,14 @@ import scipy.sparse as sp
 from ilk.arrays import Ints, Mask, sigmoid
 from ilk.classifiers.base import Queries
 from ilk.classifiers.doubting import Doubts, doubt_label, doubt_tags, votes
-from ilk.classifiers.folds import assign_folds, skeleton
+from ilk.classifiers.folds import FOLDS
 from ilk.classifiers.heads import Names, fit_heads
-from ilk.encoders import PRECOMPUTED
 from ilk.index.vectors import Found
 from ilk.parallel import map_threads, serial_blas, slices
-from ilk.pipelines.fitting import CELLS_IN_PARALLEL, _groups, _names
+from ilk.pipelines.fitting import CELLS_IN_PARALLEL, label_names
 from ilk.pipelines.health.findings import Nearby, Suspect
 from ilk.pipelines.health.survey import Survey
+from ilk.pipelines.holding_out import Kinship
 from ilk.records import Example, Progress
 
 MOST_IN_FIVE_FOLDS = 25_000  # texts; with more, two fits judge as well as five
@@ -37,11 +37,11 @@ def doubt_all(survey: Survey, progress: Progress) -> Doubts:
         return nothing
     texts = [survey.first(row).text for row in range(len(survey.own))]
     keys = points.index.keys[survey.own]
-    alike = texts if snapshot.entry.encoder.name == PRECOMPUTED else list(map(skeleton, texts))
-    folds = assign_folds(alike, _groups(survey.examples, keys, snapshot.entry.settings["group"]))
+    group = snapshot.entry.settings["group"]
+    folds = Kinship.of(survey.examples, keys, texts, snapshot.encoder, group).families % FOLDS
     if len(folds) > MOST_IN_FIVE_FOLDS:
         folds = folds % 2
-    names, numbers = _names(points.labels, points, snapshot.encoder), np.unique(folds).tolist()
+    names, numbers = label_names(points, snapshot.encoder), np.unique(folds).tolist()
     judged: list[tuple[Ints, Doubts]] = []
 
     def judge(fold: int) -> None:
