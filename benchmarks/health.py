@@ -11,6 +11,10 @@ from common import cached_vectors, header, percent, read, row, run_parts, timed
 from edits import many_texts
 
 import ilk
+from ilk.classifiers.methods import Method
+from ilk.index.database import Database
+from ilk.pipelines.handle import Handle
+from ilk.pipelines.querying import Query
 
 SETS = ("banking77", "clinc150")
 FLIP_SEEDS, SEEDS = 3, 5
@@ -100,6 +104,15 @@ def missing_labels(data, store):
         row(seed, len(found), len(result.clusters), share, result.drift.drifted)
 
 
+def accuracy(store, name, texts, labels):
+    """As `evaluate` gives it, from cached vectors."""
+    handle = Handle(Database(store), name)
+    query, vectors = Query(handle, handle.snapshot()), cached_vectors(store, texts)
+    return np.mean(
+        np.array([p.best for p in query.classify(texts, Method(), vectors=vectors)]) == labels
+    )
+
+
 def label_next(data, store):
     """From a few examples a label, the rest of the training set is the unlabelled traffic."""
     header("Data", "Start", f"{BUDGET} random", f"{BUDGET} suggested", "Least gain over random")
@@ -117,8 +130,8 @@ def label_next(data, store):
             results.append([])
             for more in ([], drawn, suggested):
                 rows = [*texts[start], *more]
-                built = ilk.Store(store).build("bench", rows, map(label_of.get, rows), replace=True)
-                results[-1].append(built.evaluate(*test).accuracy)
+                ilk.Store(store).build("bench", rows, map(label_of.get, rows), replace=True)
+                results[-1].append(accuracy(store, "bench", *test))
         least = np.diff(results)[:, 1].min()
         row(name, *map(percent, (*np.mean(results, axis=0), least)))
 

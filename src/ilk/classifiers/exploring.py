@@ -4,48 +4,65 @@ The constants were chosen on validation splits of several data sets together.
 """
 
 import heapq
+from dataclasses import dataclass
 
 import numpy as np
+import scipy.sparse as sp
 
-from ilk.arrays import Floats, Ints
+from ilk.arrays import Floats, Ints, Sparse
+from ilk.classifiers.base import scale_rows
+from ilk.parallel import slices
 
-MOST_PAIRED = 5_000  # vectors that are compared pair by pair: 100 MB of cosines
-LINK = 1.15  # texts cluster while they are about as near each other as they are to the examples
-GAPS = (0.1, 0.5)  # a wider gap would join all that is far off; unrelated texts are 1 apart
+MOST_PAIRED = 5_000  # texts that are compared pair by pair: 100 MB of cosines
+ROWS_AT_ONCE = 500
+LINK = 1.1  # texts cluster while they are about as near each other as they are to the examples
+GAPS = (0.1, 0.55)  # a wider gap would join all that is far off; unrelated texts are 1 apart
 
 
-def cluster(directions: Floats, gaps: Floats, spread: float) -> Ints:
-    """A cluster number for each vector, by average linkage.
+@dataclass(frozen=True)
+class _Texts:
+    directions: Floats
+    wording: Sparse
+    gaps: Floats
+
+    def take(self, rows: slice) -> "_Texts":
+        return _Texts(self.directions[rows], self.wording[rows], self.gaps[rows])
+
+    def means(self, members: Sparse) -> "_Texts":
+        shares = scale_rows(members, 1 / members.sum(axis=1))
+        return _Texts(shares @ self.directions, shares @ self.wording, shares @ self.gaps)
+
+    def apart(self, others: "_Texts") -> Floats:
+        """Shared wording counts too: "define X" and "define Y" have little meaning in common."""
+        distances: Floats = 1 - self.directions @ others.directions.T
+        distances *= 1 - (self.wording @ others.wording.T).toarray()
+        return np.maximum(distances, 0) / ((self.gaps[:, None] + others.gaps) / 2)
+
+
+def cluster(directions: Floats, wording: Sparse, gaps: Floats, spread: float) -> Ints:
+    """A cluster number for each text, by average linkage. `wording` is TF-IDF at length 1.
 
     `gaps` are the cosine distances to the nearest examples, and are the yardstick: a missing label
-    among close ones is a tight cluster, and one in open country a loose one. Vectors past the first
+    among close ones is a tight cluster, and one in open country a loose one. Texts past the first
     `MOST_PAIRED` join a cluster of those, or get -1.
     """
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.spatial.distance import squareform
 
-    if len(directions) < 2:
-        return np.zeros(len(directions), int)
-    gaps = gaps.clip(GAPS[0] * spread, GAPS[1] * spread)
-    first, numbers = slice(MOST_PAIRED), np.full(len(gaps), -1)
+    if len(gaps) < 2:
+        return np.zeros(len(gaps), int)
+    texts = _Texts(directions, wording, gaps.clip(GAPS[0] * spread, GAPS[1] * spread))
+    first, rest = texts.take(slice(MOST_PAIRED)), texts.take(slice(MOST_PAIRED, None))
+    blocks = slices(len(first.gaps), ROWS_AT_ONCE)
+    pairs = squareform(np.vstack([first.take(rows).apart(first) for rows in blocks]), checks=False)
+    numbers = fcluster(linkage(pairs, "average"), LINK, "distance") - 1
 
-    def apart(rows: slice, centers: Floats, center_gaps: Floats) -> Floats:
-        distances: Floats = np.maximum(1 - directions[rows] @ centers.T, 0)
-        distances /= (gaps[rows, None] + center_gaps) / 2
-        return distances
-
-    pairs = squareform(apart(first, directions[first], gaps[first]), checks=False)
-    numbers[first] = fcluster(linkage(pairs, "average"), LINK, "distance")
-    shared = np.flatnonzero(np.bincount(numbers[first]) > 1)
-    members = [np.flatnonzero(numbers[first] == number) for number in shared]
-    centers = np.array([directions[rows].mean(axis=0) for rows in members])
-    center_gaps = np.array([gaps[rows].mean() for rows in members])
-    for start in range(MOST_PAIRED, len(gaps) if members else 0, MOST_PAIRED):
-        late = slice(start, start + MOST_PAIRED)
-        distances = apart(late, centers, center_gaps)
-        nearest = shared[distances.argmin(axis=1)]
-        numbers[late] = np.where(distances.min(axis=1) <= LINK, nearest, -1)
-    return numbers
+    centers = first.means(sp.csr_array((np.ones(len(numbers)), (numbers, np.arange(len(numbers))))))
+    found = [numbers]
+    for rows in slices(len(rest.gaps), ROWS_AT_ONCE):
+        distances = rest.take(rows).apart(centers)
+        found.append(np.where(distances.min(axis=1) <= LINK, distances.argmin(axis=1), -1))
+    return np.concatenate(found)
 
 
 def representatives(directions: Floats, covered: Floats, doubts: Floats, count: int) -> Ints:

@@ -12,14 +12,16 @@ import numpy as np
 
 from ilk.arrays import Floats, Ints, Mask, unit
 from ilk.classifiers.exploring import MOST_PAIRED, cluster, representatives
+from ilk.classifiers.lexical import Vocabulary
 from ilk.classifiers.methods import Method
+from ilk.encoders import Pieces
 from ilk.errors import InputError
 from ilk.index import cache
 from ilk.parallel import serial_blas, slices
 from ilk.pipelines import inputs
 from ilk.pipelines.answering import KEPT, answer
 from ilk.pipelines.handle import Handle
-from ilk.pipelines.health.drift import Seen, drift
+from ilk.pipelines.health.drift import Seen, cut_near, drift
 from ilk.pipelines.health.findings import Candidate, Cluster, Discovery
 from ilk.pipelines.health.keywords import Keywords
 from ilk.pipelines.querying import BATCH
@@ -31,7 +33,8 @@ COUNT, SAMPLE = 100, 20_000
 GAP_NEIGHBORS = 5
 BARELY_KEPT = 0.8  # a missing label beside a known one is mostly answered, but by this narrow a cut
 FEWEST_MEMBERS, FEWEST_SHARE = 5, 0.001  # of a cluster, and of the traffic in one
-REJECTED_SHARE = 0.25  # of a cluster
+REJECTED_SHARE = 0.25  # of a cluster, unless it is large:
+LARGE, LARGE_SHARE = 9, 1 / 3  # texts, and of an average label's traffic
 TYPICAL = 3
 NAME_WORDS = 2
 
@@ -57,7 +60,7 @@ class _Traffic(Seen):
     best: Ints
     margin: Floats
     rejected: Mask
-    readable: Mask
+    pieces: Pieces
 
 
 def sample_of(texts: Iterable[str], most: int) -> tuple[list[str], int]:
@@ -84,9 +87,8 @@ def discover(
         raise InputError("there are no texts; give some traffic")
     snapshot, repeats = handle.snapshot(), Counter(chosen)
     keys, texts_seen = distinct(chosen)
-    known = snapshot.locate(keys)
-    known = (known >= 0) & snapshot.points.labelled[known]
-    new = list(itertools.compress(texts_seen, ~known))
+    stored = snapshot.locate(keys)
+    new = list(itertools.compress(texts_seen, (stored < 0) | ~snapshot.points.labelled[stored]))
     if vectors is None:
         embeddings = cache.embed(handle.database, snapshot.encoder, new, progress=progress)
     else:
@@ -128,10 +130,19 @@ def _read(
     familiarity, probability, nearest, best, margin, rejected = map(
         np.concatenate, zip(*parts, strict=True)
     )
+    pieces = snapshot.encoder.tokenize(texts)
+    times = np.array([repeats[text] for text in texts], int)
     return _Traffic(
-        *(familiarity, probability, np.array([repeats[text] for text in texts], int)),
-        *(texts, unit(vectors), nearest, best, margin, rejected),
-        readable=~snapshot.encoder.tokenize(texts).unreadable,
+        familiarity,
+        probability,
+        times,
+        texts,
+        unit(vectors),
+        nearest,
+        best,
+        margin,
+        rejected,
+        pieces,
     )
 
 
@@ -139,23 +150,33 @@ def _best(snapshot: Snapshot, column: int) -> str | None:
     return None if snapshot.points.is_unlabelled else snapshot.points.labels[column]
 
 
-def _clusters(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Cluster]:
-    """Among the rejected texts and the barely kept ones, groups with enough of the rejected."""
+def _groups(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Ints]:
+    """Among the rejected texts and the barely kept ones, the clusters that are worth a look."""
     doubtful = traffic.rejected.copy()
-    if cuts := [cost for cost in snapshot.model.calibration.trade_off if cost.threshold]:
-        narrow = min(cuts, key=lambda cost: abs((cost.kept or 0) - BARELY_KEPT))
-        doubtful |= traffic.familiarity < (narrow.threshold or 0)
-    rows = np.flatnonzero(doubtful & traffic.readable)
+    if cut := cut_near(snapshot.model.calibration, BARELY_KEPT):
+        doubtful |= traffic.familiarity < cut.threshold
+    if not len(rows := np.flatnonzero(doubtful & ~traffic.pieces.unreadable)):
+        return
+    pieces, piece_vectors = traffic.pieces.take(rows), snapshot.encoder.piece_vectors
+    vocabulary = Vocabulary.fit(pieces, piece_vectors, labels=1)
+    wording = vocabulary.read(pieces, piece_vectors).tfidf.matrix(len(vocabulary.idf))
     gaps = 1 - traffic.nearest[rows].mean(axis=1)
-    numbers = cluster(traffic.directions[rows], gaps, snapshot.model.heads.spread)
-    fewest = max(FEWEST_MEMBERS, FEWEST_SHARE * traffic.repeats.sum())
-    keywords, taken = Keywords(traffic.texts), set(snapshot.points.labels)
+    numbers = cluster(traffic.directions[rows], wording, gaps, snapshot.model.heads.spread)
+    total = traffic.repeats.sum()
+    large = max(LARGE, LARGE_SHARE * total / len(snapshot.points.labels))
     for number in np.unique(numbers[numbers >= 0]):
         members = rows[numbers == number]
+        repeats = traffic.repeats[members]
+        unanswered = np.average(traffic.rejected[members], weights=repeats) >= REJECTED_SHARE
+        if repeats.sum() >= (max(FEWEST_MEMBERS, FEWEST_SHARE * total) if unanswered else large):
+            yield members
+
+
+def _clusters(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Cluster]:
+    keywords, taken = Keywords(traffic.texts), set(snapshot.points.labels)
+    for members in sorted(_groups(snapshot, traffic), key=len, reverse=True):
         repeats, directions = traffic.repeats[members], traffic.directions[members]
         size, rejected = int(repeats.sum()), int(repeats[traffic.rejected[members]].sum())
-        if size < fewest or rejected < REJECTED_SHARE * size:
-            continue
         order = np.argsort(-directions @ directions.mean(axis=0), kind="stable")
         texts = [traffic.texts[row] for row in members[order].tolist()]
         words = keywords.of(texts)
@@ -167,7 +188,7 @@ def _clusters(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Cluster]:
 
 
 def _label_next(snapshot: Snapshot, traffic: _Traffic, count: int) -> list[Candidate]:
-    rows = np.flatnonzero(traffic.readable)
+    rows = np.flatnonzero(~traffic.pieces.unreadable)
     # A rejected text goes unanswered however clear its best label is.
     doubts = np.where(traffic.rejected, 1, 1 - traffic.margin)[rows] * np.sqrt(
         traffic.repeats[rows]

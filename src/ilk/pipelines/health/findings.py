@@ -108,7 +108,7 @@ class Audit:
 
 @dataclass(frozen=True, slots=True)
 class Cluster:
-    """Like texts that the collection mostly rejects: a label that may be missing."""
+    """Like texts that the collection rejects or barely keeps: a label that may be missing."""
 
     name: str
     """A proposed label, made of key words."""

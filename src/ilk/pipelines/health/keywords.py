@@ -9,6 +9,7 @@ from collections.abc import Iterable, Sequence
 from ilk.data import off_topic_texts
 
 KEYWORDS = 5
+LEAST_LIFT = 2  # how many times as frequent a key word is as elsewhere
 EVERYDAY_SHARE = 0.0135  # of the off-topic sentences: words such as "my" and "please"
 _WORD = re.compile(r"\b[^\W\d_]{2,24}\b")
 
@@ -27,11 +28,10 @@ class Keywords:
         self._everyday = {word for word in common if common[word] > EVERYDAY_SHARE * len(sentences)}
 
     def of(self, texts: Sequence[str]) -> list[str]:
-        """For some of the traffic: frequent there, and at least twice as frequent as elsewhere."""
-        weights = {
-            word: count * math.log(lift)
-            for word, count in sorted(_frequencies(texts).items())
-            if word not in self._everyday
-            and (lift := count / len(texts) * self._total / self._usual[word] / 2) > 1
-        }
+        """For some of the traffic: the words that are frequent there, and rare elsewhere."""
+        weights, others = {}, self._total - len(texts)
+        for word, count in sorted(_frequencies(texts).items()):
+            lift = count / len(texts) * others / (self._usual[word] - count + 1)
+            if lift > LEAST_LIFT and word not in self._everyday:
+                weights[word] = count * math.log(lift / LEAST_LIFT)
         return heapq.nlargest(KEYWORDS, weights, key=weights.__getitem__)

@@ -84,7 +84,7 @@ class Survey:
         return self.examples[self.starts[row] : self.starts[row + 1]]
 
     def first(self, row: int) -> Example:
-        return self.examples[self.starts[row]]
+        return self.examples[int(self.starts[row])]
 
     def others(self, most: int) -> Found:
         """Each row's nearest points but for its own."""

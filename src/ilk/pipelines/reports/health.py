@@ -50,14 +50,14 @@ def _section(
 def audit_blocks(audit: Audit, most: int = PAGE_ROWS, only_likely: bool = False) -> Iterator[Block]:
     """Up to `most` findings of each kind."""
 
-    def suspect(s: Suspect) -> list[tuple[str, ...]]:
+    def suspect(s: Suspect) -> Sequence[Sequence[str]]:
         first = (f"{s.score:.3f}", s.id, _label(s.label), _label(s.suggested), _text(s.text))
         return [first] + [
             ("", n.id, "", _label(n.label), f"  similarity {n.similarity:.2f}: {_text(n.text)}")
             for n in s.neighbors
         ]
 
-    def group(found: Duplicates) -> list[tuple[str, ...]]:
+    def group(found: Duplicates) -> Sequence[Sequence[str]]:
         # Each wording and label once, so that a few rows show how the copies differ.
         kinds = {(e.text, _label(e.label)): e for e in reversed(found.examples)}
         first, *rest = map(_example, list(reversed(kinds.values()))[:GROUP_ROWS])
@@ -75,7 +75,7 @@ def audit_blocks(audit: Audit, most: int = PAGE_ROWS, only_likely: bool = False)
     }
     yield Facts([(name, f"{count:,}") for name, count in counts.items()])
     likely = [each for each in audit.suspect_labels if each.likely]
-    header = ("score", "id", "label", "suggested", "text")
+    header: Sequence[str] = ("score", "id", "label", "suggested", "text")
     yield from _section("Likely label errors", header, likely, suspect, most)
     if not only_likely and len(likely) < most:
         others = audit.suspect_labels[len(likely) :]
