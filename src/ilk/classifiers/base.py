@@ -90,12 +90,22 @@ def combine(points: Ints, weights: Floats, rows: Sparse) -> Floats:
 class Queries:
     vectors: Floats
     pieces: Pieces
+    texts: Sequence[str] = ()
+    """Only for the baselines that read words of their own."""
+
+    @classmethod
+    def of(cls, texts: Sequence[str], vectors: Floats | None) -> "Queries":
+        """For a baseline, which reads no pieces, and perhaps no vectors."""
+        count = len(texts)
+        pieces = Pieces(np.zeros(0, int), np.zeros(count + 1, int), np.zeros(count, bool))
+        return cls(np.zeros((count, 0), np.float32) if vectors is None else vectors, pieces, texts)
 
     def __len__(self) -> int:
         return len(self.vectors)
 
     def take(self, rows: Ints | slice) -> "Queries":
-        return Queries(self.vectors[rows], self.pieces.take(rows))
+        texts = [self.texts[row] for row in np.arange(len(self))[rows]] if self.texts else ()
+        return Queries(self.vectors[rows], self.pieces.take(rows), texts)
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import TypedDict
 
 from ilk import limits
 from ilk.classifiers.base import Classifier, Points
+from ilk.classifiers.baselines.recipes import Recipe
 from ilk.classifiers.centroid import Centroid
 from ilk.classifiers.knn import Knn, Threshold
 from ilk.errors import InputError
@@ -50,11 +51,14 @@ class Method:
     fast_lane: bool = True
 
     def __post_init__(self) -> None:
-        if self.method not in METHODS:
-            raise InputError(f"unknown method {self.method!r}; choose from {', '.join(METHODS)}")
+        if self.saved and Recipe.named(self.method).family == "likeness":
+            raise InputError(
+                f"{self.method} is a name for `compare` only; "
+                f"choose from {', '.join(METHODS)}, and set the metric apart"
+            )
         check_search(self.k, self.metric)
         check_threshold(self.threshold)
-        if self.trained and self.metric != "cosine":
+        if (self.trained or self.saved) and self.metric != "cosine":
             raise InputError(
                 f"{self.method} works in cosine only; for {self.metric}, "
                 "choose the method knn, centroid or threshold"
@@ -63,6 +67,11 @@ class Method:
             raise InputError(f"only knn has a weighted vote, not {self.method}; choose knn")
         if self.threshold is not None and not self.reject:
             raise InputError("a threshold has no effect without rejection; give one or the other")
+
+    @property
+    def saved(self) -> bool:
+        """It names a model that `compare` may have saved."""
+        return self.method not in METHODS
 
     @property
     def trained(self) -> bool:

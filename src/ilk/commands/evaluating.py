@@ -8,7 +8,6 @@ from ilk import Evaluation, IlkError, Store
 from ilk.commands import options
 from ilk.commands.reading import for_collection, read_examples, read_texts
 from ilk.commands.terminal import (
-    decimal,
     percent,
     progress_bar,
     show,
@@ -31,6 +30,7 @@ WEAKEST_LABELS = 15
     metavar="P",
     help="Exit with an error if the accuracy is below P.",
 )
+@options.report
 @options.method
 @options.reading("label", "multi_label")
 @options.store
@@ -41,6 +41,7 @@ def evaluate(
     file: str,
     out_of_scope: str | None,
     fail_under: float | None,
+    report: str | None,
     method: dict[str, Any],
     read: ReadOptions,
     as_json: bool,
@@ -49,33 +50,25 @@ def evaluate(
 
     \b
     ilk evaluate tickets test.csv --out-of-scope other.csv --fail-under 0.9
+    ilk evaluate tickets test.csv --report test.html
     """
     collection = store[name]
     summary = collection.summary()
     examples = read_examples([file], for_collection(read, summary), bool(summary.labels)).rows
     outside = [] if out_of_scope is None else read_texts(out_of_scope, read)
     with progress_bar() as progress:
-        result = collection.evaluate(examples, out_of_scope=outside, progress=progress, **method)
+        result = collection.evaluate(
+            examples, out_of_scope=outside, report=report, progress=progress, **method
+        )
     (show_json if as_json else _show)(result)
     if fail_under is not None and not result.accuracy >= fail_under:
         raise IlkError(f"the accuracy is {result.accuracy:.4f}, under the required {fail_under:g}")
 
 
 def _show(result: Evaluation) -> None:
-    macro = (result.macro_precision, result.macro_recall, result.macro_f1)
-    facts = [
-        ("texts", f"{result.texts:,}"),
-        ("accuracy", percent(result.accuracy)),
-        ("macro precision, recall, F1", ", ".join(map(percent, macro))),
-        ("kept", percent(result.kept)),
-        ("accuracy when kept", percent(result.accuracy_when_kept)),
-        ("calibration error", decimal(result.calibration_error)),
-        ("on the fast lane", percent(result.fast_lane_share)),
-    ]
-    if result.auroc is not None:
-        facts.append(("out-of-scope recall", percent(result.out_of_scope_recall)))
-        facts.append(("out-of-scope AUROC", percent(result.auroc)))
-    show_facts(facts)
+    from ilk.pipelines.comparing.tables import evaluation_facts
+
+    show_facts(evaluation_facts(result))
     show()
     show_table(
         ("precision", "recall", "F1", "kept", "texts", "label"),

@@ -61,6 +61,7 @@ where = click.option(
 k = click.option("-k", default=5, show_default=True, help="How many neighbors.")
 metric = click.option("--metric", type=click.Choice(METRICS), default="cosine", show_default=True)
 out_of_scope = click.option("--out-of-scope", metavar="FILE", help="Texts that should be rejected.")
+report = click.option("--report", metavar="FILE", help="Write one HTML page, with charts.")
 output = click.option(
     "--output",
     "-o",
@@ -99,7 +100,13 @@ def reading(*columns: str) -> Decorator:
 method = bundle(
     "method",
     lambda allowed, **values: {"allowed": allowed or None, **values},
-    method=click.option("--method", type=click.Choice(METHODS), default="blend", show_default=True),
+    method=click.option(
+        "--method",
+        metavar="METHOD",
+        default="blend",
+        show_default=True,
+        help=f"{', '.join(METHODS)}, or a model that `compare --save` kept.",
+    ),
     k=k,
     metric=metric,
     weighted=click.option("--weighted", is_flag=True, help="knn: weigh votes by similarity."),

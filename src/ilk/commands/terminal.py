@@ -14,6 +14,8 @@ import click
 from rich.cells import cell_len, set_cell_size
 
 from ilk.errors import InputError
+from ilk.pipelines.reports.numbers import decimal as decimal
+from ilk.pipelines.reports.numbers import percent as percent
 from ilk.records import Label, Progress, no_progress
 
 ROWS_THAT_SET_WIDTHS = 200
@@ -47,14 +49,6 @@ _to_json = json.JSONEncoder(default=_fields).encode
 
 def show_json(value: Any) -> None:
     sys.stdout.write(_to_json(value) + "\n")
-
-
-def percent(share: float | None) -> str:
-    return "-" if share is None else f"{100 * share:.1f}%"
-
-
-def decimal(number: float | None) -> str:
-    return "-" if number is None else f"{number:.3f}"
 
 
 def label_text(label: Label) -> str:

@@ -187,11 +187,17 @@ def _decide(
         moved = snapshot.live.moved
         cuts = {moved[label]: cut for label, cut in rule.cuts.items() if label in moved}
         cuts |= {label: cut for label, cut in rule.cuts.items() if label not in moved}
-        applies = probabilities >= [cuts.get(label, rule.shared_cut) for label in points.labels]
-        if snapshot.always_labelled:
-            bare = np.flatnonzero(~applies.any(axis=1))
-            applies[bare, probabilities[bare].argmax(axis=1)] = True
-        answers.applies[rows] = applies
+        own = [cuts.get(label, rule.shared_cut) for label in points.labels]
+        answers.applies[rows] = applying(probabilities, own, snapshot.always_labelled)
+
+
+def applying(probabilities: Floats, cuts: Sequence[float] | float, at_least_one: bool) -> Mask:
+    """The labels that apply to each text, where several may."""
+    applies: Mask = probabilities >= cuts
+    if at_least_one:
+        bare = np.flatnonzero(~applies.any(axis=1))
+        applies[bare, probabilities[bare].argmax(axis=1)] = True
+    return applies
 
 
 def _unless(hidden: Mask, values: NDArray[Any]) -> list[Any]:

@@ -106,7 +106,7 @@ def evaluate(
     points = query.snapshot.points
     texts = [example.text for example in examples] + list(out_of_scope)
     truths = [points.labels if points.is_unlabelled else example.labels for example in examples]
-    rows = _judged_rows(examples, truths, points.multi_label)
+    rows = judged_rows(examples, truths, points.multi_label)
     truths = [truths[row] for row in rows]
     outside = [row for row in range(len(examples), len(texts)) if texts[row].strip()]
     texts = [texts[row] for row in rows + outside]
@@ -152,7 +152,7 @@ def evaluate(
     )
 
 
-def _judged_rows(
+def judged_rows(
     examples: Sequence[Example], truths: Sequence[tuple[str, ...]], multi_label: bool
 ) -> list[int]:
     rows = [

@@ -1,13 +1,14 @@
 """Search and classify against one snapshot, in batches. Nothing here writes."""
 
+import functools
 import itertools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from ilk.arrays import Floats
 from ilk.classifiers.methods import Method
-from ilk.errors import no_such_label
+from ilk.errors import InputError, no_such_label
 from ilk.index.keys import text_keys
 from ilk.parallel import batches
 from ilk.pipelines.answering import Answers, answer, embed_queries, predictions
@@ -22,6 +23,8 @@ BATCH = 4_096
 REMEMBERED_BYTES = 64_000_000
 BYTES_PER_PREDICTION = 600
 
+Answerer = Callable[[Snapshot, Sequence[str], Method, Floats | None], Answers]
+
 
 class Query:
     """`snapshot` is what the call sees: with a filter, only the examples that pass it."""
@@ -33,7 +36,8 @@ class Query:
         wanted: Filter = NO_FILTER,
         only_search: bool = False,
     ) -> None:
-        self._handle, self._filter, self.snapshot = handle, wanted, snapshot
+        self._handle, self.filter = handle, wanted
+        self.snapshot = self._whole = snapshot
         if wanted.labels and (missing := wanted.labels - {*snapshot.points.labels}):
             raise no_such_label(missing)
         if wanted.where:
@@ -50,8 +54,21 @@ class Query:
     def answers(
         self, texts: Iterable[str], method: Method, vectors: Floats | None
     ) -> Iterator[Answers]:
+        answerer = self._answerer(method)
         for batch, given in _batches(texts, vectors):
-            yield answer(self.snapshot, batch, method, given)
+            yield answerer(self.snapshot, batch, method, given)
+
+    def _answerer(self, method: Method) -> Answerer:
+        if not method.saved:
+            return answer
+        from ilk.pipelines.saved import SavedModel
+
+        if self.filter.where:
+            raise InputError(
+                f"the saved model {method.method} learned from all the examples, so it cannot "
+                "answer as only some would; leave out --where, or choose another method"
+            )
+        return SavedModel.open(self._handle, self._whole, method.method).answer
 
     def classify(
         self,
@@ -61,9 +78,10 @@ class Query:
         vectors: Floats | None = None,
     ) -> Iterator[Prediction]:
         """One prediction per text, in order. A text that comes again soon is computed once."""
+        predict = functools.partial(self._predict, self._answerer(method), method, explain)
         if vectors is not None:
             for batch, given in _batches(texts, vectors):
-                yield from self._predict(batch, method, explain, given)
+                yield from predict(batch, given)
             return
         known: dict[str, Prediction] = {}
         labels = len(self.snapshot.points.labels)
@@ -73,18 +91,23 @@ class Query:
             if used > REMEMBERED_BYTES:
                 known, used = {}, 0
             if new := [text for text in dict.fromkeys(batch) if text not in known]:
-                known.update(zip(new, self._predict(new, method, explain, None), strict=True))
+                known.update(zip(new, predict(new, None), strict=True))
                 used += each * len(new) + sum(map(len, new))
             yield from map(known.__getitem__, batch)
 
     def _predict(
-        self, texts: Sequence[str], method: Method, explain: bool, vectors: Floats | None
+        self,
+        answerer: Answerer,
+        method: Method,
+        explain: bool,
+        texts: Sequence[str],
+        vectors: Floats | None,
     ) -> list[Prediction]:
         neighbors = None
         if explain:
             vectors = embed_queries(self.snapshot, texts, vectors)
             neighbors = self._neighbors(texts, vectors, method.k, method.metric)
-        answers = answer(self.snapshot, texts, method, vectors)
+        answers = answerer(self.snapshot, texts, method, vectors)
         return predictions(self.snapshot, texts, answers, neighbors)
 
     def search(
@@ -120,7 +143,7 @@ class Query:
     def _copies(self, keys: Sequence[int], most: int) -> dict[int, list[Example]]:
         with self._handle.as_of(self.snapshot.entry) as table:
             return {
-                key: list(itertools.islice(filter(self._filter.passes, table.with_key(key)), most))
+                key: list(itertools.islice(filter(self.filter.passes, table.with_key(key)), most))
                 for key in keys
             }
 

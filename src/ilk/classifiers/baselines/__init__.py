@@ -1,0 +1,1 @@
+"""The classifiers that `compare` sets against likeness: linear models, networks and trees."""

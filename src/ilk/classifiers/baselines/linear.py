@@ -1,0 +1,165 @@
+"""Logistic regression over a text's vector, its TF-IDF, or both.
+
+Each kind of feature gets a regression and a penalty of its own. Rows held out of the training rows
+choose the penalties, and how much each regression counts.
+"""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import scipy.sparse as sp
+
+from ilk.arrays import Floats, Ints, Sparse, sigmoid, softmax, unit
+from ilk.classifiers.base import Queries
+from ilk.classifiers.baselines.course import Course
+from ilk.classifiers.baselines.features import Terms
+from ilk.classifiers.baselines.recipes import Recipe
+from ilk.classifiers.lexical import FEWEST_FEATURES, MOST_COEFFICIENTS
+from ilk.classifiers.logistic import Lessons, Linear, fit_logistic
+
+KINDS = ("words", "characters")
+MOST_TERMS = 200_000  # of each kind
+FIRST_PENALTY, PENALTY_STEP, MOST_STEPS = 1 / 16, 4.0, 5
+INNER_FOLDS, ENOUGH_INNER_ROWS = 3, 2_000
+
+
+@dataclass(frozen=True)
+class Regression:
+    reads_vectors: bool
+    terms: tuple[Terms, ...]
+    linear: Linear
+    multi_label: bool
+
+    def chances(self, queries: Queries) -> Floats:
+        dense = unit(queries.vectors) if self.reads_vectors else queries.vectors[:, :0]
+        tfidf = [terms(queries.texts) for terms in self.terms]
+        logits = self.linear.logits(dense, sp.hstack(tfidf, "csr") if tfidf else None)
+        return sigmoid(logits) if self.multi_label else softmax(logits)
+
+
+@dataclass(frozen=True)
+class _Part:
+    linear: Linear
+    held_out: Floats
+    """The logits of the inner folds' rows, each from a regression that had not seen it."""
+
+
+def fit_regression(recipe: Recipe, course: Course) -> Regression:
+    """With several labels a text, each is set to apply as often as it does in the held-out rows."""
+    lessons = Lessons(course.targets, _weights(course, "balanced" in recipe), course.multi_label)
+    folds, parts, terms = _inner_folds(course), [], ()
+    if recipe.reads_vectors:
+        vectors = unit(course.queries.vectors)
+        center = vectors.mean(axis=0)
+        scale = 1 / np.sqrt(vectors.var(axis=0).sum() + 1e-6)
+        part = _tuned(scale * (vectors - center), None, lessons, folds)
+        dense = scale * part.linear.dense
+        linear = replace(part.linear, dense=dense, bias=part.linear.bias - center @ dense)
+        parts.append(replace(part, linear=linear))
+    if recipe.model != "logistic":
+        room = int(
+            np.clip(MOST_COEFFICIENTS // len(course.labels), FEWEST_FEATURES, 2 * MOST_TERMS)
+        )
+        fitted = [Terms.fit(kind, course.queries.texts, 1, room // 2) for kind in KINDS]
+        terms, tfidf = zip(*fitted, strict=True)
+        parts.append(_tuned(course.targets[:, :0], sp.hstack(tfidf, "csr"), lessons, folds))
+    held_out = _take(lessons, np.concatenate([np.arange(0), *folds]))
+    whole = _stack(parts, lessons, held_out)
+    linear = whole.linear
+    if course.multi_label and "balanced" in recipe:
+        linear = replace(linear, bias=linear.bias - _prior(lessons))
+    elif course.multi_label and folds:
+        shares = course.targets.mean(axis=0)
+        cuts = [np.quantile(own, 1 - s) for own, s in zip(whole.held_out.T, shares, strict=True)]
+        linear = replace(linear, bias=linear.bias - np.array(cuts, np.float32))
+    return Regression(recipe.reads_vectors, terms, linear, course.multi_label)
+
+
+def _weights(course: Course, balanced: bool) -> Floats:
+    """If `balanced`, all groups weigh the same, and then so do all labels."""
+    if not balanced:
+        return np.ones(len(course.targets), np.float32)
+    weights = 1 / course.group_sizes
+    total = weights.sum()
+    if not course.multi_label:
+        weights = weights / (course.targets @ (weights @ course.targets))
+    scaled: Floats = (weights * total / weights.sum()).astype(np.float32)
+    return scaled
+
+
+def _inner_folds(course: Course) -> list[Ints]:
+    folds: list[Ints] = []
+    for fold in range(INNER_FOLDS):
+        rows = np.flatnonzero(course.parts % INNER_FOLDS == fold)
+        if 0 < len(rows) < len(course.parts) and sum(map(len, folds)) < ENOUGH_INNER_ROWS:
+            folds.append(rows)
+    return folds
+
+
+def _take(lessons: Lessons, rows: Ints) -> Lessons:
+    return Lessons(lessons.targets[rows], lessons.weights[rows], lessons.multi_label)
+
+
+def _tuned(dense: Floats, sparse: Sparse | None, lessons: Lessons, folds: Sequence[Ints]) -> _Part:
+    """It steps from one penalty to the next for as long as the held-out loss falls."""
+
+    @functools.cache
+    def held_out(step: int) -> Floats:
+        logits = [lessons.targets[:0]]
+        for rows in folds:
+            rest = np.setdiff1d(np.arange(len(dense)), rows)
+            seen, unseen = (None, None) if sparse is None else (sparse[rest], sparse[rows])
+            linear = fit_logistic(dense[rest], seen, _take(lessons, rest), penalty(step))
+            logits.append(linear.logits(dense[rows], unseen))
+        return np.concatenate(logits)
+
+    def penalty(step: int) -> float:
+        return FIRST_PENALTY * PENALTY_STEP**step
+
+    truth, best = _take(lessons, np.concatenate([np.arange(0), *folds])), 0
+    for way in (1, -1):
+        while abs(best) < MOST_STEPS and _loss(held_out(best + way), truth) < _loss(
+            held_out(best), truth
+        ):
+            best += way
+    return _Part(fit_logistic(dense, sparse, lessons, penalty(best)), held_out(best))
+
+
+def _loss(logits: Floats, lessons: Lessons) -> float:
+    logits = logits.astype(np.float64)
+    if lessons.multi_label:
+        normalizers = np.logaddexp(0, logits).sum(axis=1)
+    else:
+        normalizers = np.logaddexp.reduce(logits, axis=1)
+    return float(lessons.weights @ (normalizers - (logits * lessons.targets).sum(axis=1)))
+
+
+def _prior(lessons: Lessons) -> Floats:
+    """The logits of someone who cannot read."""
+    shares = (lessons.weights @ lessons.targets + 0.5) / (lessons.weights.sum() + 1)
+    logits: Floats = np.log(shares / (1 - shares) if lessons.multi_label else shares)
+    return logits
+
+
+def _stack(parts: Sequence[_Part], lessons: Lessons, held_out: Lessons) -> _Part:
+    """One regression from that of the vector and that of the words."""
+    if len(parts) == 1:
+        return parts[0]
+    from scipy.optimize import minimize
+
+    prior, (meaning, wording) = _prior(lessons), parts
+
+    def mix(shares: Floats, first: Floats, second: Floats) -> Floats:
+        mixed: Floats = prior + shares[0] * (first - prior) + shares[1] * (second - prior)
+        return mixed
+
+    def cost(shares: Floats) -> float:
+        doubt = float(((shares - 0.5) ** 2).sum())  # with few rows, the two count alike
+        return _loss(mix(shares, meaning.held_out, wording.held_out), held_out) + doubt
+
+    shares = minimize(cost, [0.5, 0.5], bounds=[(0, 2)] * 2, tol=1e-5).x.astype(np.float32)
+    bias = mix(shares, meaning.linear.bias, wording.linear.bias)
+    linear = Linear(shares[0] * meaning.linear.dense, shares[1] * wording.linear.sparse, bias)
+    return _Part(linear, mix(shares, meaning.held_out, wording.held_out))

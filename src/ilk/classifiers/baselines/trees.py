@@ -1,0 +1,124 @@
+"""Decision trees over a text's counts of nouns, adjectives and the like."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ilk.arrays import Floats, Ints, Mask
+from ilk.classifiers.base import Queries
+from ilk.classifiers.baselines.course import Course
+from ilk.classifiers.baselines.english import count_parts_of_speech
+from ilk.classifiers.baselines.recipes import Recipe
+
+ENSEMBLE = 10
+LEAF = -1
+
+
+@dataclass(frozen=True)
+class Tree:
+    """Node 0 is the root, and a child comes after its parent."""
+
+    feature: Ints
+    """`LEAF`, or what to compare: up to `cut` goes to the first child, more to the second."""
+    cut: Floats
+    children: Ints
+    shares: Floats
+    """(nodes, labels), among the training rows that reach each."""
+
+    def leaves(self, features: Floats) -> Ints:
+        nodes = np.zeros(len(features), int)
+        while len(rows := np.flatnonzero(self.feature[nodes] != LEAF)):
+            at = nodes[rows]
+            nodes[rows] = self.children[at, 1 * (features[rows, self.feature[at]] > self.cut[at])]
+        return nodes
+
+    def pruned(self, features: Floats, targets: Floats) -> "Tree":
+        """From the bottom up, without each split that is no help on these validation rows."""
+        reaching = np.zeros(self.shares.shape)
+        np.add.at(reaching, self.leaves(features), targets)
+        best, feature = self.shares.argmax(axis=1), self.feature.copy()
+        hits = reaching[np.arange(len(best)), best]
+        for node in np.flatnonzero(feature != LEAF)[::-1]:
+            reaching[node] = reaching[self.children[node]].sum(axis=0)
+            alone, split = reaching[node, best[node]], hits[self.children[node]].sum()
+            hits[node] = max(alone, split)
+            if alone >= split:
+                feature[node] = LEAF
+        return replace(self, feature=feature)
+
+    def size(self, node: int = 0) -> int:
+        """The leaves under a node."""
+        leaves, waiting = 0, [node]
+        while waiting:
+            if self.feature[node := waiting.pop()] == LEAF:
+                leaves += 1
+            else:
+                waiting += self.children[node].tolist()
+        return leaves
+
+
+@dataclass(frozen=True)
+class Forest:
+    """One tree, or several whose answers are averaged."""
+
+    trees: tuple[Tree, ...]
+
+    def chances(self, queries: Queries) -> Floats:
+        features = count_parts_of_speech(queries.texts)
+        shares: Floats = np.mean(
+            [tree.shares[tree.leaves(features)] for tree in self.trees], axis=0
+        )
+        return shares
+
+
+def fit_forest(recipe: Recipe, course: Course) -> Forest:
+    """Pruned or not, a tree grows without the validation rows, so the two can be compared."""
+    features, held_out = count_parts_of_speech(course.queries.texts), course.validation
+    labels, rng = course.targets.argmax(axis=1), np.random.default_rng(0)
+    trees = []
+    # Validation rows are resampled too, apart from the others. As they are, they would prune a
+    # balanced tree back to the majority label.
+    samples = (resample(labels, rows, recipe.sampling, rng) for rows in (~held_out, held_out))
+    for train, validation in zip(*samples, strict=True):
+        tree = _grow(features[train], labels[train], len(course.labels))
+        if "pruned" in recipe and len(validation):
+            tree = tree.pruned(features[validation], course.targets[validation])
+        trees.append(tree)
+    return Forest(tuple(trees))
+
+
+def resample(
+    labels: Ints, rows: Mask, sampling: str | None, rng: np.random.Generator
+) -> list[Ints]:
+    """The rows for each tree.
+
+    "over25" repeats the other labels' rows until each stands to the largest as 25 to 75, and
+    "under25" drops rows until the smallest stands so to each of the others. In the "ensemble"
+    each tree has a tenth of the largest label, and all the rest.
+    """
+    members = [
+        rng.permutation(np.flatnonzero(rows & (labels == k))) for k in np.unique(labels[rows])
+    ]
+    members.sort(key=len)
+    if sampling is None or len(members) < 2:
+        return [np.flatnonzero(rows)] * (ENSEMBLE if sampling == "ensemble" else 1)
+    *smaller, largest = members
+    if sampling == "ensemble":
+        return [np.concatenate([*smaller, tenth]) for tenth in np.array_split(largest, ENSEMBLE)]
+    odds = int(sampling[-2:]) / (100 - int(sampling[-2:]))
+    if sampling.startswith("over"):
+        grown = [np.resize(own, max(len(own), round(odds * len(largest)))) for own in smaller]
+        return [np.concatenate([*grown, largest])]
+    most = max(round(len(members[0]) / odds), 1)
+    return [np.concatenate([members[0], *(own[:most] for own in members[1:])])]
+
+
+def _grow(features: Floats, labels: Ints, width: int) -> Tree:
+    from sklearn.tree import DecisionTreeClassifier
+
+    grown = DecisionTreeClassifier(criterion="entropy", random_state=0).fit(features, labels)
+    nodes = grown.tree_
+    shares = np.zeros((nodes.node_count, width), np.float32)
+    shares[:, grown.classes_] = nodes.value[:, 0]
+    children = np.column_stack([nodes.children_left, nodes.children_right])
+    return Tree(np.maximum(nodes.feature, LEAF), nodes.threshold.copy(), children, shares)

@@ -1,0 +1,40 @@
+"""The table of saved models. They are not derived: a lost one cannot be made again unasked."""
+
+import secrets
+from dataclasses import dataclass
+from sqlite3 import Connection
+
+from ilk.index.catalog import Entry
+
+
+@dataclass(frozen=True)
+class Saved:
+    token: str
+    """New with each save."""
+    revision: int
+    fingerprint: str
+    """Like `revision`, as it was when the model was fitted."""
+
+
+def names(connection: Connection, collection: int) -> list[str]:
+    query = "SELECT name FROM models WHERE collection = ? ORDER BY name"
+    return [name for (name,) in connection.execute(query, [collection])]
+
+
+def find(connection: Connection, collection: int, name: str) -> Saved | None:
+    query = "SELECT token, revision, fingerprint FROM models WHERE collection = ? AND name = ?"
+    row = connection.execute(query, [collection, name]).fetchone()
+    return Saved(*row) if row else None
+
+
+def content(connection: Connection, collection: int, name: str) -> bytes:
+    query = "SELECT content FROM models WHERE collection = ? AND name = ?"
+    return bytes(connection.execute(query, [collection, name]).fetchone()[0])
+
+
+def save(connection: Connection, entry: Entry, name: str, packed: bytes) -> None:
+    """`entry` is the collection as the model saw it."""
+    connection.execute(
+        "INSERT OR REPLACE INTO models VALUES (?, ?, ?, ?, ?, ?)",
+        [entry.id, name, secrets.token_hex(12), entry.revision, entry.encoder.fingerprint, packed],
+    )

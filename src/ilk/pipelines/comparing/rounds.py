@@ -1,0 +1,215 @@
+"""One split with one encoder: each method is fitted on the same rows, and asked the same texts."""
+
+import dataclasses
+import functools
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ilk.arrays import Ints, Mask, lengths
+from ilk.classifiers.base import Queries
+from ilk.classifiers.baselines import axes
+from ilk.classifiers.baselines.course import PARTS, Course
+from ilk.classifiers.baselines.recipes import Recipe
+from ilk.classifiers.baselines.trained import Trained, train
+from ilk.classifiers.blend import projection
+from ilk.classifiers.methods import Method
+from ilk.encoders import PRECOMPUTED, Encoder, encode, encoder_for
+from ilk.index.cache import Embeddings
+from ilk.index.catalog import Entry
+from ilk.index.examples import Sample
+from ilk.index.keys import text_keys
+from ilk.parallel import batches, slices
+from ilk.pipelines.answering import KEPT, Answers, answer, applying
+from ilk.pipelines.comparing.experiment import Bench, Experiment, Source
+from ilk.pipelines.comparing.outcomes import Outcome
+from ilk.pipelines.comparing.splitting import Split, group_members, stratified_folds
+from ilk.pipelines.fitting import fit_model
+from ilk.pipelines.querying import BATCH
+from ilk.pipelines.saved import EVEN_CHANCE
+from ilk.pipelines.snapshot import Snapshot
+from ilk.pipelines.tally import label_matrix
+from ilk.records import Example, Metric
+
+TIMED_TEXTS = 200  # or fewer long ones
+
+
+@dataclass(frozen=True)
+class Attempt:
+    outcome: Outcome
+    fit_seconds: float
+    seconds: float
+    """To answer the test rows."""
+    trained: Trained | None = None
+
+
+@dataclass(frozen=True)
+class _Asked:
+    answers: list[Answers]
+    calibrating: float | None
+    """Seconds, for a method whose only fitting that is."""
+    answering: float
+
+
+class Round:
+    """Each part is made when a method first needs it."""
+
+    def __init__(self, bench: Bench, experiment: Experiment, split: Split, source: Source) -> None:
+        self._bench, self._experiment, self._source = bench, experiment, source
+        examples, self._rows = experiment.examples, split.test
+        # In the order of their hashes, so that the order of the rows cannot matter.
+        keys = text_keys(f"{examples[row].text}{examples[row].labels}" for row in split.train)
+        self._train = split.train[np.lexsort((experiment.ties[split.train], keys))]
+        self._examples = [examples[row] for row in self._train]
+        self._texts = [examples[row].text for row in split.test]
+        self._labels = experiment.labels
+        self._truth = _marks([examples[row] for row in split.test], self._labels)
+
+    @functools.cached_property
+    def encoder(self) -> Encoder:
+        if isinstance(self._source, str):
+            return encoder_for(self._source, (example.text for example in self._examples))
+        return self._source
+
+    @functools.cached_property
+    def embeddings(self) -> Embeddings:
+        return self._bench.embed(self.encoder, [e.text for e in self._examples] + self._texts)
+
+    @property
+    def has_unit_vectors(self) -> bool:
+        return bool(np.allclose(lengths(self.embeddings.of(self._texts)), 1, atol=1e-3))
+
+    def play(self, recipe: Recipe) -> Attempt:
+        if recipe.family != "likeness":
+            return self._baseline(recipe)
+        if "axes" in recipe:
+            return self._by_axis(recipe)
+        snapshot, fit_seconds = self._snapshot
+        asked = self._ask(recipe, snapshot)
+        encoded = 1 - np.concatenate([part.on_lane for part in asked.answers]).mean()
+        if recipe.model == "fast" and snapshot.model.lane.trusted:
+            encoded = 0
+        return Attempt(
+            self.outcome(asked.answers, snapshot.points.labels),
+            asked.calibrating or fit_seconds,
+            asked.answering + encoded * self._encoding_seconds,
+        )
+
+    def outcome(self, answers: Sequence[Answers], labels: tuple[str, ...]) -> Outcome:
+        """From a collection's answers to the test rows, in its own labels."""
+        widen, chosen = projection(labels, self._labels, {}), None
+        if self._experiment.multi_label:
+            chosen = np.vstack([part.applies for part in answers]) @ widen > 0
+        chances = np.vstack([part.probabilities for part in answers]) @ widen
+        kept = np.concatenate([part.reasons == KEPT for part in answers])
+        return Outcome.of(self._labels, self._rows, self._truth, chances, chosen, kept)
+
+    def train(self, recipe: Recipe) -> tuple[Trained, float]:
+        """A baseline, and the seconds that it took."""
+        course, texts = self._course, self._course.queries.texts
+        if recipe.reads_vectors:
+            course = replace(course, queries=Queries.of(texts, self.embeddings.of(texts)))
+        start = time.perf_counter()
+        return train(recipe, course, self._bench.progress), time.perf_counter() - start
+
+    def _baseline(self, recipe: Recipe) -> Attempt:
+        trained, fit_seconds = self.train(recipe)
+        vectors = self.embeddings.of(self._texts) if recipe.reads_vectors else None
+        seconds = self._encoding_seconds if recipe.reads_vectors else 0.0
+        queries, start = Queries.of(self._texts, vectors), time.perf_counter()
+        parts = [trained.score(queries.take(rows)) for rows in slices(len(queries), BATCH, BATCH)]
+        seconds += time.perf_counter() - start
+        chances = np.vstack([part.by_label for part in parts])
+        chances, chosen = chances @ projection(trained.labels, self._labels, {}), None
+        if self._experiment.multi_label:
+            chosen = applying(chances, EVEN_CHANCE, all(e.labels for e in self._examples))
+        outcome = Outcome.of(self._labels, self._rows, self._truth, chances, chosen)
+        return Attempt(outcome, fit_seconds, seconds, trained)
+
+    def _by_axis(self, recipe: Recipe) -> Attempt:
+        columns, fit_seconds, seconds = [], 0.0, self._encoding_seconds
+        for axis, (snapshot, fitting) in zip(axes.AXES, self._axis_snapshots, strict=True):
+            asked = self._ask(recipe, snapshot)
+            yes = projection(snapshot.points.labels, (axis[0],), {})
+            columns.append(np.vstack([part.probabilities for part in asked.answers]) @ yes)
+            fit_seconds += asked.calibrating or fitting
+            seconds += asked.answering
+        chances = axes.type_chances(np.hstack(columns), self._labels)
+        outcome = Outcome.of(self._labels, self._rows, self._truth, chances)
+        return Attempt(outcome, fit_seconds, seconds)
+
+    def _ask(self, recipe: Recipe, snapshot: Snapshot) -> _Asked:
+        """The answers of `classify`, in a collection of the training rows."""
+        metric: Metric = "euclidean" if "euclidean" in recipe else "cosine"
+        method = Method(recipe.model, recipe.k, metric, recipe.weighted, recipe.threshold)
+        vectors, start = self.embeddings.of(self._texts), time.perf_counter()
+        snapshot.calibration(method)
+        ready = time.perf_counter()
+        answers = [
+            answer(snapshot, self._texts[rows], method, vectors[rows])
+            for rows in slices(len(vectors), BATCH, BATCH)
+        ]
+        return _Asked(
+            answers, None if method.trained else ready - start, time.perf_counter() - ready
+        )
+
+    @functools.cached_property
+    def _snapshot(self) -> tuple[Snapshot, float]:
+        return self._fit(self._examples)
+
+    @functools.cached_property
+    def _axis_snapshots(self) -> list[tuple[Snapshot, float]]:
+        return [
+            self._fit([replace(e, labels=(e.labels[0][at].upper(),)) for e in self._examples])
+            for at in range(len(axes.AXES))
+        ]
+
+    def _fit(self, examples: Sequence[Example]) -> tuple[Snapshot, float]:
+        experiment, embeddings = self._experiment, self.embeddings
+        settings = {
+            "multi_label": experiment.multi_label,
+            "group": experiment.group,
+            "policy": dataclasses.asdict(experiment.policy),
+        }
+        start = time.perf_counter()
+        model = fit_model(examples, Sample(), embeddings, self.encoder, settings)
+        entry = Entry(0, "", self.encoder.spec, settings, 0, 0, "", 0, "")
+        return Snapshot(entry, self.encoder, model), time.perf_counter() - start
+
+    @functools.cached_property
+    def _course(self) -> Course:
+        examples, experiment = self._examples, self._experiment
+        labels = tuple(sorted({label for example in examples for label in example.labels}))
+        members = group_members(examples, experiment.group)
+        sizes, group_sizes = Counter(name for _, name in members), np.ones(len(examples), int)
+        group_sizes[[row for row, _ in members]] = [sizes[name] for _, name in members]
+        return Course(
+            Queries.of([example.text for example in examples], None),
+            labels,
+            _marks(examples, labels).astype(np.float32),
+            experiment.multi_label,
+            stratified_folds(examples, experiment.ties[self._train], PARTS),
+            group_sizes,
+        )
+
+    @functools.cached_property
+    def _encoding_seconds(self) -> float:
+        """What the test rows would take the encoder, going by a few of them."""
+        if not self._bench.times_encoders or self.encoder.spec.name == PRECOMPUTED:
+            return 0.0
+        step = max(len(self._texts) // TIMED_TEXTS, 1)
+        sample = next(batches(self._texts[::step], TIMED_TEXTS))
+        encode(self.encoder, ["load the model"])
+        start = time.perf_counter()
+        encode(self.encoder, sample)
+        return (time.perf_counter() - start) * sum(map(len, self._texts)) / sum(map(len, sample))
+
+
+def _marks(examples: Sequence[Example], labels: Sequence[str]) -> Mask:
+    rows: Ints = np.arange(len(examples))
+    counts = label_matrix([example.labels for example in examples], labels, rows, len(rows))
+    marks: Mask = counts.astype(bool).toarray()
+    return marks

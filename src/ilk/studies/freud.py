@@ -1,0 +1,183 @@
+"""Which of Freud's books is a sentence from, and is it Freud's at all?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+from sklearn.model_selection import train_test_split
+
+from ilk.classifiers.baselines.recipes import Recipe
+from ilk.classifiers.folds import FOLDS
+from ilk.encoders import DEFAULT_MODEL, WORD2VEC
+from ilk.errors import InputError
+from ilk.pipelines.comparing.contest import Entrant
+from ilk.pipelines.comparing.experiment import Experiment
+from ilk.pipelines.comparing.splitting import Split, fold_splits, stratified_folds, ties
+from ilk.pipelines.inputs import as_examples
+from ilk.pipelines.reports import comparison as report
+from ilk.pipelines.reports.page import Heading
+from ilk.records import Example
+from ilk.studies.books import Passage, read_book, read_library
+from ilk.studies.findings import Headline
+from ilk.studies.lab import Lab, recipes, sample
+from ilk.studies.sources import read_tweets
+
+FREUD, OTHER = "Freud", "not Freud"
+ENCODERS = (DEFAULT_MODEL, WORD2VEC)
+STUDY_COSINE, STUDY_DISTANCE, STUDY_SEED = 0.6, 1.0, 42
+PLAIN = "knn knn-euclidean centroid centroid-euclidean"
+QUICK_ROWS = 1_500  # from each source
+OFF_TOPIC_TWEETS, STORED_TWEETS = 1_000, 5_000
+HONEST_TRAINING, HONEST_TEST = 5_000, 1_000  # from each source, for each author held out
+FEWEST_ROWS = 100
+
+BOOKS = "Project Gutenberg (gutenberg.org/ebooks/author/391), as plain text"
+TWEETS = "kaggle.com/datasets/pashupatigupta/emotion-detection-from-text"
+
+
+def study(lab: Lab) -> Headline:
+    files = lab.folder.need("Cleaned_data.json", "books/*.txt", "*.json", source=BOOKS)
+    tweet_file = lab.folder.need("tweet_emotions.csv", "tweet_emotions.csv.gz", source=TWEETS)[0]
+    read = read_library if files[0].suffix == ".json" else read_book
+    freud = _examples([passage for file in files for passage in read(file)], FREUD)
+    others = [p for file in lab.folder.find("other_authors/*.txt") for p in read_book(file)]
+    authors = _examples(others, OTHER)
+    tweets = [Example(text, (OTHER,)) for text in read_tweets(tweet_file)]
+    if min(len(freud), len(tweets)) < FEWEST_ROWS:
+        raise InputError(f"the study needs {FEWEST_ROWS} sentences and as many tweets; give more")
+    if lab.quick:
+        freud, authors, tweets = (sample(each, QUICK_ROWS) for each in (freud, authors, tweets))
+
+    books = [replace(example, labels=(example.metadata["book"],)) for example in freud]
+    _which_book(lab, books, sample(tweets, OFF_TOPIC_TWEETS))
+    networks = _against_tweets(lab, freud + tweets)
+    if authors and len({example.labels for example in books}) > 1:
+        _against_authors(lab, freud, tweets, authors)
+    else:
+        lab.notes.append("The test against other authors needs other_authors/*.txt and two books.")
+
+    lab.section(
+        "The collection",
+        "Each of Freud's sentences is labelled with its book, and the other authors' and some "
+        f"tweets with '{OTHER}'. These test sentences come from books that it has seen.",
+    )
+    stored = books + authors + sample(tweets, STORED_TWEETS)
+    experiment = _one_fold(stored, recipes("majority blend"), [DEFAULT_MODEL])
+    lab.record("the collection", experiment, entrants := lab.run(experiment))
+    lab.draw(lambda: report.confusions(experiment, entrants[1:]))
+    lab.draw(lambda: report.embedding_map(lab.bench, experiment, Heading("Map", 3)))
+    lab.leave("freud", stored)
+    lab.leave("freud-or-tweet", freud + tweets, networks)
+    best = max(entrant.outcome.figures()["accuracy"] for entrant in networks)
+    return Headline(best, "accuracy of the best network against tweets")
+
+
+def _examples(passages: Sequence[Passage], label: str) -> list[Example]:
+    metadata = [{"book": passage.book, "chapter": passage.chapter} for passage in passages]
+    return as_examples([p.text for p in passages], [label] * len(passages), metadata=metadata)
+
+
+def _one_fold(
+    examples: Sequence[Example], methods: Sequence[Recipe], encoders: Sequence[str] = ENCODERS
+) -> Experiment:
+    """A fifth is the test, and so is every row without a label."""
+    keys = ties(examples, None)
+    folds = stratified_folds(examples, keys, FOLDS) * [bool(e.labels) for e in examples]
+    way = "a stratified fifth"
+    return Experiment(examples, keys, fold_splits(folds)[:1], way, methods, encoders)
+
+
+def _which_book(lab: Lab, books: list[Example], tweets: Sequence[Example]) -> None:
+    lab.section(
+        "Which book?",
+        "Five neighbors or the nearest centroid, with the study's thresholds (a cosine of 0.6, a "
+        "distance of 1) beside calibrated ones. Tweets stand for off-topic text.",
+    )
+    fixed = [
+        replace(recipe, threshold=STUDY_DISTANCE if "euclidean" in recipe else STUDY_COSINE)
+        for recipe in recipes(PLAIN)
+    ]
+    outside = [Example(tweet.text) for tweet in tweets]
+    experiment = _one_fold(books + outside, recipes(f"majority blend {PLAIN} hybrid") + fixed)
+    result = lab.record("books", experiment, entrants := lab.run(experiment))
+    lab.draw(lambda: report.confusions(experiment, report.leaders(entrants, result)))
+    chapters = [replace(e, labels=("{book}, {chapter}".format(**e.metadata),)) for e in books]
+    by_chapter = _one_fold(chapters, recipes(f"majority blend {PLAIN}"))
+    lab.record("chapters", by_chapter, lab.run(by_chapter))
+
+
+def _against_tweets(lab: Lab, examples: Sequence[Example]) -> list[Entrant]:
+    """It returns the networks that were trained on the most rows."""
+    lab.section(
+        "Freud or a tweet?",
+        "mlp is the study's 384-128-64-1 network and shallow its 384-32-1, on its random split.",
+    )
+    methods = recipes("majority blend knn centroid logistic mlp shallow")
+    curves: dict[str, dict[int, float]] = {}
+    for percent in (10, 50, 100):
+        rows = sample(examples, len(examples) * percent // 100)
+        train, test = train_test_split(np.arange(len(rows)), test_size=0.2, random_state=STUDY_SEED)
+        way = f"80/20 with the seed {STUDY_SEED}"
+        experiment = Experiment(
+            rows, ties(rows, None), [Split(train, test)], way, methods, ENCODERS
+        )
+        result = lab.record(
+            f"tweets, {percent}% of rows", experiment, entrants := lab.run(experiment)
+        )
+        for method in result.methods:
+            if method.name in ("blend", "mlp", "shallow"):
+                curves.setdefault(method.title, {})[len(train)] = method.accuracy
+    best = report.leaders(entrants, result)
+    lab.draw(lambda: [*report.curves(experiment, best), report.charts.learning(curves, "accuracy")])
+    lab.draw(lambda: [*report.confusions(experiment, best), *report.training(entrants, 3)])
+    return [entrant for entrant in entrants if entrant.recipe.family == "network"]
+
+
+def _against_authors(
+    lab: Lab, freud: list[Example], tweets: Sequence[Example], authors: list[Example]
+) -> None:
+    lab.section(
+        "Freud or another author?",
+        "In turn, one author and some of Freud's books are held out whole. Hard negatives are the "
+        "remaining authors. With rejection, an unfamiliar text counts as not Freud's; blend "
+        "rejects for the baselines. Intervals resample whole books.",
+    )
+    examples = freud + authors + sample(tweets, HONEST_TRAINING)
+    keys = ties(examples, "book")
+    # A file's name starts with its author's.
+    names, author = np.unique([e.metadata["book"].split()[0] for e in authors], return_inverse=True)
+    folds = stratified_folds(freud, ties(freud, "book"), max(len(names), 2))
+    rng, first_tweet = np.random.default_rng(0), len(freud) + len(authors)
+
+    def some(rows: np.ndarray, start: int, most: int) -> np.ndarray:
+        return start + rng.permutation(np.flatnonzero(rows))[:most]
+
+    splits: dict[str, list[Split]] = {"": [], ", hard negatives": []}
+    for fold in range(len(names)):
+        test = [some(folds == fold, 0, HONEST_TEST), some(author == fold, len(freud), HONEST_TEST)]
+        train = [some(folds != fold, 0, HONEST_TRAINING), np.arange(first_tweet, len(examples))]
+        hard = [*train, some(author != fold, len(freud), HONEST_TRAINING)]
+        for each, rows in zip(splits.values(), (train, hard), strict=True):
+            each.append(Split(np.concatenate(rows), np.concatenate(test)))
+
+    methods = recipes("majority blend knn centroid logistic-balanced tfidf-balanced mlp shallow")
+    for negatives, each in splits.items():
+        way = "books and authors held out"
+        experiment = Experiment(examples, keys, each, way, methods, ENCODERS, group="book")
+        experiment = replace(experiment, measure="balanced_accuracy")
+        entrants = lab.run(experiment)
+        lab.record(f"other authors{negatives}", experiment, entrants)
+        rejecting = [_rejecting(entrant, entrants) for entrant in entrants]
+        lab.record(f"other authors{negatives}, rejection", experiment, rejecting)
+
+
+def _rejecting(entrant: Entrant, entrants: Sequence[Entrant]) -> Entrant:
+    """Its answers when every rejected text is taken for another author's."""
+    outcome, encoder = entrant.outcome, entrant.encoder or DEFAULT_MODEL
+    blend = next(e for e in entrants if (e.recipe.name, e.encoder) == ("blend", encoder))
+    kept = blend.outcome.kept if outcome.kept is None else outcome.kept
+    refusal = np.array([label == OTHER for label in outcome.labels], np.float32)
+    chances = np.where(np.reshape(kept, (-1, 1)), outcome.probabilities, refusal)
+    return replace(
+        entrant, outcome=outcome.of(outcome.labels, outcome.rows, outcome.truth, chances)
+    )

@@ -1,0 +1,101 @@
+"""What every study does: run experiments, keep their results, and leave collections behind."""
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from ilk.classifiers.baselines.recipes import Recipe
+from ilk.encoders import DEFAULT_MODEL
+from ilk.index.database import Database
+from ilk.pipelines import saved
+from ilk.pipelines.comparing import Comparison, contest
+from ilk.pipelines.comparing.choosing import Choices
+from ilk.pipelines.comparing.contest import Entrant
+from ilk.pipelines.comparing.experiment import Bench, Experiment
+from ilk.pipelines.handle import Handle
+from ilk.pipelines.reports.comparison import summary
+from ilk.pipelines.reports.numbers import decimal
+from ilk.pipelines.reports.page import Block, Facts, Heading, Paragraph, write_page
+from ilk.records import Example
+from ilk.store import Store
+from ilk.studies.findings import Headline, Study
+from ilk.studies.sources import Folder
+
+Row = TypeVar("Row")
+TITLES = {"freud": "The Freud study", "mbti": "The MBTI study", "moma": "The MoMA study"}
+
+
+def recipes(names: str) -> list[Recipe]:
+    return list(map(Recipe.named, names.split()))
+
+
+def sample(rows: Sequence[Row], most: int) -> list[Row]:
+    """At random, in their own order. A larger sample holds a smaller one."""
+    return [rows[at] for at in np.sort(np.random.default_rng(0).permutation(len(rows))[:most])]
+
+
+class Lab:
+    def __init__(self, store: Store, folder: Folder, quick: bool, choices: Choices) -> None:
+        self.folder, self.quick, self.choices = folder, quick, choices
+        self.bench = Bench(Database(store.path), choices.progress)
+        self.notes = ["This is a quick run on a sample, not the study's figures."] * quick
+        self._store = store
+        self._results: dict[str, Comparison] = {}
+        self._collections: dict[str, list[str]] = {}
+        self._blocks: list[Block] = []
+
+    def run(self, experiment: Experiment) -> list[Entrant]:
+        return contest.run(self.bench, experiment)
+
+    def section(self, title: str, about: str) -> None:
+        self._blocks += [Heading(title), Paragraph(about)]
+
+    def record(self, name: str, experiment: Experiment, entrants: Sequence[Entrant]) -> Comparison:
+        result = self._results[name] = contest.rank(experiment, entrants)
+        heading = f"{name[0].upper()}{name[1:]} ({result.texts:,} test texts; {result.split})"
+        self._blocks += [Heading(heading, 3), *summary(result)]
+        return result
+
+    def draw(self, blocks: Callable[[], Iterable[Block]]) -> None:
+        if self.choices.report is not None:
+            self._blocks += blocks()
+
+    def leave(
+        self,
+        name: str,
+        examples: Sequence[Example],
+        models: Iterable[Entrant] = (),
+        group: str | None = None,
+    ) -> None:
+        """Build a collection under the first free name, unless an earlier run has built it."""
+        store, name = self._store, name + "-quick" * self.quick
+        candidates = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
+        name = next(each for each in candidates if each not in store or self._holds(each, examples))
+        if name not in store:
+            store.build(name, examples, groups=group, progress=self.bench.progress)
+        handle, self._collections[name] = Handle(self.bench.database, name), []
+        with handle.reading() as (entry, _):
+            pass
+        for entrant in models:
+            if entrant.trained and entrant.encoder in (None, DEFAULT_MODEL):
+                saved.save(handle, entry, entrant.recipe, entrant.trained)
+                self._collections[name].append(entrant.recipe.name)
+
+    def _holds(self, name: str, examples: Sequence[Example]) -> bool:
+        with Handle(self.bench.database, name).reading() as (entry, table):
+            if entry.encoder.name != DEFAULT_MODEL or entry.revision > 1:
+                return False
+            return [replace(example, id=None) for example in table.all()] == list(examples)
+
+    def finish(self, headline: Headline) -> Study:
+        name = self.folder.study
+        notes = [*self.notes, "Speeds leave out the encoder: the vectors come from the cache."]
+        if self.choices.report is not None:
+            facts = [(headline.meaning, decimal(headline.value))]
+            facts.append(("left in the store", ", ".join(self._collections)))
+            blocks = [Facts(facts), *map(Paragraph, notes), *self._blocks]
+            write_page(self.choices.report, TITLES[name], blocks)
+        return Study(name, headline, self._results, self._collections, notes)

@@ -1,0 +1,112 @@
+"""Does a person's Myers-Briggs type show in their forum posts?"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ilk.classifiers.baselines.axes import AXES, bits
+from ilk.classifiers.baselines.recipes import Recipe
+from ilk.classifiers.folds import FOLDS
+from ilk.errors import InputError
+from ilk.pipelines.comparing import Comparison
+from ilk.pipelines.comparing.contest import Entrant
+from ilk.pipelines.comparing.experiment import Experiment
+from ilk.pipelines.comparing.outcomes import Outcome
+from ilk.pipelines.comparing.splitting import fold_splits, stratified_folds, ties
+from ilk.pipelines.reports import comparison as report
+from ilk.pipelines.reports.numbers import percent
+from ilk.records import Example
+from ilk.studies import pictures
+from ilk.studies.findings import Headline
+from ilk.studies.lab import Lab, recipes, sample
+from ilk.studies.sources import pooled, read_people
+
+SOURCE = "kaggle.com/datasets/datasnaek/mbti-type"
+# The study's 50 epochs over whole texts take a laptop most of a day.
+EPOCHS, LENGTH = 10, 100
+QUICK_PEOPLE, QUICK_POSTS, QUICK_EPOCHS, QUICK_LENGTH = 300, 15, 3, 20
+FEWEST_PEOPLE = 20
+BEST = "hybrid-axes"
+MODEL_1 = "deep deep-adam-balanced deep-rmsprop-balanced-placeholders"
+MODEL_2 = "lstm-axes lstm-axes-adam-balanced"
+OTHERS = (
+    f"majority blend knn centroid blend-axes knn-axes centroid-axes logistic-axes tfidf-axes {BEST}"
+)
+
+
+def study(lab: Lab) -> Headline:
+    file = lab.folder.need("mbti_1.csv", "mbti_1.csv.gz", source=SOURCE)[0]
+    if len(people := read_people(file)) < FEWEST_PEOPLE:
+        raise InputError(f"{file} has under {FEWEST_PEOPLE} people; use the file as published")
+    if lab.quick:
+        people = [replace(p, posts=p.posts[:QUICK_POSTS]) for p in sample(people, QUICK_PEOPLE)]
+    masked, unmasked = (
+        [Example(pooled(person.posts, mask), (person.type,)) for person in people]
+        for mask in (True, False)
+    )
+    named = np.mean([example.labels[0] in example.text.upper() for example in unmasked])
+    lab.notes += [
+        f"{percent(named)} of the {len(people):,} people name their own type. Masking replaces "
+        "every word that holds one of the 16 types; hints such as 'NT' or 'Fi' remain.",
+        "No prediction of personality is fit for judging a person.",
+    ]
+    lab.section("The people", "How common each type and letter is, and the words that mark a type.")
+    lab.draw(lambda: [*pictures.type_frequencies(masked), pictures.word_clouds(masked)])
+
+    keys = ties(masked, None)
+    folds = fold_splits(stratified_folds(masked, keys, FOLDS))
+    crossed = Experiment(masked, keys, folds, f"{FOLDS} folds", recipes(OTHERS), measure="macro_f1")
+    lab.section(
+        "Cross-validation",
+        "A method with -axes answers four questions of yes or no; the others choose among 16 "
+        "types. On the axes, each figure is the mean of the four.",
+    )
+    result, _ = _both_views(lab, "masked", crossed)
+    _both_views(lab, "unmasked", replace(crossed, examples=unmasked))
+
+    tenth = fold_splits(stratified_folds(masked, keys, 10))[:1]
+    model_1, model_2 = _networks(lab)
+    usual = recipes(f"majority {BEST}") + model_1
+    once = replace(crossed, splits=tenth, way="8:1:1", recipes=usual + model_2)
+    lab.section("The study's networks", "deep is its Model 1, and lstm-axes its Model 2.")
+    _, entrants = _both_views(lab, "networks, masked", once)
+    _both_views(lab, "networks, unmasked", replace(once, examples=unmasked, recipes=usual))
+    lab.leave("mbti", masked, [each for each in entrants if each.recipe.model != "majority"])
+    return Headline(result.methods[0].macro_f1, "best mean macro F1 over the axes, masked")
+
+
+def _networks(lab: Lab) -> tuple[list[Recipe], list[Recipe]]:
+    epochs = lab.choices.epochs or (QUICK_EPOCHS if lab.quick else EPOCHS)
+    length = lab.choices.length or (QUICK_LENGTH if lab.quick else LENGTH)
+    return (
+        [
+            replace(recipe, epochs=QUICK_EPOCHS if lab.quick else None)
+            for recipe in recipes(MODEL_1)
+        ],
+        [replace(recipe, epochs=epochs, length=length) for recipe in recipes(MODEL_2)],
+    )
+
+
+def _both_views(lab: Lab, name: str, experiment: Experiment) -> tuple[Comparison, list[Entrant]]:
+    """It returns the comparison on the axes, and the methods' answers as types."""
+    entrants = lab.run(experiment)
+    on_axes = [replace(entrant, outcome=as_letters(entrant.outcome)) for entrant in entrants]
+    by_axis = lab.record(f"{name}, axes", experiment, on_axes)
+    best = report.leaders(on_axes, by_axis)
+    lab.draw(lambda: [*report.curves(experiment, best)[:1], pictures.axis_confusions(best[0])])
+    by_type = lab.record(f"{name}, types", experiment, entrants)
+    shown: Sequence[Entrant] = [e for e in entrants if e.recipe.name in ("deep", "lstm-axes")]
+    lab.draw(lambda: report.confusions(experiment, shown or report.leaders(entrants, by_type)))
+    lab.draw(lambda: report.training(entrants, 3))
+    return by_axis, entrants
+
+
+def as_letters(outcome: Outcome) -> Outcome:
+    """Answers in types as answers in eight letters, whose macro mean is that of the four axes."""
+    ones = bits(outcome.labels)
+    letters = np.stack([ones, ~ones], axis=2).reshape(len(ones), -1)
+    truth, chosen = outcome.truth @ letters, outcome.chosen @ letters
+    right = (truth & chosen).sum(axis=1, dtype=np.float32) / len(AXES)
+    chances = outcome.probabilities @ letters
+    return Outcome(tuple("".join(AXES)), outcome.rows, truth, chances, chosen, right)

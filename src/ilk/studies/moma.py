@@ -1,0 +1,101 @@
+"""Does an artwork's title tell the gender of its artist?"""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from ilk.classifiers.baselines.recipes import SAMPLINGS
+from ilk.classifiers.folds import FOLDS
+from ilk.errors import InputError
+from ilk.index.keys import text_keys
+from ilk.pipelines.comparing.contest import Entrant
+from ilk.pipelines.comparing.experiment import Experiment
+from ilk.pipelines.comparing.splitting import Split, fold_splits, stratified_folds, ties
+from ilk.pipelines.reports import comparison as report
+from ilk.pipelines.reports.numbers import percent
+from ilk.records import Example
+from ilk.studies import pictures
+from ilk.studies.findings import Headline
+from ilk.studies.lab import Lab, recipes, sample
+from ilk.studies.sources import read_artworks, read_titles
+
+SOURCE = "github.com/MuseumofModernArt/collection"
+STUDY_ROWS, QUICK_TITLES, FEWEST_ARTISTS, FEWEST_ROWS = 5_845, 8_000, 20, 100
+TREES = "tree tree-pruned " + " ".join(f"tree-{way} tree-{way}-pruned" for way in SAMPLINGS)
+ON_TITLES = "majority blend knn centroid logistic-balanced tfidf-balanced hybrid-balanced"
+DRAWN = ("tree-ensemble", "tree-ensemble-pruned")
+
+
+def study(lab: Lab) -> Headline:
+    file = lab.folder.need("Artworks.csv", "Artworks.csv.gz", source=SOURCE)[0]
+    works = read_artworks(file)
+    artists = Counter(label for label, _ in {(e.labels, e.metadata["artist"]) for e in works})
+    if len(artists) < 2 or min(artists.values()) < FEWEST_ARTISTS:
+        raise InputError(
+            f"{file} has under {FEWEST_ARTISTS} artists of a gender; use the file as published"
+        )
+    lab.notes.append(
+        "The data knows two genders, and no prediction of gender is fit for judging a person."
+    )
+    if own := lab.folder.find("original_study_titles.txt"):
+        rows = [example for example in read_titles(own[0]) if example.text]
+    else:
+        rows = sample(works, STUDY_ROWS)
+        lab.notes.append("Without original_study_titles.txt, the trees get a sample of the works.")
+    trees = _trees(lab, rows)
+    works = sample(works, QUICK_TITLES) if lab.quick else works
+
+    lab.section(
+        "All titles",
+        "With artists held out, no test title is by an artist who was trained on, and intervals "
+        "resample whole artists. A random split flatters: it rewards memorizing a series.",
+    )
+    keys = text_keys(example.metadata["artist"] for example in works)
+    splits = fold_splits(stratified_folds(works, keys, FOLDS))
+    experiment = Experiment(works, keys, splits, f"{FOLDS} folds by artist", recipes(ON_TITLES))
+    experiment = replace(experiment, group="artist", measure="balanced_accuracy")
+    result = lab.record("artists held out", experiment, entrants := lab.run(experiment))
+    best = report.leaders(entrants, result)
+    lab.draw(lambda: [report.charts.ranking(result), *report.curves(experiment, best)[:2]])
+    lab.draw(lambda: report.confusions(experiment, best))
+
+    keys = np.random.default_rng(0).permutation(len(works))
+    splits = fold_splits(stratified_folds(works, keys, FOLDS))[:1]
+    random = replace(experiment, ties=keys, splits=splits, way="a random fifth", group=None)
+    lab.record("random split", random, lab.run(random))
+    lab.leave("moma", works, [e for e in entrants if e.recipe.model == "hybrid"], "artist")
+    lab.leave("moma-trees", rows, trees)
+    return Headline(result.methods[0].balanced_accuracy, "best balanced accuracy, artists held out")
+
+
+def _trees(lab: Lab, rows: Sequence[Example]) -> list[Entrant]:
+    """It returns the trees that are drawn."""
+    if len(rows) < FEWEST_ROWS:
+        raise InputError(f"the trees need {FEWEST_ROWS} titles; use the files as published")
+    shares = np.array(list(Counter(example.labels for example in rows).values())) / len(rows)
+    chance = (
+        f"Always giving the commoner label is right for {percent(shares.max())} of the "
+        f"{len(rows):,} rows, and guessing in proportion for {percent(shares @ shares)}. "
+        "In balanced accuracy, chance is 50%."
+    )
+    lab.section(
+        "The study's trees",
+        "They see how many nouns, foreign words, prepositions, determiners and adjectives a title "
+        "has. Test rows are never resampled.",
+    )
+    keys = ties(rows, None)
+    (last, *_) = fold_splits(stratified_folds(rows, keys, 10))
+    inner = stratified_folds([rows[row] for row in last.train], keys[last.train], 10)
+    splits = [Split(last.train[each.train], last.train[each.test]) for each in fold_splits(inner)]
+    crossed = Experiment(
+        rows, keys, splits, "10 folds of the other 90%", recipes(f"majority {TREES}")
+    )
+    crossed = replace(crossed, measure="balanced_accuracy", notes=[chance])
+    tested = replace(crossed, splits=[last], way="a stratified tenth")
+    lab.record("trees, test set", tested, entrants := lab.run(tested))
+    lab.record("trees, 10 folds", crossed, lab.run(crossed))
+    drawn = [entrant for entrant in entrants if entrant.recipe.name in DRAWN]
+    lab.draw(lambda: map(pictures.tree, drawn))
+    return drawn

@@ -1,0 +1,31 @@
+"""A person as the mean of their posts' vectors."""
+
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from ilk.arrays import Floats, unit
+from ilk.encoders import Encoder, EncoderSpec, Pieces
+from ilk.pipelines.comparing.experiment import Bench
+
+
+class MeanOfPosts:
+    """An `Encoder` that takes each line of a text for a text of its own.
+
+    Masking changes few posts, so the masked and unmasked people share most of the work.
+    """
+
+    def __init__(self, bench: Bench, encoder: Encoder) -> None:
+        self._bench, self._encoder = bench, encoder
+        fingerprint = hashlib.sha256(f"lines of {encoder.spec.fingerprint}".encode()).hexdigest()
+        self.spec = EncoderSpec("mean of posts", None, fingerprint[:32])
+        self.piece_vectors, self.baseline = encoder.piece_vectors, encoder.baseline
+
+    def tokenize(self, texts: Sequence[str]) -> Pieces:
+        return self._encoder.tokenize(texts)
+
+    def embed(self, texts: Sequence[str], pieces: Pieces) -> Floats:
+        posts = [[line for line in text.split("\n") if line.strip()] or [text] for text in texts]
+        known = self._bench.embed(self._encoder, [post for own in posts for post in own])
+        return unit(np.array([known.of(own).mean(axis=0) for own in posts]))
