@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ilk import Collection, Edit, Example, NeedsForceError, Store
+from ilk import Collection, Edit, NeedsForceError, Store
 from ilk.commands import options
 from ilk.commands.reading import for_collection, read_examples, read_texts
 from ilk.commands.terminal import (
@@ -51,7 +51,7 @@ class Run:
                 progress=progress,
             )
         if self.as_json:
-            show_json(_as_dict(result, self.dry_run, collection.multi_label))
+            show_json(result.to_dict(collection.multi_label, self.dry_run))
         else:
             _show(result, self.dry_run)
         if holders := result.still_held_by:
@@ -74,30 +74,6 @@ editing = options.bundle(
     ),
     as_json=options.as_json,
 )
-
-
-def _as_dict(result: Edit, dry_run: bool, multi_label: bool) -> dict[str, Any]:
-    def shown(example: Example) -> dict[str, Any]:
-        return example.to_dict(multi_label)
-
-    return {
-        "revision": result.revision,
-        "dry_run": dry_run,
-        "added": len(result.added),
-        "replaced": len(result.changed),
-        "removed": len(result.removed),
-        "refitted": result.refitted,
-        "difference": [
-            *({"before": None, "after": shown(new)} for new in result.added),
-            *({"before": shown(old), "after": shown(new)} for old, new in result.changed),
-            *({"before": shown(old), "after": None} for old in result.removed),
-        ],
-        "conflicts": [
-            {"text": text, "labels": labels} for text, labels in result.conflicts.items()
-        ],
-        "flips": result.flips,
-        "still_held_by": result.still_held_by,
-    }
 
 
 def _difference(result: Edit) -> Iterator[tuple[str, str, str, str]]:

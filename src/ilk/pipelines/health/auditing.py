@@ -9,6 +9,8 @@ import scipy.sparse as sp
 from ilk.arrays import unit
 from ilk.classifiers.base import scale_rows
 from ilk.classifiers.doubting import Doubts
+from ilk.encoders import TunedEncoder
+from ilk.errors import warn
 from ilk.pipelines import inputs
 from ilk.pipelines.handle import Handle
 from ilk.pipelines.health.findings import Audit, Duplicates, Finding, Outlier, Overlap, SmallLabel
@@ -39,6 +41,10 @@ class AuditOptions(TypedDict, total=False):
 def audit(handle: Handle, *, top: int | None = None, progress: Progress = no_progress) -> Audit:
     top = None if top is None else inputs.as_count(top, "top")
     snapshot = handle.snapshot()
+    if isinstance(snapshot.encoder, TunedEncoder):
+        warn(
+            "the tuned encoder has learned the wrong labels too; an audit finds more before `tune`"
+        )
     with handle.as_of(snapshot.entry) as table:
         examples = table.all()
     survey = Survey.of(snapshot, examples, progress)

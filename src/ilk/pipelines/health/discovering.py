@@ -115,7 +115,8 @@ def _read(
     snapshot: Snapshot, texts: list[str], vectors: Floats, repeats: Counter[str], progress: Progress
 ) -> _Traffic:
     points, parts = snapshot.points, []
-    for rows in slices(len(texts), BATCH, BATCH) or [slice(0, 0)]:
+    batches = slices(len(texts), BATCH, BATCH) or [slice(0, 0)]
+    for rows in batches:
         progress("Classifying", rows.start, len(texts))
         answers = answer(snapshot, texts[rows], Method(fast_lane=False), vectors[rows])
         shares = answers.probabilities
@@ -130,7 +131,7 @@ def _read(
     familiarity, probability, nearest, best, margin, rejected = map(
         np.concatenate, zip(*parts, strict=True)
     )
-    pieces = snapshot.encoder.tokenize(texts)
+    pieces = Pieces.join([snapshot.encoder.tokenize(texts[rows]) for rows in batches])
     times = np.array([repeats[text] for text in texts], int)
     return _Traffic(
         familiarity,

@@ -8,7 +8,7 @@ import numpy as np
 
 from ilk.arrays import Floats, Ints, Sparse
 from ilk.classifiers.base import Points
-from ilk.encoders import Pieces
+from ilk.encoders import Pieces, tokenize_all
 from ilk.index.keys import text_keys
 from ilk.index.vectors import Found
 from ilk.parallel import slices
@@ -51,7 +51,7 @@ class Survey:
             queries = points.index.directions(own[rows])
             found = points.index.search(queries, shape[1], "cosine", points.present)
             near.points[rows], near.closeness[rows] = found.points, found.closeness
-        pieces = snapshot.encoder.tokenize([examples[place].text for place in first.tolist()])
+        pieces = tokenize_all(snapshot.encoder, [examples[place].text for place in first.tolist()])
         return cls(snapshot, examples, np.append(first, len(examples)), own, pieces, near)
 
     @property
@@ -69,7 +69,7 @@ class Survey:
 
     @functools.cached_property
     def row_at(self) -> Ints:
-        """Each point's row."""
+        """Each point's row; -1 for one that is gone."""
         rows = np.full(len(self.points.index), -1)
         rows[self.own] = np.arange(len(self.own))
         return rows

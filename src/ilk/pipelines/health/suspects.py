@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from ilk.arrays import Ints, Mask, sigmoid
 from ilk.classifiers.base import Queries
 from ilk.classifiers.doubting import Doubts, doubt_label, doubt_tags, votes
-from ilk.classifiers.folds import FOLDS
+from ilk.classifiers.folds import FOLDS, without
 from ilk.classifiers.heads import Names, fit_heads
 from ilk.index.vectors import Found
 from ilk.parallel import map_threads, serial_blas, slices
@@ -51,7 +51,8 @@ def doubt_all(survey: Survey, progress: Progress) -> Doubts:
     progress("Judging", 0, count)
     with serial_blas():
         large = len(folds) * len(points.labels) > CELLS_IN_PARALLEL
-        list(map(judge, numbers)) if large else map_threads(judge, numbers)
+        for together in [[number] for number in numbers] if large else [numbers]:
+            map_threads(judge, together)
     # Each example takes its row among the parts, or else the one that suggests nothing.
     order, parts = np.arange(count), [nothing, *(doubts for _, doubts in judged)]
     places = np.concatenate([order[:0], *(places for places, _ in judged)])
@@ -66,11 +67,12 @@ def doubt_all(survey: Survey, progress: Progress) -> Doubts:
 def _judge(survey: Survey, held_out: Mask, names: Names) -> list[tuple[Ints, Doubts]]:
     """The examples of the `held_out` rows, but for those whose label has no other example."""
     points, piece_vectors = survey.points, survey.snapshot.encoder.piece_vectors
-    train = np.flatnonzero(~held_out & points.labelled[survey.own])
-    if not len(train):
+    taught = without(points, held_out[survey.row_at])
+    if not taught.can_answer:
         return []
-    taught = points.subset(survey.own[train])
-    heads = fit_heads(taught, survey.pieces.take(train), names, piece_vectors, survey.spread)
+    heads = fit_heads(
+        taught, survey.pieces.take(survey.row_at), names, piece_vectors, survey.spread
+    )
     teaching = (survey.stored.sum(axis=1) > 0) | points.multi_label
     orphaned = survey.stored @ (taught.sizes == 0) > 0
     places = np.flatnonzero(held_out[survey.rows] & teaching & ~orphaned)
