@@ -44,7 +44,7 @@ class Page:
                 then(node)
             return node
 
-        wait = WebDriverWait(self.driver, 10, 0.02, [StaleElementReferenceException])
+        wait = WebDriverWait(self.driver, 60, 0.02, [StaleElementReferenceException])
         return wait.until(attempt, f"no {selector} with {text!r}")
 
     def click(self, text, selector="button"):

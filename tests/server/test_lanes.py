@@ -18,7 +18,7 @@ def while_busy(submit, **bounds):
         return [10 // item for item in items]
 
     async def main():
-        lane = Lane(1, **{"most_waiting": 100, "batch_weight": 100} | bounds)
+        lane = Lane(1, **{"most_held": 100, "batch_weight": 100} | bounds)
         blocker = lane.run(release.wait)
         await asyncio.sleep(0)
         try:
@@ -56,7 +56,7 @@ def test_a_cancelled_request_spares_the_others():
     assert while_busy(submit)[0] == [5]
 
 
-@pytest.mark.parametrize("bound", [{"most_waiting": 2}, {"backlog": 2}])
+@pytest.mark.parametrize("bound", [{"most_held": 3}, {"backlog": 2}])
 def test_a_full_lane_refuses(bound):
     def submit(put):
         accepted = [put(1), put(2)]

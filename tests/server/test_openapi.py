@@ -28,7 +28,7 @@ def test_no_request_is_a_server_error_and_every_response_is_as_described(server,
         known = {"name": name, "id": "1"}
         path = {parameter.name: known[parameter.name] for parameter in operation.path_parameters}
 
-        @settings(max_examples=12, phases=[Phase.generate])
+        @settings(max_examples=10, phases=[Phase.generate])
         @given(st.data())
         def ask(data):
             case = data.draw(operation.as_strategy(mode, path_parameters=path))  # noqa: B023

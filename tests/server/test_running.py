@@ -48,15 +48,14 @@ def test_a_full_queue_sheds_and_a_stop_finishes_what_was_taken(serve, full_store
         db.execute("BEGIN IMMEDIATE")  # another writer, who holds up the server's edits
         asked = [pool.submit(add, number) for number in range(6)]
         finished = as_completed(asked)
-        for shed in (next(finished).result() for _ in range(3)):
+        for shed in (next(finished).result() for _ in range(4)):
             assert (shed.status_code, shed.headers["retry-after"]) == (429, "1")
         assert server.label("support", "I want a refund") == "refund"
         server.process.terminate()
         db.rollback()
-    taken = sum(each.result().status_code == 200 for each in asked)
-    assert taken in (2, 3)
+    assert sum(each.result().status_code == 200 for each in asked) == 2
     assert server.process.wait() == 0
-    assert full_store["support"].summary().labels["new"] == taken
+    assert full_store["support"].summary().labels["new"] == 2
 
 
 def test_a_kill_loses_no_acknowledged_edit(serve, full_store, eventually):

@@ -14,8 +14,8 @@ JSON = {"content-type": "application/json"}
 
 def operations(server):
     for path, methods in server.http.get("/openapi.json").json()["paths"].items():
-        for method, operation in methods.items():
-            yield method, path.format(name="support", id="1"), operation["tags"]
+        for method in methods:
+            yield method, path.format(name="support", id="1")
 
 
 @pytest.mark.parametrize(
@@ -23,7 +23,7 @@ def operations(server):
 )
 def test_only_probes_and_the_consoles_files_need_no_key(keyed, key):
     headers = {"authorization": key.encode()}
-    for method, path, _ in operations(keyed):
+    for method, path in operations(keyed):
         refused = keyed.http.request(method, path, headers=headers).status_code == 401
         assert refused == (path not in ("/healthz", "/readyz")), path
     assert keyed.http.get("/", headers=headers).status_code == 200
@@ -34,11 +34,10 @@ def test_the_read_key_cannot_edit(keyed):
         {"authorization": "bearer read-secret"},
         ("classify", "search", "audit", "discover"),
     )
-    for method, path, _ in operations(keyed):
+    for method, path in operations(keyed):
         status = keyed.http.request(method, path, headers=headers, json={"odd": 1}).status_code
-        assert status == (200 if method == "get" else 422 if path.endswith(reads) else 403) or (
-            path == "/readyz"
-        ), path
+        if path != "/readyz":  # the second worker may still be loading
+            assert status == (200 if method == "get" else 422 if path.endswith(reads) else 403)
     assert not keyed.http.get("/v1/server", headers=headers).json()["may_edit"]
     assert keyed.http.get("/v1/server").json()["may_edit"]
 

@@ -34,7 +34,7 @@ def _limit(flag: str, field: str, about: str, most: int | None = None) -> option
     text_characters=_limit(
         "--max-characters", "text_characters", "Characters in a text.", TEXT_CHARACTERS
     ),
-    queue=_limit("--queue", "queue", "Requests of one kind that may wait, in each worker."),
+    queue=_limit("--queue", "queue", "Requests of one kind that a worker holds at once."),
 )
 @options.store
 def serve(

@@ -29,6 +29,7 @@ def create_app(settings: Settings) -> ASGIApp:
         exception_handlers={HTTPException: _no_route},
         generate_unique_id_function=lambda route: route.name,
         redirect_slashes=False,
+        telemetry={"tracing": False, "metrics": False, "logs": False},  # texts stay here
         docs_url=None,  # these pages load their scripts from elsewhere
         redoc_url=None,
     )

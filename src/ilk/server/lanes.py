@@ -31,22 +31,25 @@ class _Batch:
 
 
 class Lane:
-    """Use it from the event loop only. Weights estimate work, in any one unit."""
+    """It holds `most_held` items at most, and takes none while a `backlog` of weight waits.
+
+    Weights estimate work, in any one unit. Use it from the event loop only.
+    """
 
     def __init__(
-        self, threads: int, most_waiting: int, batch_weight: float = 0, backlog: float = math.inf
+        self, threads: int, most_held: int, batch_weight: float = 0, backlog: float = math.inf
     ) -> None:
         self._pool, self._idle = ThreadPoolExecutor(threads), threads
-        self._most_waiting, self._batch_weight, self._backlog = most_waiting, batch_weight, backlog
+        self._most_held, self._batch_weight, self._backlog = most_held, batch_weight, backlog
         self._queue: deque[_Batch] = deque()
         self._open: dict[Hashable, _Batch] = {}
-        self._waiting, self._weight = 0, 0.0
+        self._held, self._weight = 0, 0.0
 
     def merge(
         self, key: Hashable, work: Work[Item, Result], item: Item, weight: float
     ) -> asyncio.Future[Result]:
         """`work` on `item`, in one call with the items that wait under the same key."""
-        if self._waiting >= self._most_waiting or self._weight >= self._backlog:
+        if self._held >= self._most_held or self._weight >= self._backlog:
             raise busy()
         loop = asyncio.get_running_loop()
         batch = self._open.get(key)
@@ -59,7 +62,7 @@ class Lane:
         batch.items.append(item)
         batch.futures.append(future)
         batch.weight += weight
-        self._waiting += 1
+        self._held += 1
         self._weight += weight
         return future
 
@@ -78,7 +81,6 @@ class Lane:
             if self._open.get(batch.key) is batch:
                 del self._open[batch.key]
             self._idle -= 1
-            self._waiting -= len(batch.items)
             self._weight -= batch.weight
             self._pool.submit(self._work, loop, batch)
 
@@ -89,6 +91,7 @@ class Lane:
         self, loop: asyncio.AbstractEventLoop, batch: _Batch, outcomes: Sequence[Any]
     ) -> None:
         self._idle += 1
+        self._held -= len(batch.items)
         self._start(loop)
         for future, outcome in zip(batch.futures, outcomes, strict=True):
             if future.cancelled():

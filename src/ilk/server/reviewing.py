@@ -21,7 +21,7 @@ def add_routes(router: APIRouter) -> None:
     router.post("/v1/collections/{name}/review", tags=[EDITS], response_model=schemas.Edit)(review)
 
 
-async def audit(service: Served, name: str, body: schemas.Audit) -> bytes:
+async def audit(service: Served, name: str, body: schemas.AuditRequest) -> bytes:
     """Find suspect labels, duplicates and outliers. It takes about as long as a refit."""
     collection = await service.collection(name)
     return await service.reviews.run(lambda: encode(collection.audit(top=body.top)))

@@ -22,6 +22,8 @@ from ilk.server.schemas import Problem
 from ilk.server.service import Service
 
 SECONDS_FOR_BODY = 30
+# Or clients that retry at once keep the server so busy refusing that its answers halve.
+SECONDS_BEFORE_SHEDDING = 0.1
 OPEN, EDITS = "open", "edits"
 """Tags of the routes that need no key, and of those that need the one that edits."""
 
@@ -66,6 +68,8 @@ class Route(APIRoute):
                 response = await answer(service, request)
             except Exception as error:
                 response = refusal_for(error, service.store.path).response()
+            if response.status_code == 429:
+                await asyncio.sleep(SECONDS_BEFORE_SHEDDING)
             service.metrics.answered(self.name, response.status_code, time.perf_counter() - start)
             return response
 

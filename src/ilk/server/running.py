@@ -63,9 +63,9 @@ def serve(host: str, port: int, settings: Settings, announce: Callable[[str], No
         timeout_graceful_shutdown=SECONDS_TO_FINISH,
         timeout_worker_healthcheck=SECONDS_TO_FINISH,
     )
-    # uvicorn raises the signal again once it has shut down, which would look like a failure.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with listen(host, port, settings) as listener:
+        # uvicorn raises the signal again once it has shut down, which would look like a failure.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
         address, port, *_ = listener.getsockname()
         announce(f"http://{f'[{address}]' if ':' in address else address}:{port}")
         if settings.workers == 1:

@@ -1,6 +1,5 @@
 """The shapes of requests and responses. Requests are checked; responses are only described."""
 
-from collections.abc import Sequence
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -49,7 +48,9 @@ class Classify(Search):
     threshold: float | None = Field(None, description="In place of the calibrated one.")
     reject: bool = Field(True, description="False answers every text that is not empty.")
     fast_lane: bool = Field(True, description="False sends every text through the encoder.")
-    allowed: list[Name] | None = Field(None, description="Choose among these labels only.")
+    allowed: list[Name] | None = Field(
+        None, max_length=limits.LABELS, description="Choose among these labels only."
+    )
 
 
 class Range(BaseModel):
@@ -110,8 +111,8 @@ class Patch(Change):
     vector: list[float] | None = Field(None, description="The new text's, if they are your own.")
 
 
-class Audit(Body):
-    top: int = Field(100, ge=1, le=10_000, description="The most findings of each kind.")
+class AuditRequest(Body):
+    top: int = Field(100, ge=1, le=10_000, description="How many suspect labels.")
 
 
 class Discover(Texts):
@@ -216,7 +217,7 @@ class Edit(BaseModel):
     refit_due: bool = Field(description="A refit follows in the background.")
     difference: list[Difference] = Field(description="At most as many as a request may hold.")
     conflicts: list[Conflict]
-    flips: Sequence[Flip] | None
+    flips: list[Flip] | None
     still_held_by: list[str]
     warnings: list[str]
 

@@ -25,9 +25,9 @@ Result = TypeVar("Result")
 
 # Work is weighed in characters for the encoder, of which a core takes some 30,000 a second.
 TEXT_WEIGHT = 40  # of a text, beside its characters
-BATCH_WEIGHT = 8_000  # past it, merging saves nothing and makes everyone wait
+BATCH_WEIGHT = 32_000  # past some 300 short texts, merging saves little and makes everyone wait
 BACKLOG_PER_CORE = 250_000
-WAITING_REVIEWS = 4
+MOST_REVIEWS = 4
 
 _caught = threading.local()
 
@@ -37,12 +37,12 @@ class Service:
         self.store, self.limits = Store(settings.store), settings.limits
         self.keys, self.metrics = Keys(settings), Metrics(settings.workers)
         self.ready = False
-        threads, waiting = max(2, cores()), self.limits.queue
-        self.quick = Lane(cores(), waiting, BATCH_WEIGHT, BACKLOG_PER_CORE * cores())
-        self.slow = Lane(threads, waiting, BATCH_WEIGHT, BACKLOG_PER_CORE * cores())
-        self.lookups = Lane(threads, waiting)
-        self.edits = Lane(1, waiting, backlog=BACKLOG_PER_CORE * cores())
-        self.reviews = Lane(1, min(waiting, WAITING_REVIEWS))
+        threads, most = max(2, cores()), self.limits.queue
+        self.quick = Lane(cores(), most, BATCH_WEIGHT, BACKLOG_PER_CORE * cores())
+        self.slow = Lane(threads, most, BATCH_WEIGHT, BACKLOG_PER_CORE * cores())
+        self.lookups = Lane(threads, most)
+        self.edits = Lane(1, most, backlog=BACKLOG_PER_CORE * cores())
+        self.reviews = Lane(1, min(most, MOST_REVIEWS))
         self._refitter = Refitter(self.store.path)
         self._collections: dict[str, Collection] = {}
 

@@ -4,6 +4,7 @@ import {
 } from "./dom.js";
 import { queue } from "./queue.js";
 
+const FINDINGS = 200;
 const CLUSTER_TEXTS = 200; // only texts on show are labelled
 
 export function reviewView(collection) {
@@ -67,7 +68,7 @@ function otherFindings({ conflicts, duplicates, outliers, overlaps, small_labels
   const copies = ({ examples }) => examples.slice(0, 5).map(example);
   const fold = (title, findings, show) => findings.length > 0 && h("details",
     h("summary", `${title} (${number(findings.length)})`),
-    h("ul.rows.findings", findings.map((found) => h("li", show(found)))));
+    h("ul.rows.findings", findings.slice(0, FINDINGS).map((found) => h("li", show(found)))));
   return [
     fold("Duplicates whose labels disagree", conflicts, copies),
     fold("Duplicates", duplicates, copies),
