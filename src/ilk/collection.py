@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
 from ilk.arrays import Floats
@@ -114,6 +115,30 @@ class Collection:
         """`classify` in flat memory, a few thousand texts at a time, all at one revision."""
         method = Method(**options)
         return self._query(where, allowed).classify(inputs.iter_texts(texts), method, explain)
+
+    def distribute(
+        self,
+        texts: Texts,
+        scheduler: str,
+        *,
+        parts: str | os.PathLike[str] | None = None,
+        top: int = 5,
+        explain: bool = False,
+        where: Where | None = None,
+        allowed: Column | None = None,
+        **options: Unpack[MethodOptions],
+    ) -> Iterator[Prediction]:
+        """`stream` on a Dask cluster: a scheduler's address, or "local" for processes here.
+
+        parts: a folder in which finished work is kept, so that the same call again resumes.
+        top:   how many of the largest probabilities each prediction has.
+        """
+        from ilk.pipelines.bulk import Question, classify_on
+
+        wanted, top = Filter.of(where, allowed), inputs.as_count(top, "top")
+        question = Question(Method(**options), wanted, explain, top)
+        folder = None if parts is None else Path(parts)
+        return classify_on(scheduler, self._handle, inputs.iter_texts(texts), question, folder)
 
     def search(
         self,

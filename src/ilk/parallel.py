@@ -88,6 +88,17 @@ def map_threads(task: Callable[[Item], Result], items: Sequence[Item]) -> list[R
         return list(pool.map(task, items))
 
 
+@contextmanager
+def serially() -> Iterator[None]:
+    """For a thread that is one of many already: `map_threads` starts no others."""
+    before, _worker.busy = getattr(_worker, "busy", False), True
+    try:
+        with serial_blas():
+            yield
+    finally:
+        _worker.busy = before
+
+
 def slices(count: int, largest: int, fewest: int = 64) -> list[slice]:
     """`range(count)` in even slices of at most `largest`, as many as keeps every core busy.
 

@@ -123,6 +123,20 @@ class Prediction:
         labels = [self._labels[column] for column in order.tolist()]
         return dict(zip(labels, self._shares[order].tolist(), strict=True))
 
+    @classmethod
+    def from_dict(cls, result: Mapping[str, Any]) -> "Prediction":
+        """The reverse of `to_dict`. It has the probabilities that were kept there."""
+        import numpy as np
+
+        shares, near = result.get("probabilities", {}), result.get("neighbors")
+        return cls(
+            *(result[name] for name in ("text", "label", "best", "probability", "familiarity")),
+            *(result["reason"], result["revision"]),
+            None if near is None else tuple(Neighbor(**{"metadata": {}} | each) for each in near),
+            list(shares),
+            np.array(list(shares.values())),
+        )
+
     def to_dict(self, top: int = 0) -> dict[str, Any]:
         """The JSON form, with the `top` largest probabilities if asked."""
         result: dict[str, Any] = {

@@ -14,6 +14,7 @@ from ilk.index import catalog
 from ilk.index.database import Database
 from ilk.pipelines import building, inputs
 from ilk.pipelines.backup import back_up
+from ilk.pipelines.bulk import encoding_on
 from ilk.pipelines.handle import Handle
 from ilk.records import Example, Progress, no_progress
 
@@ -77,6 +78,7 @@ class Store:
         multi_label: bool | str | None = None,
         keep: float = Policy.keep,
         replace: bool = False,
+        scheduler: str | None = None,
         progress: Progress = no_progress,
     ) -> Collection:
         """Make a collection. If that fails, one of the same name stays as it was.
@@ -91,6 +93,7 @@ class Store:
                       also the separator with which commands split this collection's label cells.
         keep:         the share of in-scope texts to answer.
         replace:      overwrite a collection of this name, and its history.
+        scheduler:    encode on a Dask cluster: its scheduler's address, or "local".
         """
         handle = self._handle(name)
         by_key = isinstance(groups, str)
@@ -98,9 +101,9 @@ class Store:
         if by_key and not any(groups in example.metadata for example in examples):
             raise InputError(f"no example has the metadata {quote(groups)}; pass one group a text")
         described = inputs.described(descriptions)
-        if vectors is not None and (encoder or described):
+        if vectors is not None and (encoder or described or scheduler):
             raise InputError(
-                "your own vectors leave no use for an encoder or descriptions; drop one"
+                "your own vectors leave no use for an encoder, descriptions or a cluster; drop one"
             )
         given = (
             None if vectors is None else inputs.as_embeddings([e.text for e in examples], vectors)
@@ -123,7 +126,8 @@ class Store:
             loaded = encoder_for(encoder or DEFAULT_MODEL, (e.text for e in examples))
         else:
             loaded = PrecomputedEncoder(precomputed_spec(given.vectors.shape[1]))
-        building.build(handle, examples, loaded, settings, given, replace, progress)
+        elsewhere = None if scheduler is None else encoding_on(scheduler, loaded)
+        building.build(handle, examples, loaded, settings, given, replace, progress, elsewhere)
         return Collection(self._handles.setdefault(handle.name, handle))
 
     def drop(self, name: str) -> None:

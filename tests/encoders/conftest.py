@@ -14,7 +14,7 @@ from ilk.encoders import encode
 
 WIDTH = 32
 LIMIT = 48
-SPECIALS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
+SPECIALS = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]"]
 WORDS = ["the", "my", "is", "card", "query", "refund"]
 
 
@@ -27,7 +27,7 @@ def own_cache(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def bare_model(tmp_path_factory):
-    """Makes a transformers folder with a one-layer BERT, DistilBERT or GPT-2."""
+    """Makes a transformers folder with a one-layer model of any kind."""
     import torch
     import transformers
     from tokenizers import ByteLevelBPETokenizer

@@ -74,8 +74,8 @@ def test_older_config_files_give_the_pooling_limit_and_case(model_folder, assert
     [
         (lambda: [models.Dense(32, 16), models.Normalize()], "int8"),
         (lambda: [models.Dense(32, 8, False, torch.nn.Identity()), models.Dense(8, 4)], "int8"),
-        (lambda: [models.Dense(32, 16, activation_function=torch.nn.GELU())], "torch"),
-        (lambda: [models.LayerNorm(32), models.Normalize()], "torch"),
+        (lambda: [models.Dense(32, 16, activation_function=torch.nn.GELU())], "int8"),
+        (lambda: [models.LayerNorm(32), models.Normalize()], "int8"),
     ],
 )
 def test_modules_after_the_pooling_apply(after, way, tiny_model, assert_parity):
@@ -86,9 +86,27 @@ def test_modules_after_the_pooling_apply(after, way, tiny_model, assert_parity):
     assert_parity(encoder, folder, TEXTS)
 
 
-@pytest.mark.parametrize(("kind", "pooling"), [("distilbert", "mean"), ("gpt2", "lasttoken")])
-def test_other_architectures_run_in_torch(kind, pooling, tiny_model, assert_parity):
+@pytest.mark.usefixtures("_no_int8")
+@pytest.mark.parametrize("kind", ["distilbert", "mpnet", "roberta"])
+def test_berts_relatives_are_exact_with_no_torch(kind, tiny_model, assert_parity, monkeypatch):
+    folder = tiny_model(kind=kind)
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "sentence_transformers", None)
+        encoder = load_encoder(str(folder))
+    assert_parity(encoder, folder, [*TEXTS, "my card is the query " * 9], least=EXACT)
+
+
+@pytest.mark.parametrize(("kind", "pooling"), [("electra", "mean"), ("gpt2", "lasttoken")])
+def test_other_architectures_are_traced_to_int8(kind, pooling, tiny_model, assert_parity):
     folder = tiny_model(pooling, kind=kind, include_prompt=kind == "gpt2", **PROMPTS)
+    encoder = load_encoder(str(folder))
+    assert encoder.recipe.way == "int8"
+    assert_parity(encoder, folder, TEXTS, "my query: ")
+
+
+@pytest.mark.usefixtures("_no_int8")
+def test_a_model_whose_graphs_disagree_with_it_runs_in_torch(tiny_model, assert_parity):
+    folder = tiny_model(kind="electra", include_prompt=False, **PROMPTS)
     encoder = load_encoder(str(folder))
     assert (encoder.recipe.way, encoder.recipe.max_pieces) == ("torch", 48)
     assert_parity(encoder, folder, TEXTS, "my query: ", EXACT)
@@ -181,8 +199,9 @@ def test_changed_files_make_another_encoder(change, model_folder):
     assert not np.allclose(encode(load_encoder(str(model_folder)), TEXTS), encode(before, TEXTS))
 
 
+@pytest.mark.usefixtures("_no_int8")
 def test_an_open_torch_encoder_is_out_of_reach_of_later_changes(tiny_model):
-    folder = tiny_model(kind="distilbert")
+    folder = tiny_model(kind="electra")
     expected = SentenceTransformer(str(folder), device="cpu").encode(TEXTS)
     encoder = load_encoder(str(folder))
     change_weights(folder)
@@ -236,7 +255,7 @@ def test_an_unwritable_cache_names_the_setting(model_folder, own_cache):
 
 
 def test_the_missing_extra_is_named(tiny_model, monkeypatch):
-    folder = tiny_model(kind="distilbert")
+    folder = tiny_model(kind="electra")
     monkeypatch.setitem(sys.modules, "sentence_transformers", None)
     with pytest.raises(IlkError, match="'sentence-transformers' extra"):
         load_encoder(str(folder))

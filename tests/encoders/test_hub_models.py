@@ -69,7 +69,7 @@ def test_the_default_model_keeps_its_fingerprint_under_every_name():
         assert encoder.recipe.way == "int8"
 
 
-@pytest.mark.parametrize(("name", "tolerance"), [("default", 0), (EXPORTED, 0), (MPNET, 1e-5)])
+@pytest.mark.parametrize(("name", "tolerance"), [("default", 0), (EXPORTED, 0), (MPNET, 0)])
 def test_a_vector_does_not_depend_on_batch_mates_or_threads(name, tolerance):
     encoder, texts = load_encoder(name), [*TEXTS[:10], "", "😡"]
     with ThreadPoolExecutor(4) as pool:

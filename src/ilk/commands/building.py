@@ -72,6 +72,7 @@ def demo(store: Store, as_json: bool) -> None:
     "--keep", default=0.95, show_default=True, help="The share of in-scope texts to answer."
 )
 @click.option("--replace", is_flag=True, help="Overwrite a collection of this name.")
+@options.scheduler
 @options.store
 @options.as_json
 def build(
@@ -84,6 +85,7 @@ def build(
     encoder: str | None,
     keep: float,
     replace: bool,
+    scheduler: str | None,
     as_json: bool,
 ) -> None:
     """Make a collection from files of labelled texts, or from label names alone.
@@ -107,6 +109,7 @@ def build(
             multi_label=read.multi_label,
             keep=keep,
             replace=replace,
+            scheduler=scheduler,
             progress=progress,
         )
     views.show_info(collection.info(), as_json)

@@ -5,16 +5,19 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import click
 
 from ilk import Prediction, Store
 from ilk.commands import options, views
-from ilk.commands.reading import checked_rows
+from ilk.commands.reading import Inputs
 from ilk.commands.terminal import progress_bar, show_json
-from ilk.pipelines.files import ReadOptions, Row, Table, open_table, open_writer
+from ilk.pipelines.bulk import discard
+from ilk.pipelines.files import ReadOptions, Row, open_writer
 from ilk.pipelines.files.options import column_key
+from ilk.pipelines.files.writer import is_stream
 from ilk.records import Metric, Progress
 
 RESULT_COLUMNS = ("text", "label", "best", "probability", "familiarity", "reason", "revision")
@@ -24,7 +27,7 @@ ROWS_PER_REPORT = 512
 class _Carrier:
     """Carries a row's columns into its result. One that is named like a result gets a prefix."""
 
-    def __init__(self, table: Table | None, results: Sequence[str]) -> None:
+    def __init__(self, table: Inputs | None, results: Sequence[str]) -> None:
         self._taken = set(results)
         self._names: dict[str, str] = {}
         if table and [column_key(name) for name in table.text_columns] == ["text"]:
@@ -70,7 +73,14 @@ def _classified(
 @click.command()
 @options.name
 @click.argument("texts", metavar="[TEXT...]", nargs=-1)
-@click.option("--input", "-i", "source", metavar="FILE", help="Read the texts from a file, or - .")
+@click.option(
+    "--input",
+    "-i",
+    "sources",
+    metavar="FILE",
+    multiple=True,
+    help="Read the texts from a file, or - . Repeat it, or quote a pattern, for several.",
+)
 @options.output
 @options.output_format
 @click.option("--explain", is_flag=True, help="Show the k nearest examples.")
@@ -80,6 +90,7 @@ def _classified(
     metavar="N",
     help="Include the N largest probabilities. Default: 5 in JSON for TEXT arguments, else 0.",
 )
+@options.scheduler
 @options.method
 @options.reading()
 @options.store
@@ -88,11 +99,12 @@ def classify(
     store: Store,
     name: str,
     texts: tuple[str, ...],
-    source: str | None,
+    sources: tuple[str, ...],
     output: str | None,
     output_format: str | None,
     explain: bool,
     top: int | None,
+    scheduler: str | None,
     method: dict[str, Any],
     read: ReadOptions,
     as_json: bool,
@@ -102,17 +114,33 @@ def classify(
     \b
     ilk classify tickets "I was charged twice" --explain
     ilk classify tickets --input new.csv --output labelled.csv
+    ilk classify tickets --input 'logs/*.csv' --output labelled.csv --scheduler local
     """
-    if bool(texts) == (source is not None):
+    if bool(texts) == bool(sources):
         raise click.UsageError("Give either TEXT arguments or --input FILE.")
     collection, to_file = store[name], bool(output or output_format)
     top = (5 if as_json and texts else 0) if top is None else top
     with ExitStack() as stack:
-        table = None if source is None else stack.enter_context(open_table(source, read))
+        table = stack.enter_context(Inputs(sources, read)) if sources else None
+        stream = functools.partial(collection.stream, explain=explain, **method)
+        parts = (
+            Path(f"{output}.parts")
+            if scheduler and output and not is_stream(Path(output))
+            else None
+        )
+        if scheduler is not None:
+            stream = functools.partial(
+                collection.distribute,
+                scheduler=scheduler,
+                parts=parts,
+                top=top,
+                explain=explain,
+                **method,
+            )
         watched = table is not None and (bool(output) or not sys.stdout.isatty())
         answered = _classified(
-            checked_rows(table) if table else (Row(0, text, (), None, None, {}) for text in texts),
-            functools.partial(collection.stream, explain=explain, **method),
+            table if table else (Row(0, text, (), None, None, {}) for text in texts),
+            stream,
             table.fraction_read if table else lambda: None,
             stack.enter_context(progress_bar(watched)),
         )
@@ -127,6 +155,8 @@ def classify(
         else:
             for result in results:
                 show_json(result)
+    if parts:
+        discard(parts)
 
 
 @click.command()

@@ -131,3 +131,6 @@ method = bundle(
         "--allow", "allowed", metavar="LABEL", multiple=True, help="Choose among these labels only."
     ),
 )
+scheduler = click.option(
+    "--scheduler", metavar="ADDRESS", help="Work on a Dask cluster; 'local' starts one here."
+)

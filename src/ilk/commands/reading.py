@@ -1,7 +1,11 @@
 """Files named on the command line, as examples and texts. Errors name the file and the line."""
 
+import glob
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from pathlib import Path
 
 from ilk import Example, Summary, limits
 from ilk.errors import InputError, quote, warn
@@ -31,13 +35,61 @@ def checked_rows(table: Table) -> Iterator[Row]:
         yield row
 
 
+def expand(files: Sequence[str]) -> list[str]:
+    """A name that is no file's stands for the files that match it as a pattern, if any do."""
+    matches = ([] if os.path.lexists(file) else glob.glob(file, recursive=True) for file in files)  # noqa: PTH207
+    return [
+        name for file, found in zip(files, matches, strict=True) for name in sorted(found) or [file]
+    ]
+
+
+class Inputs(ExitStack):
+    """Several files as one table. Only one is open at a time, but for pipes."""
+
+    def __init__(self, files: Sequence[str], options: ReadOptions) -> None:
+        super().__init__()
+        self._files, self._options, self._done = expand(files), options, 0
+        self._open: dict[int, Table] = {}
+        self.columns: list[str] = []
+        with ExitStack() as kept:
+            for place, file in enumerate(self._files):
+                table = kept.enter_context(open_table(file, options))
+                self.columns = list(dict.fromkeys([*self.columns, *table.columns]))
+                if place == 0:
+                    self.text_columns = table.text_columns
+                elif table.text_columns != self.text_columns:
+                    raise InputError(
+                        f"{table.name} has its texts in {quote(table.text_columns[0])}, and "
+                        f"{self._files[0]} in {quote(self.text_columns[0])}; name the columns alike"
+                    )
+                if place and Path(file).is_file():
+                    table.__exit__()
+                else:
+                    self._open[place] = table
+            self.push(kept.pop_all())
+
+    def __iter__(self) -> Iterator[Row]:
+        for place, file in enumerate(self._files):
+            self._done = place
+            if place not in self._open:
+                self._open[place] = open_table(file, self._options)
+            with self._open[place] as table:
+                yield from checked_rows(table)
+            del self._open[place]
+
+    def fraction_read(self) -> float | None:
+        table = self._open.get(self._done)
+        fraction = table.fraction_read() if table else 1.0
+        return None if fraction is None else (self._done + fraction) / len(self._files)
+
+
 def read_examples(
     files: Sequence[str], options: ReadOptions, need_labels: bool = False
 ) -> Examples:
     examples: list[Example] = []
     group = None
     seen: dict[str, str] = {}
-    for file in files:
+    for file in expand(files):
         with open_table(file, options) as table:
             start, group = len(examples), group or table.group_column
             for row in checked_rows(table):

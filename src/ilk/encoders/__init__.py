@@ -39,6 +39,7 @@ __all__ = [
     "PrecomputedEncoder",
     "TunedEncoder",
     "base_name",
+    "cache_folder",
     "encode",
     "encoder_for",
     "is_fitted",

@@ -14,29 +14,27 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from ilk.arrays import Floats, Ints
+from ilk.encoders.bert_family import WORD_TABLE, Bert
 from ilk.encoders.runtime import BATCH_AXIS, open_session
 
 SMOOTHING = 0.63  # the best of 0.35 to 0.8 on training texts
 COVERED = 0.85  # of the range seen: clipping the rarest extremes costs less than coarser steps
 WEIGHT_RANGE = 63  # 7 bits: on AVX2, 8-bit products overflow their 16-bit sums
 RUNTIME_OPS = "com.microsoft"
-WORD_TABLE = "embeddings.word_embeddings.weight"
 
 
-def float_bert(config: Mapping[str, Any], weights: Mapping[str, Floats]) -> bytes:
+def float_bert(model: Bert) -> bytes:
     """The graph of `quantized_bert`, left in float32."""
-    graph = _Graph(config, weights, None)
+    graph = _Graph(model, None)
     return graph.serialize([graph.output])
 
 
-def quantized_bert(
-    config: Mapping[str, Any], weights: Mapping[str, Floats], samples: Sequence[Ints]
-) -> bytes:
+def quantized_bert(model: Bert, samples: Sequence[Ints]) -> bytes:
     """A graph from `input_ids` (texts, pieces) to hidden states (texts, pieces, width).
 
     `samples` are piece ids of typical texts, on which the channels' sizes are measured.
     """
-    graph = _Graph(config, weights, _measure(_Graph(config, weights, None), samples))
+    graph = _Graph(model, _measure(_Graph(model, None), samples))
     return graph.serialize([graph.output])
 
 
@@ -69,17 +67,17 @@ class _Graph:
 
     def __init__(
         self,
-        config: Mapping[str, Any],
-        weights: Mapping[str, Floats],
+        model: Bert,
         channels: Mapping[str, _Channels] | None,
     ) -> None:
-        self._config, self._weights, self._channels = config, weights, channels
+        self._model, self._weights, self._channels = model, model.weights, channels
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
         self.inputs: dict[str, str] = {}
         """The tensor that feeds each linear layer."""
-        self.output = self._embeddings()
-        for layer in range(config["num_hidden_layers"]):
+        self._count = self._op("Shape", "input_ids", start=1)
+        self.output, self._biases = self._embeddings(), self._attention_biases()
+        for layer in range(model.layers):
             self.output = self._layer(self.output, f"encoder.layer.{layer}")
 
     def serialize(self, outputs: list[str]) -> bytes:
@@ -97,21 +95,32 @@ class _Graph:
         return model
 
     def _embeddings(self) -> str:
-        places = (
-            self._weights["embeddings.position_embeddings.weight"]
-            + self._weights["embeddings.token_type_embeddings.weight"][0]
-        )
-        count = self._op("Shape", "input_ids", start=1)
-        placed = self._op("Slice", places, np.zeros(1, np.int64), count)
+        placed = self._op("Slice", self._model.places, np.zeros(1, np.int64), self._count)
         words = self._op("Gather", self._weights[WORD_TABLE], "input_ids")
         return self._add_and_normalize(words, placed, "embeddings")
+
+    def _attention_biases(self) -> list[str]:
+        """The inputs of attention after query, key and value."""
+        if (offsets := self._model.offsets) is None:
+            return []
+        keys = self._op(
+            "Slice", np.arange(len(self._model.places)), np.zeros(1, np.int64), self._count
+        )
+        queries = self._op("Unsqueeze", keys, np.ones(1, np.int64))
+        places = self._op("Add", self._op("Sub", keys, queries), np.array([offsets.shape[1] // 2]))
+        return ["", "", self._op("Gather", offsets[None], places, axis=2)]
 
     def _layer(self, hidden: str, name: str) -> str:
         roles = [f"{name}.attention.self.{role}" for role in ("query", "key", "value")]
         joined = self._linear(hidden, *roles)
         self._nodes.append(helper.make_node("Split", [joined], roles, axis=2, num_outputs=3))
-        heads = self._config["num_attention_heads"]
-        attended = self._op("MultiHeadAttention", *roles, domain=RUNTIME_OPS, num_heads=heads)
+        attended = self._op(
+            "MultiHeadAttention",
+            *roles,
+            *self._biases,
+            domain=RUNTIME_OPS,
+            num_heads=self._model.heads,
+        )
         mixed = self._linear(attended, f"{name}.attention.output.dense", smooth=False)
         hidden = self._add_and_normalize(hidden, mixed, f"{name}.attention.output")
         # The tanh approximation is quicker, and its error is far below that of int8.
@@ -129,7 +138,7 @@ class _Graph:
             self._op("Add", left, right),
             self._weights[f"{name}.LayerNorm.weight"],
             self._weights[f"{name}.LayerNorm.bias"],
-            epsilon=float(self._config.get("layer_norm_eps", 1e-12)),
+            epsilon=self._model.epsilon,
         )
 
     def _linear(self, source: str, *names: str, smooth: bool = True) -> str:

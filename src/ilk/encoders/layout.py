@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
+from ilk.encoders.bert_family import is_bert
 from ilk.encoders.pooling import ACTIVATIONS
 from ilk.encoders.source import Source
 from ilk.errors import InputError
@@ -75,14 +76,7 @@ class Layout:
         )
 
     def is_plain_bert(self) -> bool:
-        config = self.config(self.first)
-        return (
-            self.first.file(WEIGHTS) in self.source.files
-            and config.get("model_type") == "bert"
-            and config.get("hidden_act", "gelu") == "gelu"
-            and config.get("position_embedding_type", "absolute") == "absolute"
-            and not config.get("is_decoder")
-        )
+        return self.first.file(WEIGHTS) in self.source.files and is_bert(self.config(self.first))
 
     def activation(self, dense: Module) -> str:
         return str(self.config(dense).get("activation_function", "Tanh")).rpartition(".")[2]

@@ -7,6 +7,7 @@ import dataclasses
 import errno
 import json
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -15,23 +16,29 @@ import onnx
 from filelock import FileLock
 from safetensors.numpy import load_file
 
-from ilk.arrays import Floats, unit
+from ilk.arrays import Floats, Ints, unit
 from ilk.data import off_topic_texts
 from ilk.encoders import prepared
-from ilk.encoders.bert_graph import WORD_TABLE, float_bert, quantized_bert
+from ilk.encoders.bert_family import WORD_TABLE, Bert
+from ilk.encoders.bert_graph import float_bert, quantized_bert
 from ilk.encoders.cache import is_prepared, mark_prepared
-from ilk.encoders.layout import TOKENIZER, WEIGHTS, Layout
+from ilk.encoders.layout import TOKENIZER, WEIGHTS, Layout, Module
 from ilk.encoders.piece_table import onnx_table, piece_vectors
+from ilk.encoders.pooling import Head
 from ilk.encoders.recipe import Recipe, Way
 from ilk.encoders.runtime import FEEDS, OnnxModel
 from ilk.encoders.tokenizer import PieceTokenizer
 from ilk.encoders.torch_model import require_extra
+from ilk.encoders.tracing import trace
 from ilk.encoders.transformer import Embedder, Runner, chunks_of
 from ilk.errors import IlkError
 
 MEASURED_TEXTS, MEASURED_LONG_TEXTS = 150, 6  # these set the int8 scales
 PARITY_TEXTS = 32  # others than those
-LEAST_PARITY = 0.99  # mean cosine of the int8 graph with the float one
+LEAST_PARITY, WORST_PARITY = (
+    0.99,
+    0.95,
+)  # cosines of a graph's vectors with the model's: mean, least
 
 
 @dataclass(frozen=True)
@@ -94,29 +101,33 @@ class _Preparation:
                 return self._compile()
             if written := self._copy_graph():
                 return written
-        return self._copy_for_torch()
+        return self._export()
 
     def _compile(self) -> _Written:
-        config = self._layout.config(self._layout.first)
-        weights = self._weights(self._layout.first.file(WEIGHTS))
+        model = Bert.of(self._layout.config(self._layout.first), self._weights(self._layout.first))
         head = prepared.open_head(self._folder, self._recipe, self._tokenizer)
-        exact_graph = float_bert(config, weights)
-        exact = OnnxModel(exact_graph, head)
+        exact, quick = float_bert(model), quantized_bert(model, self._samples())
+        way: Way = (
+            "int8" if self._agree(OnnxModel(quick, head), OnnxModel(exact, head)) else "float"
+        )
+        graph = quick if way == "int8" else exact
+        (self._folder / prepared.GRAPH).write_bytes(graph)
+        return _Written(way, OnnxModel(graph, head), model.weights[WORD_TABLE])
+
+    def _samples(self) -> list[Ints]:
         texts = off_topic_texts()[:MEASURED_TEXTS]
-        long_texts = [
-            " ".join(texts[start::MEASURED_LONG_TEXTS]) for start in range(MEASURED_LONG_TEXTS)
+        texts += [" ".join(texts[at::MEASURED_LONG_TEXTS]) for at in range(MEASURED_LONG_TEXTS)]
+        pieces = self._tokenizer(texts)
+        return [
+            chunks_of(self._tokenizer, self._recipe, pieces.of(row))[0] for row in range(len(texts))
         ]
-        pieces = self._tokenizer(texts + long_texts)
-        samples = [chunks_of(self._tokenizer, self._recipe, pieces.of(row))[0] for row in range(len(pieces))]
-        quick_graph = quantized_bert(config, weights, samples)
-        quick = OnnxModel(quick_graph, head)
+
+    def _agree(self, copy: Runner, original: Runner) -> bool:
+        """On short texts, and on a long one."""
         texts = off_topic_texts()[-PARITY_TEXTS:]
-        products = unit(self._embed(quick, texts)) * unit(self._embed(exact, texts))
-        if products.sum(axis=1).mean() >= LEAST_PARITY:
-            (self._folder / prepared.GRAPH).write_bytes(quick_graph)
-            return _Written("int8", quick, weights[WORD_TABLE])
-        (self._folder / prepared.GRAPH).write_bytes(exact_graph)
-        return _Written("float", exact, weights[WORD_TABLE])
+        texts.append(" ".join(texts))
+        cosines = np.vecdot(unit(self._embed(copy, texts)), unit(self._embed(original, texts)))
+        return bool(cosines.mean() >= LEAST_PARITY and cosines.min() >= WORST_PARITY)
 
     def _copy_graph(self) -> _Written | None:
         """None when the model has no graph, or one that wants more than a text's pieces."""
@@ -133,28 +144,36 @@ class _Preparation:
         model = prepared.open_onnx(self._folder, self._recipe, self._tokenizer)
         return _Written("onnx", model, onnx_table(graph, self._folder))
 
-    def _copy_for_torch(self) -> _Written:
+    def _export(self) -> _Written:
+        """The quickest traced graph that agrees with torch, else torch itself."""
         require_extra(f"the encoder {self._layout.source.name}")
         for file in sorted(self._layout.torch_files()):
             self._copy(file, f"{prepared.TORCH_FOLDER}/{file}")
         model = prepared.open_torch(self._folder, self._recipe, self._tokenizer)
-        return _Written("torch", model, model.piece_table())
+        scratch, table = self._folder / prepared.TORCH_FOLDER, model.piece_table()
+        graphs: dict[Way, Path] = {"int8": scratch / "quick.onnx", "float": scratch / "exact.onnx"}
+        pooled = Head((), 0, ())
+        with suppress(Exception):  # tracing fails in as many ways as there are models
+            trace(model, self._samples()[0], graphs["float"], graphs["int8"])
+            for way, graph in graphs.items():
+                if self._agree(runner := OnnxModel(graph, pooled), model):
+                    graph.rename(self._folder / prepared.GRAPH)
+                    shutil.rmtree(scratch)
+                    return _Written(way, runner, table)
+        for graph in graphs.values():
+            graph.unlink(missing_ok=True)
+        return _Written("torch", model, table)
 
     def _write_dense_layers(self) -> None:
         for place, module in enumerate(self._layout.of_kind("Dense")):
-            weights = self._weights(module.file(WEIGHTS))
+            weights = self._weights(module)
             weight = weights["linear.weight"]
             bias = weights.get("linear.bias", np.zeros(len(weight), np.float32))
             np.savez(self._folder / prepared.DENSE.format(place), weight=weight, bias=bias)
 
-    def _weights(self, file: str) -> dict[str, Floats]:
-        """In float32, under the names that a bare BERT model has today."""
-        return {
-            name.removeprefix("bert.").replace(".gamma", ".weight").replace(".beta", ".bias"): (
-                values.astype(np.float32, copy=False)
-            )
-            for name, values in load_file(self._layout.source.path(file)).items()
-        }
+    def _weights(self, module: Module) -> dict[str, Floats]:
+        saved = load_file(self._layout.source.path(module.file(WEIGHTS)))
+        return {name: values.astype(np.float32, copy=False) for name, values in saved.items()}
 
     def _embed(self, runner: Runner, texts: list[str]) -> Floats:
         return Embedder(self._tokenizer, self._recipe, runner)(texts, self._tokenizer(texts))

@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
+from ilk.encoders.bert_family import SKIPS_TWO_POSITIONS
 from ilk.encoders.layout import Layout
 
 Way = Literal["int8", "float", "onnx", "torch"]
@@ -19,7 +20,6 @@ POOLING_FLAGS = {
 }
 USUAL_LIMIT = 512  # for a model that states none
 NO_LIMIT = 1_000_000  # transformers writes 1e30 for "not stated"
-SKIPS_TWO_POSITIONS = ("camembert", "mpnet", "roberta", "xlm-roberta")
 E5 = r"\be5[-_](small|base|large)(?![-_]instruct)"
 E5_CARD = rf"^(# |- name: |base_model:\s+(- )?)\S*{E5}"
 E5_PROMPT = "query: "

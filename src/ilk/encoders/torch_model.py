@@ -32,7 +32,7 @@ class TorchModel:
     """A `Runner` over any sentence-transformers model in a folder."""
 
     def __init__(self, folder: Path, static: bool, skipped: int) -> None:
-        self._model = apart(lambda: _load(folder))
+        self.module = apart(lambda: _load(folder))
         self._static, self._skipped = static, skipped
 
     def __call__(self, chunks: Sequence[Ints]) -> Floats:
@@ -43,7 +43,7 @@ class TorchModel:
 
     @property
     def device(self) -> str:
-        return str(self._model.device)
+        return str(self.module.device)
 
     def piece_table(self) -> Floats | None:
         """The input embeddings, if the model shows them."""
@@ -57,14 +57,14 @@ class TorchModel:
         """
         if not self._static and (table := self._table()) is not None:
             table.requires_grad_(False)
-        return [weight for weight in self._model.train().parameters() if weight.requires_grad]
+        return [weight for weight in self.module.train().parameters() if weight.requires_grad]
 
     def save(self, folder: Path) -> None:
         with _quiet():
-            self._model.save(str(folder), create_model_card=False)
+            self.module.save(str(folder), create_model_card=False)
 
     def _table(self) -> Any:
-        first = self._model[0]
+        first = self.module[0]
         try:
             table = first.embedding if self._static else first.auto_model.get_input_embeddings()
             return table.weight
@@ -90,12 +90,15 @@ class TorchModel:
             arrays = {"input_ids": np.zeros(mask.shape, np.int64), "attention_mask": mask}
             arrays["input_ids"][mask] = ids
         features: dict[str, Any] = {
-            name: torch.as_tensor(values, dtype=torch.int64, device=self._model.device)
+            name: torch.as_tensor(values, dtype=torch.int64, device=self.module.device)
             for name, values in arrays.items()
         }
+        return self.vectors_of(features)
+
+    def vectors_of(self, features: dict[str, Any]) -> Any:
         if self._skipped:
             features["prompt_length"] = self._skipped
-        return self._model(features)["sentence_embedding"]
+        return self.module(features)["sentence_embedding"]
 
 
 def _load(folder: Path) -> Any:

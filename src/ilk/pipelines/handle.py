@@ -21,8 +21,9 @@ from ilk.records import Example, Progress, no_progress
 
 
 class Handle:
-    def __init__(self, database: Database, name: str) -> None:
-        self.database, self.name = database, name
+    def __init__(self, database: Database, name: str, encoder: Encoder | None = None) -> None:
+        """`encoder` is the collection's, for a machine that could not find it by its name."""
+        self.database, self.name, self._given = database, name, encoder
         self._snapshot: Snapshot | None = None
         self._lock = ProcessLock()
 
@@ -75,8 +76,9 @@ class Handle:
         )
 
     def encoder(self, entry: Entry) -> Encoder:
-        if self._snapshot and self._snapshot.entry.encoder == entry.encoder:
-            return self._snapshot.encoder
+        loaded = self._snapshot.encoder if self._snapshot else self._given
+        if loaded and loaded.spec == entry.encoder:
+            return loaded
         try:
             if not is_fitted(entry.encoder):
                 return reopen_encoder(entry.encoder)

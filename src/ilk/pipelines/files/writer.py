@@ -47,7 +47,7 @@ def open_writer(
 
     with ExitStack() as stack:
         with explained(name):
-            direct = _is_stream(path)
+            direct = is_stream(path)
             format = _choose_format(path, format, direct)
             destination = stack.enter_context(_stream(path) if direct else replacement(path))
             file: Any = destination
@@ -75,7 +75,7 @@ def explained(where: str) -> Iterator[None]:
         raise InputError(f"cannot write {where}: {problem}") from error
 
 
-def _is_stream(path: Path) -> bool:
+def is_stream(path: Path) -> bool:
     # /dev/stdout may lead to a regular file that the shell holds open, so its folder decides.
     special = path.exists() and (str(path.parent) in _DEVICE_FOLDERS or not path.is_file())
     return str(path) == "-" or special

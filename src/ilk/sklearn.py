@@ -1,0 +1,116 @@
+"""ilk as a scikit-learn estimator. It works in memory, and makes no store."""
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
+from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
+
+from ilk.classifiers.calibration import Policy
+from ilk.classifiers.methods import Method
+from ilk.errors import InputError
+from ilk.pipelines import inputs
+from ilk.pipelines.answering import KEPT
+from ilk.pipelines.detached import Detached
+from ilk.records import METHODS, Example, Metric
+
+
+class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
+    """Classifies texts: a list, an array, or one column of a table.
+
+    `y` is one label per text, of any type, or a 0/1 matrix for several labels a text. `predict`
+    gives a class for every text, unless `reject_label` is set: that is then the answer for
+    "none of these", which `keep` of in-scope texts escape. The other parameters are those of
+    `Store.build` and `Collection.classify`.
+    """
+
+    def __init__(
+        self,
+        encoder: str = "default",
+        method: str = "blend",
+        k: int = 5,
+        metric: Metric = "cosine",
+        weighted: bool = False,
+        fast_lane: bool = True,
+        keep: float = Policy.keep,
+        reject_label: Any = None,
+    ) -> None:
+        self.encoder, self.method, self.k, self.metric = encoder, method, k, metric
+        self.weighted, self.fast_lane = weighted, fast_lane
+        self.keep, self.reject_label = keep, reject_label
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.string, tags.input_tags.two_d_array = True, False
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def fit(self, X: Any, y: Any) -> Self:
+        texts, y = _texts(X), y.toarray() if hasattr(y, "toarray") else np.asarray(y)
+        self._method()
+        check_consistent_length(texts, y)
+        check_classification_targets(y)
+        if multi_label := type_of_target(y) == "multilabel-indicator":
+            self.classes_, given = np.arange(y.shape[1]), y > 0
+            label_sets = [tuple(sorted(map(str, np.flatnonzero(row)))) for row in given]
+            self.class_prior_ = given.mean(axis=0)
+        else:
+            self.classes_, columns = np.unique(column_or_1d(y, warn=True), return_inverse=True)
+            label_sets = [(str(label),) for label in self.classes_[columns]]
+            self.class_prior_ = np.bincount(columns) / len(columns)
+        inputs.check_label_limit(set(self.classes_))
+        policy = dataclasses.asdict(Policy(inputs.as_share(self.keep, "keep")))
+        settings = {"multi_label": multi_label, "group": None, "policy": policy}
+        examples = [e for e in map(Example, texts, label_sets) if e.text.strip()]
+        if not any(example.labels for example in examples):
+            raise InputError("there are no labelled texts to fit on; give at least one")
+        self.fitted_ = Detached.fit(examples, self.encoder, settings)
+        return self
+
+    def predict(self, X: Any) -> NDArray[Any]:
+        probabilities, applies, kept = self._answer(X)
+        if self.fitted_.snapshot.entry.multi_label:
+            return (applies & kept[:, None]).astype(int)
+        best: NDArray[Any] = self.classes_[probabilities.argmax(axis=1)]
+        if self.reject_label is None:
+            return best
+        alike = np.asarray(self.reject_label).dtype.kind == best.dtype.kind
+        return np.where(kept, best if alike else best.astype(object), self.reject_label)
+
+    def predict_proba(self, X: Any) -> NDArray[np.float64]:
+        """(texts, classes), in the order of `classes_`. An empty text gets the classes' shares."""
+        return self._answer(X)[0]
+
+    def _method(self) -> Method:
+        if self.method not in METHODS:
+            raise InputError(f"unknown method {self.method!r}; choose from {', '.join(METHODS)}")
+        rest = {"reject": self.reject_label is not None, "fast_lane": self.fast_lane}
+        return Method(self.method, self.k, self.metric, self.weighted, None, **rest)
+
+    def _answer(self, X: Any) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
+        check_is_fitted(self)
+        texts, points = _texts(X), self.fitted_.snapshot.points
+        answers = self.fitted_.answer(texts, self._method())
+        column = {str(label): place for place, label in enumerate(self.classes_)}
+        columns = [column[label] for label in points.labels]
+        probabilities = np.zeros((len(texts), len(self.classes_)))
+        applies = np.zeros(probabilities.shape, bool)
+        probabilities[:, columns] = answers.probabilities
+        probabilities[np.isnan(answers.familiarity)] = self.class_prior_
+        if points.multi_label:
+            applies[:, columns] = answers.applies
+        else:
+            probabilities /= probabilities.sum(axis=1, keepdims=True)
+        return probabilities, applies, answers.reasons == KEPT
+
+
+def _texts(X: Any) -> Sequence[str]:
+    if getattr(X, "ndim", 1) == 2:
+        if X.shape[1] != 1:
+            raise InputError(f"X has {X.shape[1]} columns; pass the one that holds the texts")
+        X = np.asarray(X)[:, 0]
+    return inputs.as_texts(X, "X")
