@@ -9,7 +9,7 @@ from typing import Any, Self
 from ilk.classifiers.calibration import Policy
 from ilk.collection import Collection, Column
 from ilk.encoders import DEFAULT_MODEL, PrecomputedEncoder, encoder_for, precomputed_spec
-from ilk.errors import InputError, quote
+from ilk.errors import InputError, NotFoundError, quote
 from ilk.index import catalog
 from ilk.index.database import Database
 from ilk.pipelines import building, inputs
@@ -54,8 +54,12 @@ class Store:
 
     def __getitem__(self, name: str) -> Collection:
         handle = self._handle(name)
-        with handle.reading():
-            return Collection(self._handles.setdefault(handle.name, handle))
+        try:
+            with handle.reading():
+                return Collection(self._handles.setdefault(handle.name, handle))
+        except NotFoundError:
+            self._handles.pop(handle.name, None)  # another process has dropped it
+            raise
 
     def names(self) -> list[str]:
         if not self._database.exists():

@@ -18,10 +18,10 @@ pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 
 
 def rows(count, seed):
-    """A text's label is the half of the alphabet that its first letter is in."""
+    """A text's label is the half of the alphabet that its second letter is in."""
     chance = random.Random(seed)
     texts = [" ".join(chance.choices(string.ascii_lowercase, k=3)) + " card" for _ in range(count)]
-    return texts, ["early" if text < "n" else "late" for text in texts]
+    return texts, ["early" if text[2] < "n" else "late" for text in texts]
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -68,7 +68,7 @@ import sys, ilk
 tuned = ilk.Store({str(copy.path)!r})["tuned"]
 tuned.add(["refund refund"], ["refund"])
 tuned.refit()
-assert [p.best for p in tuned.classify(["a z z card", "refund refund"])] == ["early", "refund"]
+assert [p.best for p in tuned.classify(["z a z card", "refund refund"])] == ["early", "refund"]
 assert "torch" not in sys.modules
 """
     run_python(script, ILK_CACHE=tmp_path / "empty")

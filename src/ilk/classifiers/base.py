@@ -79,11 +79,15 @@ def scale_rows(matrix: Sparse, factors: Floats) -> Sparse:
 
 def combine(points: Ints, weights: Floats, rows: Sparse) -> Floats:
     """Per query, the weighted sum of its points' rows. `points` and `weights` are (queries, k)."""
-    count, k = points.shape
-    starts = np.arange(count + 1, dtype=np.int32) * k
-    cells = (weights.ravel().astype(np.float32), points.ravel().astype(np.int32), starts)
-    sums: Floats = (sp.csr_array(cells, (count, rows.shape[0])) @ rows).toarray()
-    return sums
+    # By hand: for a few queries, making SciPy's matrices would take most of the time.
+    (count, k), width, flat = points.shape, rows.shape[1], points.ravel()
+    firsts = rows.indptr.take(flat)
+    sizes = rows.indptr.take(flat + 1) - firsts
+    sources = np.arange(len(flat)).repeat(sizes)
+    cells = np.arange(len(sources)) + (firsts - sizes.cumsum() + sizes).take(sources)
+    places = sources // max(k, 1) * width + rows.indices.take(cells)
+    sums = np.bincount(places, rows.data.take(cells) * weights.take(sources), count * width)
+    return sums.astype(np.float32).reshape(count, width)
 
 
 @dataclass(frozen=True)

@@ -159,6 +159,7 @@ class _Preparation:
                 if self._agree(runner := OnnxModel(graph, pooled), model):
                     graph.rename(self._folder / prepared.GRAPH)
                     shutil.rmtree(scratch)
+                    self._recipe = dataclasses.replace(self._recipe, activations="")  # traced too
                     return _Written(way, runner, table)
         for graph in graphs.values():
             graph.unlink(missing_ok=True)

@@ -27,7 +27,7 @@ from ilk.errors import InputError
 from ilk.records import Progress
 
 # Chosen on validation sets, for all collections alike.
-SCALE, MARGIN = 20.0, 0.15
+SCALE, MARGIN = 10.0, 0.15
 RATE, RATE_WIDTH = 1e-4, 384  # a wider model takes a rate that is smaller in proportion
 LABEL_RATE = 1e-3
 WARM_UP = 0.1
@@ -37,7 +37,6 @@ FEWEST_EPOCHS, MOST_EPOCHS, EXAMPLES_TO_SEE = 3, 8, 12_000
 DROPPED_PIECES = 0.1
 LONGEST = 128  # pieces; a longer text shows another stretch of itself in each epoch
 POOL = 50  # batches that are sorted by length together, which spares padding
-ANCHORS, ANCHOR_WEIGHT = 0, 0.0
 
 
 @dataclass(frozen=True)
