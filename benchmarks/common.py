@@ -12,9 +12,15 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import ilk
-from ilk.pipelines.files import ReadOptions, open_table
+from ilk.pipelines.files import ReadOptions, open_table, open_writer
 
 ILK = [sys.executable, "-m", "ilk"]
+# A child's peak memory starts at its parent's, so a small process is the parent.
+MEASURE = (
+    "import resource, subprocess, sys, time; start = time.perf_counter();"
+    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+    "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
 
 
 def run_parts(description, *parts):
@@ -48,6 +54,20 @@ def command(store, *arguments):
     if done.returncode:
         sys.exit(done.stderr)
     return json.loads(done.stdout)
+
+
+def process(store, *arguments):
+    """The seconds and peak megabytes of one `ilk` command."""
+    line = [sys.executable, "-c", MEASURE, *ILK, *map(str, arguments), "--store", str(store)]
+    seconds, peak = subprocess.run(line, check=True, capture_output=True).stdout.split()
+    return float(seconds), int(peak) / (1e6 if sys.platform == "darwin" else 1e3)
+
+
+def write(file, texts, **columns):
+    with open_writer(file, names := ["text", *columns]) as put:
+        rows = zip(texts, *columns.values(), strict=True)
+        put(dict(zip(names, cells, strict=True)) for cells in rows)
+    return file
 
 
 @contextmanager

@@ -2,32 +2,17 @@
 
 import itertools
 import statistics
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
-from common import ILK, command, header, read, row, run_parts, timed
+from common import command, header, process, read, row, run_parts, timed, write
 
 import ilk
 from ilk.encoders import DEFAULT_MODEL, encode, load_encoder
-from ilk.pipelines.files import open_table, open_writer
+from ilk.pipelines.files import open_table
 
 OPENINGS = ("", "Hi, ", "Hello. ", "Please help. ", "Quick question: ", "Sorry, ", "Hey ", "So ")
 ENDINGS = ("", " Thanks", " Thank you.", " please", " Cheers", " Help!", " Any idea?", " ok")
-# A child's peak memory starts at its parent's, so a small process is the parent.
-MEASURE = (
-    "import resource, subprocess, sys, time; start = time.perf_counter();"
-    "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-    "print(time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-)
-
-
-def process(store, *arguments):
-    """The seconds and peak megabytes of one `ilk` command."""
-    line = [sys.executable, "-c", MEASURE, *ILK, *map(str, arguments), "--store", str(store)]
-    seconds, peak = subprocess.run(line, check=True, capture_output=True).stdout.split()
-    return float(seconds), int(peak) / (1e6 if sys.platform == "darwin" else 1e3)
 
 
 def traffic(data, count):
@@ -39,12 +24,6 @@ def traffic(data, count):
         for ending, opening, text in itertools.product(ENDINGS, OPENINGS, texts)
     )
     return list(itertools.islice(made, count))
-
-
-def write(file, texts):
-    with open_writer(file, ["text", "ticket"]) as put:
-        put({"text": text, "ticket": number} for number, text in enumerate(texts))
-    return file
 
 
 def banking(data, store):
@@ -88,7 +67,12 @@ def beside_sentence_transformers(data, store):
         row(f"{len(test):,}", name, f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}")
     theirs = timed(peer.encode, texts, batch_size=64)
     with tempfile.TemporaryDirectory() as scratch:
-        files = ("-i", write(Path(scratch, "in.csv"), texts), "-o", Path(scratch, "out.csv"))
+        files = (
+            "-i",
+            write(Path(scratch, "in.csv"), texts, ticket=range(len(texts))),
+            "-o",
+            Path(scratch, "out.csv"),
+        )
         ours, _ = process(store, "classify", "banking77", *files)
     row("6,000", "CLI, start-up included", f"{ours:.2f}", f"{theirs:.2f}", f"{theirs / ours:.1f}")
 
@@ -107,7 +91,7 @@ def bulk(data, store):
         texts = traffic(data, count)
         python = timed(lambda: sum(1 for _ in banking(data, store).stream(texts, method=method)))  # noqa: B023
         with tempfile.TemporaryDirectory() as scratch:
-            source = write(Path(scratch, "in.csv"), texts)
+            source = write(Path(scratch, "in.csv"), texts, ticket=range(len(texts)))
             files = ("-i", source, "-o", Path(scratch, "out.csv"))
             seconds, peak = process(store, "classify", "banking77", *files, "--method", method)
             with open_table(source) as table:
