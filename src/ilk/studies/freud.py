@@ -26,6 +26,9 @@ FREUD, OTHER = "Freud", "not Freud"
 ENCODERS = (DEFAULT_MODEL, WORD2VEC)
 STUDY_COSINE, STUDY_DISTANCE, STUDY_SEED = 0.6, 1.0, 42
 PLAIN = "knn knn-euclidean centroid centroid-euclidean"
+ON_TWEETS = "majority blend knn centroid logistic mlp shallow"
+ON_AUTHORS = "majority blend knn centroid logistic-balanced tfidf-balanced mlp shallow"
+PERCENTS = (10, 50, 100)
 QUICK_ROWS = 1_500  # from each source
 OFF_TOPIC_TWEETS, STORED_TWEETS = 1_000, 5_000
 HONEST_TRAINING, HONEST_TEST = 5_000, 1_000  # from each source, for each author held out
@@ -78,7 +81,7 @@ def _examples(passages: Sequence[Passage], label: str) -> list[Example]:
 
 
 def _one_fold(
-    examples: Sequence[Example], methods: Sequence[Recipe], encoders: Sequence[str] = ENCODERS
+    examples: Sequence[Example], methods: Sequence[Recipe], encoders: Sequence[str]
 ) -> Experiment:
     """A fifth is the test, and so is every row without a label."""
     keys = ties(examples, None)
@@ -98,11 +101,13 @@ def _which_book(lab: Lab, books: list[Example], tweets: Sequence[Example]) -> No
         for recipe in recipes(PLAIN)
     ]
     outside = [Example(tweet.text) for tweet in tweets]
-    experiment = _one_fold(books + outside, recipes(f"majority blend {PLAIN} hybrid") + fixed)
+    experiment = _one_fold(
+        books + outside, recipes(f"majority blend {PLAIN} hybrid") + fixed, ENCODERS
+    )
     result = lab.record("books", experiment, entrants := lab.run(experiment))
     lab.draw(lambda: report.confusions(experiment, report.leaders(entrants, result)))
     chapters = [replace(e, labels=("{book}, {chapter}".format(**e.metadata),)) for e in books]
-    by_chapter = _one_fold(chapters, recipes(f"majority blend {PLAIN}"))
+    by_chapter = _one_fold(chapters, recipes(f"majority blend {PLAIN}"), ENCODERS)
     lab.record("chapters", by_chapter, lab.run(by_chapter))
 
 
@@ -112,9 +117,9 @@ def _against_tweets(lab: Lab, examples: Sequence[Example]) -> list[Entrant]:
         "Freud or a tweet?",
         "mlp is the study's 384-128-64-1 network and shallow its 384-32-1, on its random split.",
     )
-    methods = recipes("majority blend knn centroid logistic mlp shallow")
+    methods = recipes(ON_TWEETS)
     curves: dict[str, dict[int, float]] = {}
-    for percent in (10, 50, 100):
+    for percent in PERCENTS:
         rows = sample(examples, len(examples) * percent // 100)
         train, test = train_test_split(np.arange(len(rows)), test_size=0.2, random_state=STUDY_SEED)
         way = f"80/20 with the seed {STUDY_SEED}"
@@ -160,7 +165,7 @@ def _against_authors(
         for each, rows in zip(splits.values(), (train, hard), strict=True):
             each.append(Split(np.concatenate(rows), np.concatenate(test)))
 
-    methods = recipes("majority blend knn centroid logistic-balanced tfidf-balanced mlp shallow")
+    methods = recipes(ON_AUTHORS)
     for negatives, each in splits.items():
         way = "books and authors held out"
         experiment = Experiment(examples, keys, each, way, methods, ENCODERS, group="book")

@@ -1,6 +1,7 @@
 """What every study does: run experiments, keep their results, and leave collections behind."""
 
 import itertools
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -9,6 +10,7 @@ import numpy as np
 
 from ilk.classifiers.baselines.recipes import Recipe
 from ilk.encoders import DEFAULT_MODEL
+from ilk.errors import IlkWarning
 from ilk.index.database import Database
 from ilk.pipelines import saved
 from ilk.pipelines.comparing import Comparison, contest
@@ -75,7 +77,9 @@ class Lab:
         candidates = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
         name = next(each for each in candidates if each not in store or self._holds(each, examples))
         if name not in store:
-            store.build(name, examples, groups=group, progress=self.bench.progress)
+            # The public data has its faults, such as one title under both genders.
+            with warnings.catch_warnings(action="ignore", category=IlkWarning):
+                store.build(name, examples, groups=group, progress=self.bench.progress)
         handle, self._collections[name] = Handle(self.bench.database, name), []
         with handle.reading() as (entry, _):
             pass

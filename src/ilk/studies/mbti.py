@@ -8,6 +8,7 @@ import numpy as np
 from ilk.classifiers.baselines.axes import AXES, bits
 from ilk.classifiers.baselines.recipes import Recipe
 from ilk.classifiers.folds import FOLDS
+from ilk.encoders import DEFAULT_MODEL, load_encoder
 from ilk.errors import InputError
 from ilk.pipelines.comparing import Comparison
 from ilk.pipelines.comparing.contest import Entrant
@@ -20,6 +21,7 @@ from ilk.records import Example
 from ilk.studies import pictures
 from ilk.studies.findings import Headline
 from ilk.studies.lab import Lab, recipes, sample
+from ilk.studies.posts import MeanOfPosts
 from ilk.studies.sources import pooled, read_people
 
 SOURCE = "kaggle.com/datasets/datasnaek/mbti-type"
@@ -57,6 +59,8 @@ def study(lab: Lab) -> Headline:
     keys = ties(masked, None)
     folds = fold_splits(stratified_folds(masked, keys, FOLDS))
     crossed = Experiment(masked, keys, folds, f"{FOLDS} folds", recipes(OTHERS), measure="macro_f1")
+    by_post = MeanOfPosts(lab.bench, load_encoder())
+    crossed = replace(crossed, encoders=[by_post])
     lab.section(
         "Cross-validation",
         "A method with -axes answers four questions of yes or no; the others choose among 16 "
@@ -69,9 +73,14 @@ def study(lab: Lab) -> Headline:
     model_1, model_2 = _networks(lab)
     usual = recipes(f"majority {BEST}") + model_1
     once = replace(crossed, splits=tenth, way="8:1:1", recipes=usual + model_2)
+    once = replace(once, encoders=[DEFAULT_MODEL])
     lab.section("The study's networks", "deep is its Model 1, and lstm-axes its Model 2.")
     _, entrants = _both_views(lab, "networks, masked", once)
-    _both_views(lab, "networks, unmasked", replace(once, examples=unmasked, recipes=usual))
+    _both_views(
+        lab,
+        "networks, unmasked",
+        replace(once, examples=unmasked, recipes=usual, encoders=[by_post]),
+    )
     lab.leave("mbti", masked, [each for each in entrants if each.recipe.model != "majority"])
     return Headline(result.methods[0].macro_f1, "best mean macro F1 over the axes, masked")
 

@@ -12,7 +12,7 @@ from ilk.errors import InputError
 from ilk.index.keys import text_keys
 from ilk.pipelines.comparing.contest import Entrant
 from ilk.pipelines.comparing.experiment import Experiment
-from ilk.pipelines.comparing.splitting import Split, fold_splits, stratified_folds, ties
+from ilk.pipelines.comparing.splitting import Split, fold_splits, stratified_folds
 from ilk.pipelines.reports import comparison as report
 from ilk.pipelines.reports.numbers import percent
 from ilk.records import Example
@@ -57,6 +57,11 @@ def study(lab: Lab) -> Headline:
     experiment = Experiment(works, keys, splits, f"{FOLDS} folds by artist", recipes(ON_TITLES))
     experiment = replace(experiment, group="artist", measure="balanced_accuracy")
     result = lab.record("artists held out", experiment, entrants := lab.run(experiment))
+    # A few artists have thousands of works each, and their luck is most of that interval.
+    shuffled = np.random.default_rng(0).permutation(len(works))
+    one_each = shuffled[np.unique(keys[entrants[0].outcome.rows[shuffled]], return_index=True)[1]]
+    evenly = [replace(entrant, outcome=entrant.outcome.take(one_each)) for entrant in entrants]
+    lab.record("artists held out, one work each", experiment, evenly)
     best = report.leaders(entrants, result)
     lab.draw(lambda: [report.charts.ranking(result), *report.curves(experiment, best)[:2]])
     lab.draw(lambda: report.confusions(experiment, best))
@@ -83,9 +88,10 @@ def _trees(lab: Lab, rows: Sequence[Example]) -> list[Entrant]:
     lab.section(
         "The study's trees",
         "They see how many nouns, foreign words, prepositions, determiners and adjectives a title "
-        "has. Test rows are never resampled.",
+        "has. Rows are split at random, as in the study. "
+        "Test rows are never resampled.",
     )
-    keys = ties(rows, None)
+    keys = np.random.default_rng(0).permutation(len(rows))
     (last, *_) = fold_splits(stratified_folds(rows, keys, 10))
     inner = stratified_folds([rows[row] for row in last.train], keys[last.train], 10)
     splits = [Split(last.train[each.train], last.train[each.test]) for each in fold_splits(inner)]

@@ -44,7 +44,7 @@ def fit_network(recipe: Recipe, course: Course, progress: Progress) -> Network:
     one_sigmoid = len(course.labels) == 2 and not course.multi_label
     targets = course.targets[:, 1:] if one_sigmoid else course.targets
     words = len(terms.vocabulary) if terms and recipe.model == "lstm" else None
-    model = _build(plan, inputs, words, targets.shape[1])
+    model = build(plan, inputs, words, targets.shape[1])
 
     optimizer, epochs = recipe.optimizer or plan.optimizer, recipe.epochs or plan.epochs
     sigmoids = course.multi_label or targets.shape[1] == 1
@@ -91,7 +91,7 @@ def as_network(model: Any, terms: Terms | None, multi_label: bool, history: Hist
     return Network(terms, lstm, layers, multi_label, history)
 
 
-def _build(plan: Plan, inputs: Any, words: int | None, outputs: int) -> Any:
+def build(plan: Plan, inputs: Any, words: int | None, outputs: int) -> Any:
     """It gives logits. Each layer has a seed of its own, so no global generator is touched."""
     seeds, start = itertools.count(), keras.initializers
     sparse = not isinstance(inputs, np.ndarray)

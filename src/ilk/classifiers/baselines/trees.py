@@ -80,7 +80,7 @@ def fit_forest(recipe: Recipe, course: Course) -> Forest:
     # balanced tree back to the majority label.
     samples = (resample(labels, rows, recipe.sampling, rng) for rows in (~held_out, held_out))
     for train, validation in zip(*samples, strict=True):
-        tree = _grow(features[train], labels[train], len(course.labels))
+        tree = grow(features[train], labels[train], len(course.labels))
         if "pruned" in recipe and len(validation):
             tree = tree.pruned(features[validation], course.targets[validation])
         trees.append(tree)
@@ -113,7 +113,7 @@ def resample(
     return [np.concatenate([members[0], *(own[:most] for own in members[1:])])]
 
 
-def _grow(features: Floats, labels: Ints, width: int) -> Tree:
+def grow(features: Floats, labels: Ints, width: int) -> Tree:
     from sklearn.tree import DecisionTreeClassifier
 
     grown = DecisionTreeClassifier(criterion="entropy", random_state=0).fit(features, labels)

@@ -34,7 +34,7 @@ from ilk.pipelines.snapshot import Snapshot
 from ilk.pipelines.tally import label_matrix
 from ilk.records import Example, Metric
 
-TIMED_TEXTS = 200  # or fewer long ones
+TIMED_TEXTS = 128  # or fewer long ones
 
 
 @dataclass(frozen=True)
