@@ -27,7 +27,8 @@ def course_of(vectors, targets, multi_label=False):
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [
-        ("words", {"token_pattern": r"\w+|[^\w\s]", "ngram_range": (1, 2)}),
+        ("words", {}),
+        ("pairs", {"ngram_range": (2, 2)}),
         ("characters", {"analyzer": "char_wb", "ngram_range": (2, 4)}),
     ],
 )

@@ -64,7 +64,8 @@ def study(lab: Lab) -> Headline:
     lab.section(
         "Cross-validation",
         "A method with -axes answers four questions of yes or no; the others choose among 16 "
-        "types. On the axes, each figure is the mean of the four.",
+        "types. A person's vector is the mean of their posts'. "
+        "On the axes, each figure is the mean of the four.",
     )
     result, _ = _both_views(lab, "masked", crossed)
     _both_views(lab, "unmasked", replace(crossed, examples=unmasked))

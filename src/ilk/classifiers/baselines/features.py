@@ -22,9 +22,8 @@ def _words(text: str) -> list[str]:
     return _WORD.findall(text.casefold())
 
 
-def _words_and_pairs(text: str) -> list[str]:
-    words = _words(text)
-    return [*words, *map(" ".join, pairwise(words))]
+def _pairs(text: str) -> list[str]:
+    return list(map(" ".join, pairwise(_words(text))))
 
 
 def _grams(word: str) -> list[str]:
@@ -33,7 +32,8 @@ def _grams(word: str) -> list[str]:
 
 
 _SPLITTERS: dict[str, Callable[[str], list[str]]] = {
-    "words": _words_and_pairs,
+    "words": _words,
+    "pairs": _pairs,
     "lemmas": lemmas,
     "placeholders": functools.partial(lemmas, placeholders=True),
 }
@@ -59,7 +59,7 @@ def _count(kind: str, texts: Sequence[str]) -> tuple[Sparse, list[str]]:
 
 @dataclass(frozen=True)
 class Terms:
-    """TF-IDF at length 1, over "words" and their pairs, "characters" within words, or "lemmas".
+    """TF-IDF at length 1, over "words", "pairs" of them, "characters" in them, or "lemmas".
 
     "placeholders" are lemmas with a token for each link and number. Counts of lemmas are taken as
     they are, and the others damped.
@@ -93,7 +93,7 @@ class Terms:
 
     def _weigh(self, counts: Sparse) -> Sparse:
         counts.sort_indices()
-        if self.kind in ("words", "characters"):
+        if self.kind not in ("lemmas", "placeholders"):
             counts.data = 1 + np.log(counts.data)
         counts.data *= self.idf[counts.indices]
         return scale_rows(counts, 1 / np.sqrt((counts * counts).sum(axis=1) + TINY))

@@ -19,9 +19,10 @@ from ilk.classifiers.baselines.recipes import Recipe
 from ilk.classifiers.lexical import FEWEST_FEATURES, MOST_COEFFICIENTS
 from ilk.classifiers.logistic import Lessons, Linear, fit_logistic
 
-KINDS = ("words", "characters")
-MOST_TERMS = 200_000  # of each kind
-FIRST_PENALTY, PENALTY_STEP, MOST_STEPS = 1 / 16, 4.0, 5
+KINDS = ("words", "pairs", "characters")
+MOST_TERMS = 300_000
+FEW_TEXTS = 1_000  # among fewer, even a term that is seen once is kept
+FIRST_PENALTY, PENALTY_STEP, MOST_STEPS = 1 / 4, 4.0, 5
 INNER_FOLDS, ENOUGH_INNER_ROWS = 3, 2_000
 
 
@@ -44,27 +45,19 @@ class _Part:
     linear: Linear
     held_out: Floats
     """The logits of the inner folds' rows, each from a regression that had not seen it."""
+    terms: tuple[Terms, ...] = ()
 
 
 def fit_regression(recipe: Recipe, course: Course) -> Regression:
     """With several labels a text, each is set to apply as often as it does in the held-out rows."""
     lessons = Lessons(course.targets, _weights(course, "balanced" in recipe), course.multi_label)
-    folds, parts, terms = _inner_folds(course), [], ()
-    if recipe.reads_vectors:
-        vectors = unit(course.queries.vectors)
-        center = vectors.mean(axis=0)
-        scale = 1 / np.sqrt(vectors.var(axis=0).sum() + 1e-6)
-        part = _tuned(scale * (vectors - center), None, lessons, folds)
-        dense = scale * part.linear.dense
-        linear = replace(part.linear, dense=dense, bias=part.linear.bias - center @ dense)
-        parts.append(replace(part, linear=linear))
-    if recipe.model != "logistic":
-        room = int(
-            np.clip(MOST_COEFFICIENTS // len(course.labels), FEWEST_FEATURES, 2 * MOST_TERMS)
+    folds = _inner_folds(course)
+    parts = [
+        course.shared((fit, recipe.variants), functools.partial(fit, course, lessons, folds))
+        for fit in {"logistic": [_meaning], "tfidf": [_wording]}.get(
+            recipe.model, [_meaning, _wording]
         )
-        fitted = [Terms.fit(kind, course.queries.texts, 1, room // 2) for kind in KINDS]
-        terms, tfidf = zip(*fitted, strict=True)
-        parts.append(_tuned(course.targets[:, :0], sp.hstack(tfidf, "csr"), lessons, folds))
+    ]
     held_out = _take(lessons, np.concatenate([np.arange(0), *folds]))
     whole = _stack(parts, lessons, held_out)
     linear = whole.linear
@@ -74,7 +67,28 @@ def fit_regression(recipe: Recipe, course: Course) -> Regression:
         shares = course.targets.mean(axis=0)
         cuts = [np.quantile(own, 1 - s) for own, s in zip(whole.held_out.T, shares, strict=True)]
         linear = replace(linear, bias=linear.bias - np.array(cuts, np.float32))
-    return Regression(recipe.reads_vectors, terms, linear, course.multi_label)
+    return Regression(recipe.reads_vectors, parts[-1].terms, linear, course.multi_label)
+
+
+def _meaning(course: Course, lessons: Lessons, folds: Sequence[Ints]) -> _Part:
+    vectors = unit(course.queries.vectors)
+    center, scale = vectors.mean(axis=0), 1 / np.sqrt(vectors.var(axis=0).sum() + 1e-6)
+    part = _tuned(scale * (vectors - center), None, lessons, folds)
+    dense = scale * part.linear.dense
+    return replace(
+        part, linear=replace(part.linear, dense=dense, bias=part.linear.bias - center @ dense)
+    )
+
+
+def _wording(course: Course, lessons: Lessons, folds: Sequence[Ints]) -> _Part:
+    texts = course.queries.texts
+    room = min(max(MOST_COEFFICIENTS // len(course.labels), FEWEST_FEATURES), MOST_TERMS)
+    fewest = 1 if len(texts) < FEW_TEXTS else 2
+    terms, tfidf = zip(
+        *(Terms.fit(k, texts, fewest, room // len(KINDS)) for k in KINDS), strict=True
+    )
+    part = _tuned(course.targets[:, :0], sp.hstack(tfidf, "csr"), lessons, folds)
+    return replace(part, terms=terms)
 
 
 def _weights(course: Course, balanced: bool) -> Floats:

@@ -53,14 +53,13 @@ class Lstm:
     length: int
 
     def __call__(self, ids: Ints) -> Floats:
-        """Each row's last hidden state. Zeros are padding, and come first."""
+        """Each row's last hidden state."""
         hidden, cell = np.zeros((2, len(ids), len(self.recurrent)), np.float32)
-        for step in ids.T[ids.any(axis=0)]:
-            rows = np.flatnonzero(step)
-            gates = self.embedding[step[rows]] @ self.kernel + hidden[rows] @ self.recurrent
-            enter, keep, new, show = np.split(gates + self.bias, 4, axis=1)
-            cell[rows] = sigmoid(keep) * cell[rows] + sigmoid(enter) * np.tanh(new)
-            hidden[rows] = sigmoid(show) * np.tanh(cell[rows])
+        for step in ids.T:
+            gates = self.embedding[step] @ self.kernel + hidden @ self.recurrent + self.bias
+            enter, keep, new, show = np.split(gates, 4, axis=1)
+            cell = sigmoid(keep) * cell + sigmoid(enter) * np.tanh(new)
+            hidden = sigmoid(show) * np.tanh(cell)
         state: Floats = hidden
         return state
 

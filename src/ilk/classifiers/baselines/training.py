@@ -102,13 +102,11 @@ def build(plan: Plan, inputs: Any, words: int | None, outputs: int) -> Any:
                 words + 1,
                 networks.EMBEDDING,
                 embeddings_initializer=start.RandomUniform(seed=next(seeds)),
-                mask_zero=True,
             ),
             keras.layers.LSTM(
                 networks.MEMORY,
                 kernel_initializer=start.GlorotUniform(next(seeds)),
                 recurrent_initializer=start.Orthogonal(seed=next(seeds)),
-                use_cudnn=False,  # it cannot take padding that comes first
             ),
         ]
     layers += [

@@ -112,8 +112,8 @@ class Round:
         course, texts = self._course, self._course.queries.texts
         if recipe.reads_vectors:
             course = replace(course, queries=Queries.of(texts, self.embeddings.of(texts)))
-        start = time.perf_counter()
-        return train(recipe, course, self._bench.progress), time.perf_counter() - start
+        start = course.shared.clock()
+        return train(recipe, course, self._bench.progress), course.shared.clock() - start
 
     def _baseline(self, recipe: Recipe) -> Attempt:
         trained, fit_seconds = self.train(recipe)
