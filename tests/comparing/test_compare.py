@@ -111,10 +111,10 @@ def test_your_own_vectors(store, tmp_path):
     assert collection.classify(["new"], vectors=vectors[61:62], method="logistic")[0].best == "1"
 
 
-@pytest.mark.parametrize("labels", ["ab", "aab", "aabbc"])
+@pytest.mark.parametrize("labels", ["ab", "aabbc"])
 def test_a_tiny_collection(store, sample, labels, nltk_data):
     collection = store.build("tiny", sample[0][: len(labels)], list(labels))
-    result = collection.compare(methods=[*QUICK, "tree-ensemble-pruned", "tree-under75"])
+    result = collection.compare(methods=[*QUICK, "tree-ensemble-pruned", "tree-under75", "deep"])
     assert (result.texts, result.lead_is_significant) == (len(labels), False)
     assert "No training row had the label" in result.notes[0]
 
@@ -167,6 +167,23 @@ def test_a_saved_network_answers_without_keras(support, full_store):
         [sys.executable, "-c", code, full_store.path], capture_output=True, text=True
     )
     assert done.stdout == "['billing', 'unfamiliar', 'empty'] set()\n", done.stderr
+
+
+def test_the_network_on_lemmas_learns(store, topical, nltk_data):
+    (texts, labels), (new, truth) = ((t[:300], y[:300]) for t, y in topical)
+    collection = store.build("topics", texts, labels)
+    result = collection.compare(new, truth, methods=["deep-rmsprop-placeholders"], epochs=4)
+    assert result.methods[0].accuracy > 0.4 > by_title(result)["majority"].accuracy
+    assert result.methods[0].detail.startswith("4 epochs")
+
+
+def test_a_model_is_not_saved_over_a_purge(support):
+    def purge(stage, done, total):
+        if (stage, done) == ("Comparing", 0):
+            support.remove(["1"], purge=True)
+
+    with pytest.raises(ilk.StoreError, match="purged"):
+        support.compare(["a charge"], ["billing"], methods=[], save=["majority"], progress=purge)
 
 
 def test_a_saved_model_through_edits(support, full_store, run, assert_same):

@@ -15,6 +15,7 @@ from ilk.classifiers.methods import Method
 from ilk.errors import InputError, NotFoundError, StoreError, plural, quote, warn
 from ilk.index import models
 from ilk.index.catalog import Entry
+from ilk.index.examples import ExampleTable
 from ilk.index.packing import from_bytes, to_bytes
 from ilk.pipelines.answering import Answers, answer, applying, embed_queries
 from ilk.pipelines.handle import Handle
@@ -28,9 +29,11 @@ def save(handle: Handle, entry: Entry, recipe: Recipe, trained: Trained) -> None
     packed = to_bytes(trained)
     with handle.database.writing() as connection:
         now = handle.entry(connection)
-        # A model holds words of its examples, so it must not outlive a purge that began meanwhile.
-        if (now.id, now.revision) != (entry.id, entry.revision):
-            raise StoreError(f"{quote(handle.name)} changed while the model was fitted; try again")
+        log = ExampleTable(connection, now.id, now.revision).log()
+        # A model holds words of its examples, so it must not outlive a purge that came meanwhile.
+        purged = any(line.action == "purge" and line.revision > entry.revision for line in log)
+        if purged or now.id != entry.id:
+            raise StoreError(f"{quote(handle.name)} was purged or built anew meanwhile; try again")
         models.save(connection, entry, recipe.name, packed)
 
 

@@ -6,14 +6,17 @@ from dataclasses import replace
 import numpy as np
 from sklearn.model_selection import train_test_split
 
+from ilk.arrays import Ints, Mask
 from ilk.classifiers.baselines.recipes import Recipe
 from ilk.classifiers.folds import FOLDS
 from ilk.encoders import DEFAULT_MODEL, WORD2VEC
 from ilk.errors import InputError
+from ilk.index.keys import text_keys
 from ilk.pipelines.comparing.contest import Entrant
 from ilk.pipelines.comparing.experiment import Experiment
 from ilk.pipelines.comparing.splitting import Split, fold_splits, stratified_folds, ties
 from ilk.pipelines.inputs import as_examples
+from ilk.pipelines.reports import charts
 from ilk.pipelines.reports import comparison as report
 from ilk.pipelines.reports.page import Heading
 from ilk.records import Example
@@ -133,7 +136,7 @@ def _against_tweets(lab: Lab, examples: Sequence[Example]) -> list[Entrant]:
             if method.name in ("blend", "mlp", "shallow"):
                 curves.setdefault(method.title, {})[len(train)] = method.accuracy
     best = report.leaders(entrants, result)
-    lab.draw(lambda: [*report.curves(experiment, best), report.charts.learning(curves, "accuracy")])
+    lab.draw(lambda: [*report.curves(experiment, best), charts.learning(curves, "accuracy")])
     lab.draw(lambda: [*report.confusions(experiment, best), *report.training(entrants, 3)])
     return [entrant for entrant in entrants if entrant.recipe.family == "network"]
 
@@ -148,14 +151,14 @@ def _against_authors(
         "rejects for the baselines. Intervals resample whole books.",
     )
     examples = freud + authors + sample(tweets, HONEST_TRAINING)
-    keys = ties(examples, "book")
+    keys = text_keys(example.metadata.get("book", example.text) for example in examples)
     # A file's name starts with its author's.
     names, author = np.unique([e.metadata["book"].split()[0] for e in authors], return_inverse=True)
-    folds = stratified_folds(freud, ties(freud, "book"), max(len(names), 2))
-    rng, first_tweet = np.random.default_rng(0), len(freud) + len(authors)
+    folds = stratified_folds(freud, keys[: len(freud)], max(len(names), 2))
+    first_tweet = len(freud) + len(authors)
 
-    def some(rows: np.ndarray, start: int, most: int) -> np.ndarray:
-        return start + rng.permutation(np.flatnonzero(rows))[:most]
+    def some(rows: Mask, start: int, most: int) -> Ints:
+        return np.array(sample((start + np.flatnonzero(rows)).tolist(), most), int)
 
     splits: dict[str, list[Split]] = {"": [], ", hard negatives": []}
     for fold in range(len(names)):
@@ -182,7 +185,7 @@ def _rejecting(entrant: Entrant, entrants: Sequence[Entrant]) -> Entrant:
     blend = next(e for e in entrants if (e.recipe.name, e.encoder) == ("blend", encoder))
     kept = blend.outcome.kept if outcome.kept is None else outcome.kept
     refusal = np.array([label == OTHER for label in outcome.labels], np.float32)
-    chances = np.where(np.reshape(kept, (-1, 1)), outcome.probabilities, refusal)
+    chances = np.where(np.asarray(kept)[:, None], outcome.probabilities, refusal)
     return replace(
         entrant, outcome=outcome.of(outcome.labels, outcome.rows, outcome.truth, chances)
     )

@@ -47,7 +47,7 @@ def study(lab: Lab) -> Headline:
         [Example(pooled(person.posts, mask), (person.type,)) for person in people]
         for mask in (True, False)
     )
-    named = np.mean([example.labels[0] in example.text.upper() for example in unmasked])
+    named = sum(example.labels[0] in example.text.upper() for example in unmasked) / len(people)
     lab.notes += [
         f"{percent(named)} of the {len(people):,} people name their own type. Masking replaces "
         "every word that holds one of the 16 types; hints such as 'NT' or 'Fi' remain.",

@@ -13,6 +13,7 @@ from ilk.index.keys import text_keys
 from ilk.pipelines.comparing.contest import Entrant
 from ilk.pipelines.comparing.experiment import Experiment
 from ilk.pipelines.comparing.splitting import Split, fold_splits, stratified_folds
+from ilk.pipelines.reports import charts
 from ilk.pipelines.reports import comparison as report
 from ilk.pipelines.reports.numbers import percent
 from ilk.records import Example
@@ -63,7 +64,7 @@ def study(lab: Lab) -> Headline:
     evenly = [replace(entrant, outcome=entrant.outcome.take(one_each)) for entrant in entrants]
     lab.record("artists held out, one work each", experiment, evenly)
     best = report.leaders(entrants, result)
-    lab.draw(lambda: [report.charts.ranking(result), *report.curves(experiment, best)[:2]])
+    lab.draw(lambda: [charts.ranking(result), *report.curves(experiment, best)[:2]])
     lab.draw(lambda: report.confusions(experiment, best))
 
     keys = np.random.default_rng(0).permutation(len(works))

@@ -74,15 +74,21 @@ def train(recipe: Recipe, course: Course, progress: Progress = no_progress) -> T
     if on_axes:
         targets = course.targets @ axes.bits(labels)
         course = replace(course, labels=axes.AXES, targets=targets, multi_label=True)
-    model: Prior | Regression | Network | Forest
-    if recipe.family == "majority" or (len(course.labels) == 1 and not course.multi_label):
-        model = Prior(course.targets.mean(axis=0))
-    elif recipe.family == "linear":
-        model = fit_regression(recipe, course)
-    elif recipe.family == "tree":
-        model = fit_forest(recipe, course)
-    else:
-        from ilk.classifiers.baselines.training import fit_network
+    return Trained(
+        labels, _fit(recipe, course, progress) or Prior(course.targets.mean(axis=0)), on_axes
+    )
 
-        model = fit_network(recipe, course, progress)
-    return Trained(labels, model, on_axes)
+
+def _fit(
+    recipe: Recipe, course: Course, progress: Progress
+) -> Regression | Network | Forest | None:
+    """None where there is nothing to learn."""
+    if recipe.family == "majority" or (len(course.labels) == 1 and not course.multi_label):
+        return None
+    if recipe.family == "linear":
+        return fit_regression(recipe, course)
+    if recipe.family == "tree":
+        return fit_forest(recipe, course)
+    from ilk.classifiers.baselines.training import fit_network
+
+    return fit_network(recipe, course, progress)

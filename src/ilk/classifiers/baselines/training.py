@@ -28,14 +28,19 @@ PATIENCE = 5  # epochs with no better validation loss, after which Adam and RMSP
 STEPS_PER_CALL = 64  # a small network's step takes less time than a call from Python
 
 
-def fit_network(recipe: Recipe, course: Course, progress: Progress) -> Network:
+def fit_network(recipe: Recipe, course: Course, progress: Progress) -> Network | None:
+    """None if no word is common enough for it to read."""
     plan, texts = PLANS[recipe.model], course.queries.texts
     held_out = course.validation & plan.validates
     train, terms = np.flatnonzero(~held_out), None
     inputs: Any = course.queries.vectors
     if recipe.needs_nltk:
         kind = "placeholders" if "placeholders" in recipe else "lemmas"
-        terms, _ = Terms.fit(kind, [texts[row] for row in train], FEWEST_SIGHTINGS, MOST_LEMMAS)
+        terms, _ = Terms.fit(
+            kind, [texts[row] for row in train.tolist()], FEWEST_SIGHTINGS, MOST_LEMMAS
+        )
+        if not terms.vocabulary:
+            return None
         if recipe.model == "lstm":
             inputs = terms.sequences(texts, recipe.length or networks.LENGTH)
             inputs = inputs[:, -max(inputs.any(axis=0).sum(), 1) :]
@@ -82,7 +87,8 @@ def fit_network(recipe: Recipe, course: Course, progress: Progress) -> Network:
 def as_network(model: Any, terms: Terms | None, multi_label: bool, history: History) -> Network:
     dense = [layer for layer in model.layers if isinstance(layer, keras.layers.Dense)]
     layers = tuple(
-        Layer(*layer.get_weights(), layer.activation is keras.activations.relu) for layer in dense
+        Layer(each.kernel.numpy(), each.bias.numpy(), each.activation is keras.activations.relu)
+        for each in dense
     )
     lstm = None
     if len(dense) < len(model.layers):

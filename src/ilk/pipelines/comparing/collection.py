@@ -35,6 +35,9 @@ def compare(
 
     with handle.reading() as (entry, table):
         examples = table.all()
+    if to_save:
+        with handle.database.writing():  # fail now, not after the work
+            pass
     experiment, own = plan(entry, examples, test, choices.folds), handle.encoder(entry)
     experiment = _with_encoders(experiment, own, choices, held_out=test is None)
     bench = Bench(handle.database, choices.progress, own.spec.name, times_encoders=True)

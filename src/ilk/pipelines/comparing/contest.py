@@ -77,7 +77,11 @@ def _entrant(
 
 
 def in_scope(experiment: Experiment, outcome: Outcome) -> Outcome:
-    return outcome if experiment.multi_label else outcome.take(outcome.truth.any(axis=1))
+    return (
+        outcome
+        if experiment.multi_label
+        else outcome.take(np.flatnonzero(outcome.truth.any(axis=1)))
+    )
 
 
 def rank(experiment: Experiment, entrants: Sequence[Entrant]) -> Comparison:
@@ -123,7 +127,7 @@ def rank(experiment: Experiment, entrants: Sequence[Entrant]) -> Comparison:
         results,
         measure,
         results[0].title,
-        rival and rival.title,
+        rival.title if rival else None,
         bool(rival and rival.significantly_behind),
         len(judged[0].rows),
         experiment.way,

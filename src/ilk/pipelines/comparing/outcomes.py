@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import scipy.sparse as sp
@@ -43,12 +44,14 @@ class Outcome:
         right = np.where(truth.any(axis=1), (best & truth).any(axis=1), ~chosen.any(axis=1))
         return cls(labels, rows, truth, probabilities, chosen, right.astype(np.float32), kept)
 
-    def _columns(self) -> dict[str, np.ndarray]:
+    def _columns(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     @classmethod
     def join(cls, parts: "Sequence[Outcome]") -> "Outcome":
-        joined = {n: np.concatenate([getattr(p, n) for p in parts]) for n in parts[0]._columns()}
+        joined: dict[str, Any] = {
+            n: np.concatenate([getattr(p, n) for p in parts]) for n in parts[0]._columns()
+        }
         return replace(parts[0], **joined)
 
     def take(self, rows: Ints | Mask) -> "Outcome":

@@ -165,12 +165,13 @@ def embedding_map(vectors: Floats, labels: Sequence[str], encoder: str) -> Figur
     perplexity = min(30, (len(flat) - 1) / 3)
     places = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0)
     points, members = places.fit_transform(flat), np.array(labels, object)
+    x, y = points.T
     names, sizes = np.unique(members, return_counts=True)
     names = names[np.argsort(-sizes, kind="stable")]
     with canvas(11, 6.2) as drawn:
         dots = [
             drawn.axes.scatter(
-                *points[members == name].T, 14, color, alpha=0.7, lw=0, rasterized=True
+                x[members == name], y[members == name], 14, color, alpha=0.7, lw=0, rasterized=True
             )
             for name, color in zip(names, cycle(COLORS))
         ]
@@ -183,7 +184,9 @@ def embedding_map(vectors: Floats, labels: Sequence[str], encoder: str) -> Figur
                 middle = np.median(points[members == name], axis=0)
                 if not (np.abs(taken - middle) < room).all(axis=1).any():
                     taken = np.vstack([taken, middle])
-                    drawn.axes.annotate(short(name), middle, ha="center", size=8, path_effects=halo)
+                    drawn.axes.annotate(
+                        short(name), tuple(middle), ha="center", size=8, path_effects=halo
+                    )
         drawn.axes.set_axis_off()
         caption = f"{len(points):,} examples as {encoder} sees them (t-SNE): near means alike."
         return drawn.figure(caption, wide=True)
