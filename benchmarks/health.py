@@ -17,7 +17,7 @@ from ilk.pipelines.handle import Handle
 from ilk.pipelines.querying import Query
 
 SETS = ("banking77", "clinc150")
-FLIP_SEEDS, SEEDS = 3, 5
+SEEDS = 5
 FLIPPED, LEFT_OUT, PURE, SHOTS, BUDGET = 0.05, 15, 0.8, 5, 400
 ENVIRONMENT = Path(__file__).parents[1] / ".bench" / "cleanlab"
 # cleanlab's own recipe: rank by cross-validated probabilities. C was chosen for it on hwu64.
@@ -64,7 +64,7 @@ def flips(data, store):
         texts, labels = arrays(data, store, name, "train")
         names, truth = np.unique(labels, return_inverse=True)
         results = []
-        for seed in range(FLIP_SEEDS):
+        for seed in range(SEEDS):
             random, count = np.random.default_rng(seed), round(FLIPPED * len(texts))
             noisy, rows = truth.copy(), random.choice(len(texts), count, replace=False)
             noisy[rows] = (noisy[rows] + random.integers(1, len(names), count)) % len(names)

@@ -9,15 +9,16 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.sparse as sp
 
-from ilk.arrays import TINY, Floats, Ints, Mask, Sparse
+from ilk.arrays import TINY, Floats, Ints, Mask, Sparse, softmax
 from ilk.classifiers.base import Points, combine
 from ilk.index.vectors import Found
 
 VOTE_SHARPNESS = 10.0
 VOTE_FLOOR, VOTE_POWER = 0.02, 0.5  # how a label's share of the vote scales its probability
+CENTER_PULL = 3.0
 BALANCE = 0.5  # a label's votes are divided by this power of its size
 TAG_VOTE_SHARE = 0.3  # with several labels a text
-LIKELY_ODDS = 10.0  # against a label that has one rival; the bar rises with the root of their count
+LIKELY_ODDS, RIVALS_POWER = 10.0, 2 / 3  # against a label with one rival; more raise the bar
 SURE = 1e-6  # no label is taken to be more certain, or less, than this
 
 
@@ -44,9 +45,15 @@ def votes(points: Points, own: Ints, stored: Floats, near: Found, spread: float)
     return result
 
 
-def doubt_label(expected: Floats, voted: Floats, stored: Floats) -> Doubts:
-    """With one label a text. `expected` are the probabilities of heads that did not see it."""
-    shares = expected * (voted + VOTE_FLOOR) ** VOTE_POWER + TINY
+def doubt_label(expected: Floats, voted: Floats, centrality: Floats, stored: Floats) -> Doubts:
+    """With one label a text. `expected` are the probabilities of heads that did not see it.
+
+    `centrality` is its cosine with each label's center, over the encoder's spread. Other wrong
+    labels hardly move a center, so it tells a far-fetched label from a close call.
+    """
+    shares = (
+        expected * (voted + VOTE_FLOOR) ** VOTE_POWER * softmax(CENTER_PULL * centrality) + TINY
+    )
     own, others = (shares * stored).sum(axis=1), shares * (1 - stored)
     suggested = np.arange(shares.shape[1]) == others.argmax(axis=1)[:, None]
     log_odds = np.log(others.sum(axis=1) / own) - _bar(shares.shape[1])
@@ -68,4 +75,4 @@ def doubt_tags(expected: Floats, voted: Floats, stored: Floats, at_least_one: bo
 
 
 def _bar(labels: int) -> float:
-    return float(np.log(LIKELY_ODDS * np.sqrt(max(labels - 1, 1))))
+    return float(np.log(LIKELY_ODDS * max(labels - 1, 1) ** RIVALS_POWER))

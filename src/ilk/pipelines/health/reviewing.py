@@ -49,8 +49,8 @@ def review_plan(decisions: Iterable[Decision]) -> Plan:
         if stale:
             ids = ", ".join(map(quote, stale[:IDS_SHOWN])) + ", ..." * (len(stale) > IDS_SHOWN)
             raise InputError(
-                f"{plural(len(stale), 'example')} changed or went since the audit (id {ids}), so "
-                "nothing was applied; leave those out, or audit again"
+                f"for {plural(len(stale), 'decision')} (id {ids}) the example is gone or has "
+                "another text or label, so nothing was applied; leave those out, or audit again"
             )
         return Change("review", before, after)
 

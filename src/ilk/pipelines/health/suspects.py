@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import scipy.sparse as sp
 
-from ilk.arrays import Ints, Mask, sigmoid
+from ilk.arrays import Ints, Mask, sigmoid, unit
 from ilk.classifiers.base import Queries
 from ilk.classifiers.doubting import Doubts, doubt_label, doubt_tags, votes
 from ilk.classifiers.folds import FOLDS, without
@@ -77,6 +77,7 @@ def _judge(survey: Survey, held_out: Mask, names: Names) -> list[tuple[Ints, Dou
     orphaned = survey.stored @ (taught.sizes == 0) > 0
     places = np.flatnonzero(held_out[survey.rows] & teaching & ~orphaned)
     allowance = np.log(taught.sizes.clip(1, WELL_TAUGHT) / WELL_TAUGHT)
+    centers = unit(points.index.weighted_sums(taught.targets)) / survey.spread
     at_least_one = survey.snapshot.always_labelled
 
     def judge(part: slice) -> tuple[Ints, Doubts]:
@@ -88,7 +89,7 @@ def _judge(survey: Survey, held_out: Mask, names: Names) -> list[tuple[Ints, Dou
         if points.multi_label:
             doubts = doubt_tags(expected, voted, stored, at_least_one)
         else:
-            doubts = doubt_label(expected, voted, stored)
+            doubts = doubt_label(expected, voted, queries.vectors @ centers.T, stored)
         return places[part], replace(doubts, log_odds=doubts.log_odds + stored @ allowance)
 
     return map_threads(judge, slices(len(places), EXAMPLES_PER_TASK, EXAMPLES_PER_TASK))
