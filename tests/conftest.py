@@ -107,6 +107,13 @@ def data():
     return Path(os.environ["ILK_DATA"])
 
 
+@pytest.fixture
+def nltk_data(data, monkeypatch):
+    import nltk
+
+    monkeypatch.setattr(nltk.data, "path", [str(data / "nltk_data"), *nltk.data.path])
+
+
 @pytest.fixture(scope="session")
 def assert_same():
     """Two lists of predictions have the same labels, and scores equal to 1e-4."""
