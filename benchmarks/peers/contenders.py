@@ -23,6 +23,7 @@ ENVIRONMENTS = {
     "model2vec": ["model2vec==0.13.0"],
     "model2vec-train": ["model2vec[distill,train]==0.13.0"],
     "fasttext": ["fasttext==0.9.3"],
+    "setfit": ["setfit==1.2.0", "sentence-transformers==6.3.0"],
     "plot": ["matplotlib==3.11.2"],
 }
 

@@ -18,16 +18,23 @@ if TYPE_CHECKING:
         NotFoundError,
         StoreError,
     )
+    from ilk.pipelines.comparing import Comparison
     from ilk.pipelines.describing import Info, Rejection, Summary
     from ilk.pipelines.editing import Edit, Flip
     from ilk.pipelines.evaluation import Evaluation
+    from ilk.pipelines.health import Audit, Decision, Discovery
+    from ilk.pipelines.tuning import Tuning
     from ilk.records import Example, Neighbor, Page, Prediction, Revision, SearchResult
     from ilk.store import Store
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Audit",
     "Collection",
+    "Comparison",
+    "Decision",
+    "Discovery",
     "Edit",
     "Evaluation",
     "Example",
@@ -47,6 +54,7 @@ __all__ = [
     "Store",
     "StoreError",
     "Summary",
+    "Tuning",
 ]
 
 _MODULES = (
@@ -56,6 +64,9 @@ _MODULES = (
     "pipelines.describing",
     "pipelines.editing",
     "pipelines.evaluation",
+    "pipelines.health",
+    "pipelines.comparing",
+    "pipelines.tuning",
 )
 
 
