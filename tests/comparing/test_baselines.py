@@ -136,6 +136,23 @@ def test_numpy_answers_as_keras_does(model, nltk_data):
     assert network.chances(Queries.of(texts, vectors)) == pytest.approx(expected, abs=1e-4)
 
 
+def test_training_within_the_span_of_the_rows_changes_nothing():
+    from ilk.classifiers.baselines import training
+
+    rng = np.random.default_rng(0)
+    rows, targets = rng.normal(size=(6, 40)).astype("f4"), rng.random((6, 2), "f4")
+    direct, whole = (training.build(PLANS["shallow"], rows, None, 2) for _ in range(2))
+    span, before = training.Span(rows, whole), whole.get_weights()[0]
+    span.start(small := training.build(PLANS["shallow"], rows @ span.basis, None, 2))
+    for model, inputs in ((direct, rows), (small, rows @ span.basis)):
+        model.compile("sgd", "mse", run_eagerly=True)
+        for _ in range(3):
+            model.train_on_batch(inputs, targets)
+    span.finish(small)
+    assert np.abs(direct.get_weights()[0] - before).max() > 1e-3
+    assert whole.get_weights()[0] == pytest.approx(direct.get_weights()[0], abs=1e-5)
+
+
 @pytest.mark.parametrize("model", ["logistic", "shallow"])
 def test_balancing_recalls_the_rare_label(model):
     rng = np.random.default_rng(0)

@@ -80,7 +80,9 @@ def study(lab: Lab) -> Headline:
     _both_views(
         lab,
         "networks, unmasked",
-        replace(once, examples=unmasked, recipes=usual, encoders=[by_post]),
+        replace(
+            once, examples=unmasked, recipes=recipes("majority") + model_1[1:2], encoders=[by_post]
+        ),
     )
     lab.leave("mbti", masked, [each for each in entrants if each.recipe.model != "majority"])
     return Headline(result.methods[0].macro_f1, "best mean macro F1 over the axes, masked")

@@ -49,9 +49,14 @@ def fit_network(recipe: Recipe, course: Course, progress: Progress) -> Network |
     one_sigmoid = len(course.labels) == 2 and not course.multi_label
     targets = course.targets[:, 1:] if one_sigmoid else course.targets
     words = len(terms.vocabulary) if terms and recipe.model == "lstm" else None
-    model = build(plan, inputs, words, targets.shape[1])
-
     optimizer, epochs = recipe.optimizer or plan.optimizer, recipe.epochs or plan.epochs
+    model = whole = build(plan, inputs, words, targets.shape[1])
+    span = None
+    if recipe.model == "deep" and optimizer == "sgd" and 2 * len(texts) < inputs.shape[1]:
+        span = Span(inputs.toarray(), whole)
+        inputs = inputs @ span.basis
+        span.start(model := build(plan, inputs, words, targets.shape[1]))
+
     sigmoids = course.multi_label or targets.shape[1] == 1
     model.compile(
         optimizer=keras.optimizers.get(
@@ -81,7 +86,29 @@ def fit_network(recipe: Recipe, course: Course, progress: Progress) -> Network |
         callbacks=callbacks,
     ).history
     history = History(tuple(losses["loss"]), tuple(losses.get("val_loss", ())))
-    return as_network(model, terms, course.multi_label, history)
+    if span:
+        span.finish(model)
+    return as_network(whole, terms, course.multi_label, history)
+
+
+class Span:
+    """A shortcut for few texts with many words, which leaves the result as it would have been.
+
+    Plain SGD moves the first layer only within the span of the rows. So a model over their
+    coordinates in that span, which are far fewer than the words, takes the very same steps.
+    """
+
+    def __init__(self, rows: Floats, whole: Any) -> None:
+        self.basis: Floats = np.linalg.qr(rows.T)[0]
+        self._whole = whole
+
+    def start(self, small: Any) -> None:
+        kernel, *rest = self._whole.get_weights()
+        small.set_weights([self.basis.T @ kernel, *rest])
+
+    def finish(self, small: Any) -> None:
+        kernel, (trained, *rest) = self._whole.get_weights()[0], small.get_weights()
+        self._whole.set_weights([kernel + self.basis @ (trained - self.basis.T @ kernel), *rest])
 
 
 def as_network(model: Any, terms: Terms | None, multi_label: bool, history: History) -> Network:
@@ -100,8 +127,7 @@ def as_network(model: Any, terms: Terms | None, multi_label: bool, history: Hist
 def build(plan: Plan, inputs: Any, words: int | None, outputs: int) -> Any:
     """It gives logits. Each layer has a seed of its own, so no global generator is touched."""
     seeds, start = itertools.count(), keras.initializers
-    sparse = not isinstance(inputs, np.ndarray)
-    layers = [keras.Input(inputs.shape[1:], dtype=inputs.dtype, sparse=sparse)]
+    layers = [keras.Input(inputs.shape[1:], dtype=inputs.dtype)]
     if words is not None:
         layers += [
             keras.layers.Embedding(
@@ -155,7 +181,9 @@ class _Batches(keras.utils.PyDataset):  # type: ignore[misc]
 
     def __getitem__(self, batch: int) -> tuple[Any, Floats]:
         rows = self._rows[batch * self._size : (batch + 1) * self._size]
-        return self._inputs[rows], self._targets[rows]
+        inputs = self._inputs[rows]
+        # TensorFlow's sparse product is several times slower than its dense one.
+        return inputs if isinstance(inputs, np.ndarray) else inputs.toarray(), self._targets[rows]
 
     def on_epoch_end(self) -> None:
         self._rows = self._rng.permutation(self._rows)
