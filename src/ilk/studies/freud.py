@@ -171,7 +171,8 @@ def _against_authors(
     methods = recipes(ON_AUTHORS)
     for negatives, each in splits.items():
         way = "books and authors held out"
-        experiment = Experiment(examples, keys, each, way, methods, ENCODERS, group="book")
+        encoders = ENCODERS[:1] if lab.quick else ENCODERS
+        experiment = Experiment(examples, keys, each, way, methods, encoders, group="book")
         experiment = replace(experiment, measure="balanced_accuracy")
         entrants = lab.run(experiment)
         lab.record(f"other authors{negatives}", experiment, entrants)

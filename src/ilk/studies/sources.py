@@ -38,9 +38,13 @@ class Folder:
         raise InputError(f"{self.path} has no {' or '.join(patterns)}; get it from {source}")
 
 
-def _cells(path: Path, *columns: str, format: str | None = None) -> Iterator[tuple[int, list[str]]]:
+def _cells(path: Path, *columns: str) -> Iterator[tuple[int, list[str]]]:
     """Each record's line, and its cells in these columns."""
-    with open_table(str(path), ReadOptions(text=columns[:1], format=format)) as table:
+    try:
+        table = open_table(str(path), ReadOptions(text=columns[:1]))
+    except InputError as error:  # its remedy would name options that a study does not have
+        raise InputError(f"{str(error).rsplit('; ', 1)[0]}; use the file as published") from None
+    with table:
         names = {column_key(name): name for name in table.columns}
         if missing := [name for name in columns if column_key(name) not in names]:
             raise InputError(f"{path} has no column {missing[0]!r}; use the file as published")

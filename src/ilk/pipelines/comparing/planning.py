@@ -32,7 +32,8 @@ def plan(
     keys = ties(examples, group, names_only)
     if test is None:
         splits = _held_out(examples, keys, folds)
-        way = f"{len(splits)} of {folds or FOLDS} stratified folds"
+        count = folds or FOLDS
+        way = f"{len(splits)} of " * (len(splits) < count) + f"{count} stratified folds"
         way += f", by {group}" if group else ""
     else:
         if folds is not None:

@@ -165,13 +165,19 @@ def embedding_map(vectors: Floats, labels: Sequence[str], encoder: str) -> Figur
     perplexity = min(30, (len(flat) - 1) / 3)
     places = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0)
     points, members = places.fit_transform(flat), np.array(labels, object)
-    x, y = points.T
+    (x, y), area = points.T, np.clip(20_000 / len(points), 16, 40)
     names, sizes = np.unique(members, return_counts=True)
     names = names[np.argsort(-sizes, kind="stable")]
     with canvas(11, 6.2) as drawn:
         dots = [
             drawn.axes.scatter(
-                x[members == name], y[members == name], 14, color, alpha=0.7, lw=0, rasterized=True
+                x[members == name],
+                y[members == name],
+                area,
+                color,
+                alpha=0.8,
+                lw=0,
+                rasterized=True,
             )
             for name, color in zip(names, cycle(COLORS))
         ]
