@@ -53,7 +53,6 @@ class Heads:
     """The encoder's `Baseline.spread`."""
     usual_support: float
     """The median example's support from the others."""
-    wording_share: float
 
     def expect(self, queries: Queries, piece_vectors: Floats) -> Floats:
         """(queries, labels): the weighted mean of the two heads' probabilities."""
@@ -62,9 +61,9 @@ class Heads:
         if not len(self.lookup.vocabulary.keys):  # the encoder has no word pieces
             return sigmoid(meaning) if self.multi_label else softmax(meaning)
         if self.multi_label:  # most labels are unlikely, and the mean logit ranks those better
-            return sigmoid(meaning + self.wording_share * (wording - meaning))
+            return sigmoid(meaning + TAG_WORDING_SHARE * (wording - meaning))
         wording *= 1 + SHARPEN * _hint_share(len(self.labels), self.multi_label)
-        return self.wording_share * softmax(wording) + (1 - self.wording_share) * softmax(meaning)
+        return WORDING_SHARE * softmax(wording) + (1 - WORDING_SHARE) * softmax(meaning)
 
     def expect_sparse(self, queries: Queries, piece_vectors: Floats) -> Sparse:
         def part(rows: slice) -> Sparse:
@@ -76,12 +75,7 @@ class Heads:
 
 
 def fit_heads(
-    points: Points,
-    pieces: Pieces,
-    names: Names,
-    piece_vectors: Floats,
-    spread: float,
-    wording_share: float | None = None,
+    points: Points, pieces: Pieces, names: Names, piece_vectors: Floats, spread: float
 ) -> Heads:
     rows, stand_for = _sample(points)
     targets = sp.vstack([points.targets[rows], names.targets], "csr")
@@ -116,8 +110,7 @@ def fit_heads(
     others = Found(found.points[:, 1:], found.closeness[:, 1:])
     around = Neighborhood.of(points.index, others, spread)
     usual_support = float(np.median(around.support(around.weights())))
-    share = wording_share or (TAG_WORDING_SHARE if points.multi_label else WORDING_SHARE)
-    return Heads(points.labels, points.multi_label, semantic, lookup, spread, usual_support, share)
+    return Heads(points.labels, points.multi_label, semantic, lookup, spread, usual_support)
 
 
 def _sample(points: Points) -> tuple[Ints, Floats]:

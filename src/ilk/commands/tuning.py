@@ -29,8 +29,8 @@ def tune(store: Store, name: str, minutes: float | None, as_json: bool) -> None:
         [
             ("trained on", f"{plural(result.trained_on, 'text')}, {training}"),
             ("held out", plural(result.held_out, "text")),
-            ("accuracy before", percent(result.before)),
-            ("accuracy after", percent(result.after)),
+            ("blend's accuracy", f"{percent(result.before)} before, {percent(result.after)} after"),
+            ("knn's", f"{percent(result.knn_before)} before, {percent(result.knn_after)} after"),
         ]
     )
     show()

@@ -1,7 +1,8 @@
 """Fine-tuning a transformer so that each label's texts gather around a vector of its own.
 
 The loss is a softmax over cosines with a margin. Unlike a loss on pairs, it needs one pass
-through the model per example, and compares each example with every label.
+through the model per example, and compares each example with every label. A second term
+holds each text near its untuned vector: labels that shrank to points would draw off-topic text in.
 """
 
 import math
@@ -15,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from ilk.arrays import Floats, Ints, Sparse
+from ilk.arrays import Floats, Ints, Sparse, unit
 from ilk.encoders import source_of
 from ilk.encoders.layout import Layout
 from ilk.encoders.preparation import prepare
@@ -27,14 +28,15 @@ from ilk.errors import InputError
 from ilk.records import Progress
 
 # Chosen on validation sets, for all collections alike.
-SCALE, MARGIN = 10.0, 0.15
+SCALE, MARGIN = 15.0, 0.15
 RATE, RATE_WIDTH = 1e-4, 384  # a wider model takes a rate that is smaller in proportion
 LABEL_RATE = 1e-3
 WARM_UP = 0.1
 BATCH, SMALL_BATCH = 32, 16
 FEWEST_STEPS = 300  # below it, batches are small
 FEWEST_EPOCHS, MOST_EPOCHS, EXAMPLES_TO_SEE = 3, 8, 12_000
-DROPPED_PIECES = 0.1
+DROPPED_PIECES = 0.05
+LOYALTY = 1.5  # the weight of staying near a text's untuned vector
 LONGEST = 128  # pieces; a longer text shows another stretch of itself in each epoch
 POOL = 50  # batches that are sorted by length together, which spares padding
 
@@ -45,8 +47,8 @@ class Course:
 
     texts: Sequence[Ints]
     targets: Sparse
-    centroids: Floats
-    """(labels, width): where the labels' vectors start."""
+    untuned: Floats
+    """The texts' vectors before tuning, at length 1."""
     seen: Ints
     """See `TunedEncoder.seen`."""
 
@@ -64,7 +66,9 @@ def train(base: PreparedEncoder, course: Course, seconds: float, progress: Progr
     source = source_of(base.spec)
     for file in Layout(source).torch_files():
         source.path(file)
-    model = TorchModel(source.folder, base.recipe.static, skipped_pieces(base.recipe, base.tokenizer))
+    model = TorchModel(
+        source.folder, base.recipe.static, skipped_pieces(base.recipe, base.tokenizer)
+    )
     stop, start = threading.Event(), time.monotonic()
     epochs = apart(lambda: _descend(model, base, course, seconds, stop, progress), stop)
     spent = time.monotonic() - start
@@ -90,14 +94,16 @@ def _descend(
 ) -> float:
     """Returns the epochs done. The rate follows the steps or the clock, whichever is further."""
     import torch
-    from torch.nn.functional import cross_entropy, normalize
+    from torch.nn.functional import cosine_similarity, cross_entropy, normalize
 
     count = len(course.texts)
     epochs = int(np.clip(EXAMPLES_TO_SEE // count, FEWEST_EPOCHS, MOST_EPOCHS))
     size = BATCH if epochs * count >= 2 * FEWEST_STEPS * BATCH else SMALL_BATCH
-    labels = torch.tensor(course.centroids, device=model.device, requires_grad=True)
+    labels = torch.tensor(
+        unit(course.targets.T @ course.untuned), device=model.device, requires_grad=True
+    )
     weights = model.trainable()
-    rates = (RATE * min(1, RATE_WIDTH / course.centroids.shape[1]), LABEL_RATE)
+    rates = (RATE * min(1, RATE_WIDTH / course.untuned.shape[1]), LABEL_RATE)
     optimizer = torch.optim.AdamW([{"params": weights}, {"params": [labels]}], fused=True)
     random, start, done = np.random.default_rng(0), time.monotonic(), 0
 
@@ -109,11 +115,14 @@ def _descend(
                 break
             for group, rate in zip(optimizer.param_groups, rates, strict=True):
                 group["lr"] = rate * max(min(along / WARM_UP, (1 - along) / (1 - WARM_UP)), 0)
-            vectors = model.forward([base.frame(_varied(course.texts[row], random)) for row in rows])
+            vectors = model.forward(
+                [base.frame(_varied(course.texts[row], random)) for row in rows]
+            )
             wanted = torch.tensor(course.targets[rows].toarray(), device=model.device)
+            untuned = torch.tensor(course.untuned[rows], device=model.device)
             cosines = normalize(vectors) @ normalize(labels).T
             loss: Any = cross_entropy(SCALE * (cosines - MARGIN * (wanted > 0)), wanted)
-            loss.backward()
+            (loss - LOYALTY * cosine_similarity(vectors, untuned).mean()).backward()
             torch.nn.utils.clip_grad_norm_(weights, 1.0, foreach=True)
             optimizer.step()
             optimizer.zero_grad()

@@ -17,7 +17,7 @@ from ilk.classifiers.lane import Comparison, Estimate, fit_gate
 from ilk.classifiers.lookup import MARGIN, Glance
 from ilk.classifiers.methods import Method
 from ilk.data import off_topic_texts
-from ilk.encoders import PRECOMPUTED, Baseline, Encoder, Pieces, TunedEncoder, tokenize_all
+from ilk.encoders import PRECOMPUTED, Baseline, Encoder, Pieces, tokenize_all
 from ilk.index.cache import Embeddings
 from ilk.index.examples import Sample
 from ilk.index.keys import text_keys
@@ -32,7 +32,6 @@ NEAR_COPY = 0.95  # a held-out text this near a training one is easier than new 
 FEWEST_FOR_FAST = 300  # held-out texts; with fewer, the lookup model's rejection is a guess
 CELLS_IN_PARALLEL = 10_000_000  # texts x labels; larger fits take turns, to hold memory down
 PLAIN_HELD_OUT = 2_000  # knn, centroid and threshold calibrate when first used, so on fewer
-TUNED_WORDING_SHARE = 0.3  # a tuned encoder has learned most of what the wording tells
 REACH_PROBES, REACH_NEIGHBORS, REACH_QUANTILE = 500, 4, 0.2
 
 
@@ -48,8 +47,7 @@ class _Fitted:
     @classmethod
     def of(cls, points: Points, pieces: Pieces, names: Names, encoder: Encoder) -> "_Fitted":
         spread, piece_vectors = spread_of(points, encoder), encoder.piece_vectors
-        share = TUNED_WORDING_SHARE if isinstance(encoder, TunedEncoder) else None
-        heads = fit_heads(points, pieces, names, piece_vectors, spread, share)
+        heads = fit_heads(points, pieces, names, piece_vectors, spread)
         stored = Queries(points.index.segments[0].directions, pieces)
         return cls(points, heads, heads.expect_sparse(stored, piece_vectors), piece_vectors)
 

@@ -19,7 +19,7 @@ from ilk.index.inverted import Inverted
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.pipelines.tally import Tally
 
-VERSION = 2  # raise it when fitting or these classes change: older files are then fitted again
+VERSION = 3  # raise it when fitting or these classes change: older files are then fitted again
 
 
 @dataclass(frozen=True)

@@ -9,12 +9,21 @@ from sqlite3 import Connection
 import numpy as np
 import scipy.sparse as sp
 
-from ilk.arrays import Floats, Mask, ranks_within, unit
-from ilk.classifiers.base import Points, Queries, scale_rows
+from ilk.arrays import Floats, Ints, Mask, Sparse, ranks_within, unit
+from ilk.classifiers.base import Classifier, Points, Queries, scale_rows
 from ilk.classifiers.folds import without
 from ilk.classifiers.heads import label_phrase
 from ilk.classifiers.lane import FEWEST_HELD_OUT
-from ilk.encoders import PRECOMPUTED, WORD2VEC, Encoder, base_name, load_encoder, tokenize_all
+from ilk.classifiers.methods import Method
+from ilk.encoders import (
+    PRECOMPUTED,
+    WORD2VEC,
+    Encoder,
+    base_name,
+    encode,
+    load_encoder,
+    tokenize_all,
+)
 from ilk.encoders.prepared import PreparedEncoder
 from ilk.encoders.torch_model import require_extra
 from ilk.encoders.training import Course, train
@@ -47,6 +56,8 @@ class Tuning:
     adopted: bool
     before: float
     after: float
+    knn_before: float
+    knn_after: float
     held_out: int
     trained_on: int
     epochs: float
@@ -89,17 +100,23 @@ def tune(handle: Handle, minutes: float | None, progress: Progress) -> Tuning:
     assert isinstance(base, PreparedEncoder)
     taught = (np.diff(points.counts.indptr) > 0) & ~held
     taught &= taught.cumsum() <= MOST_TAUGHT
-    course = _course(base, texts, points, taught, kinship)
+    rows = np.flatnonzero(taught)
+    lessons = [texts[row] for row in rows]
+    untuned = cache.embed(handle.database, base, lessons, progress=progress).of(lessons)
+    seen = kinship.marks_of(taught)
+    course = _course(base, lessons, untuned, points.counts[rows], points.labels, seen)
     trained = train(base, course, math.inf if minutes is None else 60 * minutes, progress)
 
     new = trained.encoder
     embeddings = cache.embed(handle.database, new, texts, progress=progress)
     progress("Measuring", 0, 1)
-    before = _merit(points, old, texts, held)
-    after = _merit(points_of(embeddings.vectors), new, texts, held)
+    before = _judge(points, old, texts, held)
+    after = _judge(points_of(embeddings.vectors), new, texts, held)
+    (blend_before, knn_before), (blend_after, knn_after) = np.mean([before, after], axis=2).tolist()
     result = Tuning(
-        *(after > before, before[0], after[0], int(held.sum()), int(taught.sum())),
-        *(trained.epochs, trained.seconds, trained.device, entry.encoder.name, entry.revision),
+        *(_is_better(before, after), blend_before, blend_after, knn_before, knn_after),
+        *(int(held.sum()), len(rows), trained.epochs, trained.seconds, trained.device),
+        *(entry.encoder.name, entry.revision),
     )
     if not result.adopted:
         return result
@@ -155,29 +172,45 @@ def _hold_out(points: Points, kinship: Kinship, unseen: Mask, has_lane: bool) ->
 
 
 def _course(
-    base: PreparedEncoder, texts: Sequence[str], points: Points, taught: Mask, kinship: Kinship
+    base: Encoder,
+    texts: Sequence[str],
+    vectors: Floats,
+    counts: Sparse,
+    labels: Sequence[str],
+    seen: Ints,
 ) -> Course:
     """The examples and the labels' names."""
-    named = [(label,) for label in points.labels if label_phrase(label)]
-    lessons = [texts[row] for row in np.flatnonzero(taught)] + [label_phrase(*n) for n in named]
-    names = label_matrix(named, points.labels, np.arange(len(named)), len(named))
-    counts = sp.vstack([points.counts[np.flatnonzero(taught)], names], "csr")
-    targets, pieces = scale_rows(counts, 1 / counts.sum(axis=1)), base.tokenize(lessons)
-    centroids = unit(points.index.weighted_sums(scale_rows(points.targets, taught)))
-    ids = [pieces.of(row) for row in range(len(pieces))]
-    return Course(ids, targets, centroids, kinship.marks_of(taught))
+    named = [(label,) for label in labels if label_phrase(label)]
+    phrases = [label_phrase(label) for (label,) in named]
+    names = label_matrix(named, labels, np.arange(len(named)), len(named))
+    counts, pieces = sp.vstack([counts, names], "csr"), tokenize_all(base, [*texts, *phrases])
+    return Course(
+        [pieces.of(row) for row in range(len(pieces))],
+        scale_rows(counts, 1 / counts.sum(axis=1)),
+        unit(np.concatenate([vectors, encode(base, phrases)])),
+        seen,
+    )
 
 
-def _merit(
-    points: Points, encoder: Encoder, texts: Sequence[str], held: Mask
-) -> tuple[float, float]:
-    """Accuracy on the held-out points; and to break a tie, how far right labels lead wrong ones."""
-    rows, pieces = np.flatnonzero(held), tokenize_all(encoder, texts)
+def _judge(points: Points, encoder: Encoder, texts: Sequence[str], held: Mask) -> Floats:
+    """(2, held-out points with a label): 1 where `blend`, and where `knn`, is right."""
+    rows = np.flatnonzero(held & (np.diff(points.counts.indptr) > 0))
+    pieces, rest = tokenize_all(encoder, texts), without(points, held)
+    queries, truth = Queries(points.index.directions(rows), pieces.take(rows)), points.targets[rows]
     with serial_blas():
-        blend = fit_alone(without(points, held), pieces, encoder)
-        scores = blend.score(Queries(points.index.directions(rows), pieces.take(rows))).by_label
-    right = points.targets[rows].toarray() > 0
-    judged = right.any(axis=1)
-    scores, right = scores[judged], right[judged]
-    leads = np.where(right, scores, -1).max(axis=1) - np.where(right, -1, scores).max(axis=1)
-    return float((leads > 0).mean()), float(leads.mean())
+        classifiers: list[Classifier] = [
+            fit_alone(rest, pieces, encoder),
+            Method("knn").plain(rest),
+        ]
+        best = [each.score(queries).by_label.argmax(axis=1) for each in classifiers]
+    return np.array([truth[np.arange(len(rows)), columns] > 0 for columns in best], float)
+
+
+def _is_better(before: Floats, after: Floats) -> bool:
+    """`blend` decides, unless it differs by no more than chance and `knn` gains by more.
+
+    Where the examples paraphrase each other, `blend` gets nearly all held-out ones right with any
+    encoder, and only the plain neighbors show which will do better on new wording.
+    """
+    gains, errors = (after - before).sum(axis=1), np.sqrt(((after - before) ** 2).sum(axis=1))
+    return bool(gains[0] > 0 or (gains[0] >= -errors[0] and gains[1] > errors[1]))
