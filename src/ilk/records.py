@@ -130,8 +130,8 @@ class Prediction:
 
         shares, near = result.get("probabilities", {}), result.get("neighbors")
         return cls(
-            *(result[name] for name in ("text", "label", "best", "probability", "familiarity")),
-            *(result["reason"], result["revision"]),
+            *(result["text"], result["label"], result["best"], result["probability"]),
+            *(result["familiarity"], result["reason"], result["revision"]),
             None if near is None else tuple(Neighbor(**{"metadata": {}} | each) for each in near),
             list(shares),
             np.array(list(shares.values())),

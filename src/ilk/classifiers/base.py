@@ -72,7 +72,7 @@ class Points:
         )
 
 
-def scale_rows(matrix: Sparse, factors: Floats) -> Sparse:
+def scale_rows(matrix: Sparse, factors: Floats | Mask) -> Sparse:
     data = matrix.data * np.repeat(factors, np.diff(matrix.indptr))
     return sp.csr_array((data.astype(np.float32), matrix.indices, matrix.indptr), matrix.shape)
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ilk.arrays import Floats
+from ilk.arrays import Floats, Ints
 
 FAMILY = ("bert", "camembert", "distilbert", "mpnet", "roberta", "xlm-roberta")
 SKIPS_TWO_POSITIONS = ("camembert", "mpnet", "roberta", "xlm-roberta")
@@ -82,10 +82,11 @@ def _name(name: str) -> str:
     return name
 
 
-def _bucket(positions: int) -> np.ndarray:
+def _bucket(positions: int) -> Ints:
     """MPNet's bucket for each distance: near ones have their own, far ones share by logarithm."""
     offsets = np.arange(1 - positions, positions)
     half, exact = MPNET_BUCKETS // 2, MPNET_BUCKETS // 4
     far = np.log(np.maximum(abs(offsets), exact) / exact) / np.log(MPNET_FARTHEST / exact)
     shared = np.minimum(exact + (far * (half - exact) + 1e-9).astype(int), half - 1)
-    return np.where(abs(offsets) < exact, abs(offsets), shared) + half * (offsets > 0)
+    buckets: Ints = np.where(abs(offsets) < exact, abs(offsets), shared) + half * (offsets > 0)
+    return buckets

@@ -79,7 +79,7 @@ class Segment:
             assert inverted
             return inverted.search(rows, count, available / len(allowed), only)
 
-        found = np.full((len(queries), k + min(hidden, k)), -1, np.int64)
+        found: Ints = np.full((len(queries), k + min(hidden, k)), -1, np.int64)
         with one_thread():
             # A selector makes FAISS scan query by query, so first try just fetching more.
             if k and hidden <= available:

@@ -147,9 +147,19 @@ def _fit(
     trusted = not own_vectors and novel.sum() >= FEWEST_FOR_FAST
     lane = Lane(estimate, fast_calibration, bool(trusted), gate, _reach(whole, pieces))
     return Model(
-        *(segment, counted, points.multi_label, pieces, Finder.of(pieces.keys())),
-        *(folds, novel, traffic),
-        *(whole.heads, whole.expected, DOUBTS[choice], calibration, lane),
+        segment=segment,
+        tally=counted,
+        multi_label=points.multi_label,
+        pieces=pieces,
+        by_pieces=Finder.of(pieces.keys()),
+        folds=folds,
+        novel=novel,
+        traffic=traffic,
+        heads=whole.heads,
+        expected=whole.expected,
+        doubt=DOUBTS[choice],
+        calibration=calibration,
+        lane=lane,
     )
 
 
