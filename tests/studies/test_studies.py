@@ -93,7 +93,7 @@ def test_freud_leaves_a_collection_that_names_the_book(
     monkeypatch.setattr(freud, "ENCODERS", freud.ENCODERS[:1])
     monkeypatch.setattr(freud, "PERCENTS", (100,))
     monkeypatch.setattr(freud, "ON_TWEETS", "blend shallow")
-    monkeypatch.setattr(freud, "ON_AUTHORS", "blend logistic-balanced")
+    monkeypatch.setattr(freud, "ON_AUTHORS", "blend logistic")
     about = {label: [] for label in topical[0][1]}
     for text, label in zip(*topical[0], strict=True):
         about[label] += [f"{text.capitalize()}."] * (len(about[label]) < 50)
@@ -109,7 +109,7 @@ def test_freud_leaves_a_collection_that_names_the_book(
     assert found["headline"] == results(found, "tweets, 100% of rows")["shallow"]["accuracy"]
     assert results(found, "books")["knn"]["out_of_scope_recall"] > 0.8
     plain, rejecting = (results(found, f"other authors{end}") for end in ("", ", rejection"))
-    for method in ("blend", "logistic-balanced"):
+    for method in ("blend", "logistic"):
         assert plain[method]["recalls"]["not Freud"] <= rejecting[method]["recalls"]["not Freud"]
     assert found["collections"] == {"freud": [], "freud-or-tweet": ["shallow"]}
     (answer,) = store["freud"].classify(["Where do I find a tulip for the lawn?"], explain=True)

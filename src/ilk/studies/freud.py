@@ -30,14 +30,14 @@ ENCODERS = (DEFAULT_MODEL, WORD2VEC)
 STUDY_COSINE, STUDY_DISTANCE, STUDY_SEED = 0.6, 1.0, 42
 PLAIN = "knn knn-euclidean centroid centroid-euclidean"
 ON_TWEETS = "majority blend knn centroid logistic mlp shallow"
-ON_AUTHORS = "majority blend knn centroid logistic-balanced tfidf-balanced mlp shallow"
+ON_AUTHORS = "majority blend knn centroid logistic tfidf mlp shallow"
 PERCENTS = (10, 50, 100)
 QUICK_ROWS = 1_500  # from each source
 OFF_TOPIC_TWEETS, STORED_TWEETS = 1_000, 5_000
 HONEST_TRAINING, HONEST_TEST = 5_000, 1_000  # from each source, for each author held out
 FEWEST_ROWS = 100
 
-BOOKS = "Project Gutenberg (gutenberg.org/ebooks/author/391), as plain text"
+BOOKS = "Project Gutenberg (gutenberg.org), as plain text"
 TWEETS = "kaggle.com/datasets/pashupatigupta/emotion-detection-from-text"
 
 
