@@ -124,7 +124,7 @@ def test_a_tiny_collection(store, sample, labels, nltk_data):
     [
         (["--methods", "svm"], "unknown method 'svm'"),
         (["--methods", "knn,"], "is empty"),
-        (["--methods", "blend-axes"], "labels like INFP"),
+        (["--methods", "tfidf-axes"], "labels like INFP"),
         (["--save", "knn"], "needs no saving"),
         (["--folds", "1"], "from 2 to 100"),
         (["--epochs", "0"], "epochs is 0"),

@@ -53,7 +53,7 @@ def test_moma_runs_twice_beside_a_user_s_collection(
 
 
 def test_mbti_leaves_networks_that_give_a_type(run, store, tmp_path, nltk_data, monkeypatch):
-    monkeypatch.setattr(mbti, "OTHERS", "majority centroid-axes hybrid-axes")
+    monkeypatch.setattr(mbti, "OTHERS", "majority centroid hybrid-axes")
     monkeypatch.setattr(mbti, "MODEL_1", "")
     monkeypatch.setattr(mbti, "MODEL_2", "lstm-axes-adam-balanced")
     monkeypatch.setattr(mbti, "FOLDS", 2)

@@ -32,9 +32,7 @@ FEWEST_PEOPLE = 20
 BEST = "hybrid-axes"
 MODEL_1 = "deep deep-adam-balanced deep-rmsprop-balanced-placeholders"
 MODEL_2 = "lstm-axes lstm-axes-adam-balanced"
-OTHERS = (
-    f"majority blend knn centroid blend-axes knn-axes centroid-axes logistic-axes tfidf-axes {BEST}"
-)
+OTHERS = f"majority blend knn centroid logistic-axes tfidf-axes {BEST}"
 
 
 def study(lab: Lab) -> Headline:

@@ -10,7 +10,7 @@ Family = Literal["majority", "likeness", "linear", "network", "tree"]
 _OPTIMIZERS = ("sgd", "adam", "rmsprop")
 SAMPLINGS = (*(f"{way}{share}" for way in ("over", "under") for share in (25, 50, 75)), "ensemble")
 _Choices = tuple[tuple[str, ...], ...]
-_PLAIN: _Choices = (("euclidean",), ("axes",))
+_PLAIN: _Choices = (("euclidean",),)
 _LINEAR: _Choices = (("axes",), ("balanced",))
 _ON_VECTORS: _Choices = (("axes",), _OPTIMIZERS, ("balanced",))
 _ON_LEMMAS: _Choices = (*_ON_VECTORS, ("placeholders",))
@@ -20,7 +20,7 @@ MODELS: dict[str, tuple[Family, _Choices]] = {
     "knn": ("likeness", _PLAIN),
     "centroid": ("likeness", _PLAIN),
     "threshold": ("likeness", _PLAIN),
-    "blend": ("likeness", (("axes",),)),
+    "blend": ("likeness", ()),
     "fast": ("likeness", ()),
     "logistic": ("linear", _LINEAR),
     "tfidf": ("linear", _LINEAR),

@@ -11,7 +11,6 @@ import numpy as np
 
 from ilk.arrays import Ints, Mask, lengths
 from ilk.classifiers.base import Queries
-from ilk.classifiers.baselines import axes
 from ilk.classifiers.baselines.course import PARTS, Course
 from ilk.classifiers.baselines.recipes import Recipe
 from ilk.classifiers.baselines.trained import Trained, train
@@ -46,14 +45,6 @@ class Attempt:
     trained: Trained | None = None
 
 
-@dataclass(frozen=True)
-class _Asked:
-    answers: list[Answers]
-    calibrating: float | None
-    """Seconds, for a method whose only fitting that is."""
-    answering: float
-
-
 class Round:
     """Each part is made when a method first needs it."""
 
@@ -83,20 +74,7 @@ class Round:
         return bool(np.allclose(lengths(self.embeddings.of(self._texts)), 1, atol=1e-3))
 
     def play(self, recipe: Recipe) -> Attempt:
-        if recipe.family != "likeness":
-            return self._baseline(recipe)
-        if "axes" in recipe:
-            return self._by_axis(recipe)
-        snapshot, fit_seconds = self._snapshot
-        asked = self._ask(recipe, snapshot)
-        encoded = 1 - np.concatenate([part.on_lane for part in asked.answers]).mean()
-        if recipe.model == "fast" and snapshot.model.lane.trusted:
-            encoded = 0
-        return Attempt(
-            self.outcome(asked.answers, snapshot.points.labels),
-            asked.calibrating or fit_seconds,
-            asked.answering + encoded * self._encoding_seconds,
-        )
+        return self._likeness(recipe) if recipe.family == "likeness" else self._baseline(recipe)
 
     def outcome(self, answers: Sequence[Answers], labels: tuple[str, ...]) -> Outcome:
         """From a collection's answers to the test rows, in its own labels."""
@@ -129,45 +107,28 @@ class Round:
         outcome = Outcome.of(self._labels, self._rows, self._truth, chances, chosen)
         return Attempt(outcome, fit_seconds, seconds, trained)
 
-    def _by_axis(self, recipe: Recipe) -> Attempt:
-        columns, fit_seconds, seconds = [], 0.0, self._encoding_seconds
-        for axis, (snapshot, fitting) in zip(axes.AXES, self._axis_snapshots, strict=True):
-            asked = self._ask(recipe, snapshot)
-            yes = projection(snapshot.points.labels, (axis[0],), {})
-            columns.append(np.vstack([part.probabilities for part in asked.answers]) @ yes)
-            fit_seconds += asked.calibrating or fitting
-            seconds += asked.answering
-        chances = axes.type_chances(np.hstack(columns), self._labels)
-        outcome = Outcome.of(self._labels, self._rows, self._truth, chances)
-        return Attempt(outcome, fit_seconds, seconds)
-
-    def _ask(self, recipe: Recipe, snapshot: Snapshot) -> _Asked:
+    def _likeness(self, recipe: Recipe) -> Attempt:
         """The answers of `classify`, in a collection of the training rows."""
         metric: Metric = "euclidean" if "euclidean" in recipe else "cosine"
         method = Method(recipe.model, recipe.k, metric, recipe.weighted, recipe.threshold)
-        vectors, start = self.embeddings.of(self._texts), time.perf_counter()
-        snapshot.calibration(method)
+        (snapshot, fit_seconds), vectors = self._snapshot, self.embeddings.of(self._texts)
+        start = time.perf_counter()
+        snapshot.calibration(method)  # all the fitting that a method without training has
         ready = time.perf_counter()
         answers = [
             answer(snapshot, self._texts[rows], method, vectors[rows])
             for rows in slices(len(vectors), BATCH, BATCH)
         ]
-        return _Asked(
-            answers, None if method.trained else ready - start, time.perf_counter() - ready
-        )
+        seconds = time.perf_counter() - ready
+        if not (recipe.model == "fast" and snapshot.model.lane.trusted):
+            on_lane = np.concatenate([part.on_lane for part in answers])
+            seconds += float(1 - on_lane.mean()) * self._encoding_seconds
+        outcome = self.outcome(answers, snapshot.points.labels)
+        return Attempt(outcome, fit_seconds if method.trained else ready - start, seconds)
 
     @functools.cached_property
     def _snapshot(self) -> tuple[Snapshot, float]:
-        return self._fit(self._examples)
-
-    @functools.cached_property
-    def _axis_snapshots(self) -> list[tuple[Snapshot, float]]:
-        return [
-            self._fit([replace(e, labels=(e.labels[0][at].upper(),)) for e in self._examples])
-            for at in range(len(axes.AXES))
-        ]
-
-    def _fit(self, examples: Sequence[Example]) -> tuple[Snapshot, float]:
+        """With the seconds that it took to fit."""
         experiment, embeddings = self._experiment, self.embeddings
         settings = {
             "multi_label": experiment.multi_label,
@@ -175,7 +136,7 @@ class Round:
             "policy": dataclasses.asdict(experiment.policy),
         }
         start = time.perf_counter()
-        model = fit_model(examples, Sample(), embeddings, self.encoder, settings)
+        model = fit_model(self._examples, Sample(), embeddings, self.encoder, settings)
         entry = Entry(0, "", self.encoder.spec, settings, 0, 0, "", 0, "")
         return Snapshot(entry, self.encoder, model), time.perf_counter() - start
 
