@@ -1,9 +1,20 @@
 """The routes, against the command line and the Python API on the same store."""
 
+import asyncio
+import gc
+import weakref
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import numpy as np
 import pytest
+
+import ilk
+from ilk.encoders import encoder_for
+from ilk.index.examples import ExampleTable
+from ilk.pipelines import building
+from ilk.server.service import Service
+from ilk.server.settings import Settings
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 
@@ -103,6 +114,45 @@ def test_a_correction_relabels_every_copy_in_one_edit(server, fresh):
     assert sorted(example.labels for example in collection.export()) == [("a",), ("b",), ("c",)]
 
 
+@pytest.mark.parametrize("label", ["", " ", [""]])
+def test_a_blank_label_erases_none(server, fresh, label):
+    collection = fresh([BREAD, "my invoice"], ["a", "b"])
+    path, row = server.path(collection.name), {"text": BREAD, "label": label}
+    assert "label is empty" in server.http.post(f"{path}/correct", json={"examples": [row]}).text
+    assert server.http.patch(f"{path}/examples/1", json=row).status_code == 422
+    assert collection.revision == 1
+    assert server.post(collection.name, "correct", examples=[row | {"label": []}])["replaced"] == 1
+
+
+def test_undoing_a_tuning_is_left_to_the_command_line(server, fresh):
+    def record(connection, now):
+        logged = ilk.Revision(2, now.fitted_at, "tune", 0, 0, 0)
+        ExampleTable(connection, now.id, 2).write(logged, [], [])
+        return replace(now, revision=2).with_tunings({2: now.encoder})
+
+    collection = fresh()
+    encoder = encoder_for("word2vec", (example.text for example in collection.export()))
+    building.refit(collection._handle, encoder=encoder, record=record)  # as a tuning commits
+    server.post(collection.name, "remove", ids=[1])
+    assert server.post(collection.name, "undo")["added"] == 1
+    refused = server.http.post(server.path(collection.name, "undo"))
+    assert (refused.status_code, "`ilk undo`" in refused.text) == (409, True)
+    assert collection.revision == 4
+
+
+@pytest.mark.parametrize("then", ["listing", "opening another"])
+def test_a_dropped_collection_leaves_memory(store, then):
+    for name in ("monday", "tuesday"):
+        store.build(name, ["x", "y"], ["east", "north"], vectors=np.eye(2))
+    service = Service(Settings(store.path))
+    handle = weakref.ref(asyncio.run(service.collection("monday"))._handle)
+    store.drop("monday")
+    service.each(len) if then == "listing" else asyncio.run(service.collection("tuesday"))
+    service.lookups.close()
+    gc.collect()
+    assert handle() is None
+
+
 def test_examples_come_in_filtered_pages(server):
     query = {"label": "refund", "containing": "REFUND", "offset": 1, "limit": 2}
     page = server.http.get(server.path("support", "examples"), params=query).json()
@@ -139,6 +189,8 @@ def test_own_vectors(server, fresh):
     server.post(name, "examples", examples=[{"text": "z", "label": "west"}], vectors=[[-1, 0]])
     found = server.post(name, "search", texts=["", "q"], vectors=[[1, 0], [-1, 0.1]], k=1)
     assert found["results"][1]["neighbors"][0]["label"] == "west"
+    textless = {"label": "south", "vector": [0, -1]}
+    assert server.http.patch(server.path(name, "examples", "1"), json=textless).status_code == 422
     for vectors in (None, [], [[1, 2, 3]], [[1, 0], [0, 1]]):
         body = {"texts": ["q"], "vectors": vectors}
         assert server.http.post(server.path(name, "classify"), json=body).status_code == 422

@@ -39,6 +39,8 @@ async def change_example(service: Served, name: str, id: str, body: schemas.Patc
 
     def change(collection: Collection, **options: Any) -> Edit:
         if body.text is None:
+            if body.vector is not None:
+                raise Refusal(422, "a vector belongs to its text; send the new text too")
             return collection.relabel([id], to=body.label, **options)
         if not body.text.strip():
             raise Refusal(422, "the new text is empty; give one, or delete the example")
@@ -80,6 +82,9 @@ async def undo(service: Served, name: str, body: schemas.Undo) -> bytes:
     def change(collection: Collection, **options: Any) -> Edit:
         if body.revision not in (None, now := collection.revision):
             raise Refusal(409, f"another edit has made revision {now}; look at the log first")
+        # Only a tuning's undo refits regardless. It would hold up every edit, and a shutdown.
+        if collection.undo(dry_run=True, refit=False).refitted:
+            raise Refusal(409, "undoing a tuning encodes every example again; run `ilk undo`")
         return collection.undo(**options)
 
     return await service.edit(name, change, body.dry_run)

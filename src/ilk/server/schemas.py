@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from ilk import Flip, Revision, Summary, limits
 from ilk.records import Label, Metric, Reason
@@ -15,6 +15,16 @@ Vectors = Annotated[
     list[list[float]] | None,
     Field(description="One per text, in a collection that was built from your own."),
 ]
+
+
+def _not_blank(label: Name | list[Name]) -> Name | list[Name]:
+    if not all(str(name).strip() for name in (label if isinstance(label, list) else [label])):
+        raise ValueError("the label is empty; give one, or [] for none")
+    return label
+
+
+NewLabel = Annotated[Name | list[Name], AfterValidator(_not_blank)]
+"""One that replaces a stored label, which a form's empty field must not erase."""
 
 
 class Body(BaseModel):
@@ -71,7 +81,7 @@ class Change(Body):
 
 class Correction(Body):
     text: str
-    label: Name | list[Name] = Field(description="A list in a multi-label collection.")
+    label: NewLabel = Field(description="A list in a multi-label collection.")
 
 
 class NewExample(Body):
@@ -107,7 +117,7 @@ class Undo(Change):
 
 class Patch(Change):
     text: str | None = None
-    label: Name | list[Name] | None = None
+    label: NewLabel | None = None
     vector: list[float] | None = Field(None, description="The new text's, if they are your own.")
 
 

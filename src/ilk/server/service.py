@@ -71,7 +71,7 @@ class Service:
     def each(self, job: Callable[[Collection], Result]) -> dict[str, Result]:
         """`job` on every collection of the store, but one that is dropped meanwhile."""
         results = {}
-        for name in self.store:
+        for name in self._names():
             with contextlib.suppress(NotFoundError):
                 results[name] = job(self.store[name])
         return results
@@ -106,6 +106,15 @@ class Service:
             raise Refusal(413, f"{problem}; split it, or raise --max-characters")
         return sum(sizes) + TEXT_WEIGHT * len(sizes)
 
+    def _names(self) -> list[str]:
+        """The store's collections. The memory of those that were dropped is let go."""
+        names = self.store.names()
+        for name in self._collections.copy().keys() - names:
+            self._collections.pop(name, None)
+            with contextlib.suppress(NotFoundError):
+                self.store[name]  # the store forgets one that it does not find
+        return names
+
     def _open(self, name: str) -> Collection:
         try:
             collection = self.store[name]
@@ -113,6 +122,7 @@ class Service:
             problem = f"there is no collection {quote(name)}"
             raise Refusal(404, f"{problem}; /v1/collections lists them") from None
         if collection.name not in self._collections:
+            self._names()
             with contextlib.suppress(InputError):  # one with its own vectors has no encoder
                 for fast_lane in (False, True):
                     collection.classify(["a text to warm up on"], fast_lane=fast_lane)
