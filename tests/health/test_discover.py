@@ -143,3 +143,24 @@ def test_the_output_once_labelled_goes_to_add(support, run):
     sampled = run("discover", "support", "traffic.txt", "--sample", 4, "--json")
     assert (sampled.json["texts"], sampled.json["sampled"]) == (10, 4)
     assert "random 4 of the 10" in sampled.err
+
+
+@pytest.mark.parametrize("flag", ["--output", "--report"])
+def test_the_traffic_is_never_written_over(support, run, flag):
+    Path("traffic.csv").write_text(content := "text,user\nwill it rain,7\n")
+    assert "erase" in run("discover", "support", "traffic.csv", flag, "./traffic.csv").error
+    assert Path("traffic.csv").read_text() == content
+
+
+@pytest.mark.parametrize("target", ["next.doc", "nowhere/next.csv"])
+def test_a_bad_output_is_refused_before_the_work(support, run, encoded, target):
+    Path("traffic.txt").write_text("\n".join(WEATHER))
+    assert "cannot write" in run("discover", "support", "traffic.txt", "-o", target).error
+    assert not encoded
+
+
+def test_with_no_labels_no_probability_is_shown(store, run):
+    store.build("bare", WEATHER[1:])
+    Path("traffic.txt").write_text(WEATHER[0])
+    shown = run("discover", "bare", "traffic.txt").out
+    assert shown.splitlines()[-1].split()[:3] == ["-", "-", "what"]

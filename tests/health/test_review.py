@@ -144,3 +144,13 @@ def test_json_lists_the_suspects(support, run):
     suspects = run("audit", "support", "--json", "--top", 3).json["suspect_labels"]
     assert len(suspects) == 3
     assert {"id", "text", "label", "suggested", "score", "likely", "neighbors"} == {*suspects[0]}
+
+
+def test_a_european_spreadsheets_csv_applies(support, run):
+    one = support.export()[0]
+    with Path("saved.csv").open("w", newline="", encoding="utf-8-sig") as file:
+        writer = csv.DictWriter(file, AUDIT_COLUMNS, delimiter=";")
+        writer.writeheader()
+        writer.writerows([row_of(one, decision="Accept", suggested="café", score="0,97"), {}])
+    assert run("audit", "support", "--apply", "saved.csv", "--json").json["replaced"] == 1
+    assert support.example(one.id).labels == ("café",)

@@ -3,8 +3,10 @@
 They import their pipelines when they run, which keeps every other command's start short.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,8 +16,8 @@ from ilk.commands import options
 from ilk.commands.editing import Run, editing
 from ilk.commands.reading import checked_rows, for_collection
 from ilk.commands.terminal import progress_bar, say, show, show_facts, show_json, show_table
-from ilk.errors import plural, quote, warn
-from ilk.pipelines.files import ReadOptions, open_table
+from ilk.errors import InputError, plural, quote, warn
+from ilk.pipelines.files import ReadOptions, open_table, open_writer
 
 if TYPE_CHECKING:
     from ilk.pipelines.reports.page import Block
@@ -29,23 +31,34 @@ class _Outputs:
     output_format: str | None
     report: str | None
 
-    def __call__(
-        self,
-        title: str,
-        result: Any,
-        write: Callable[[str, Any, str | None], None],
-        page: Iterable["Block"],
-        screen: Iterable["Block"] | None,
+    @property
+    def target(self) -> str | None:
+        return self.output or ("-" if self.output_format else None)
+
+    @contextmanager
+    def sheet(self, columns: Sequence[str]) -> Iterator[Callable[[Iterable[Any]], None]]:
+        """Open it before the work, so that a bad name is refused at once."""
+        if self.target is None:
+            yield lambda rows: None
+            return
+        with open_writer(self.target, columns, self.output_format) as write:
+            yield write
+
+    def spare(self, source: str) -> None:
+        for target in filter(None, (self.output, self.report)):
+            with suppress(OSError):
+                if Path(target).is_file() and Path(target).samefile(source):
+                    raise InputError(f"writing {target} would erase the traffic; name another file")
+
+    def show(
+        self, title: str, result: Any, page: Iterable["Block"], screen: Iterable["Block"] | None
     ) -> None:
         """With no `screen`, it prints JSON."""
         from ilk.pipelines.reports.page import write_page
 
         if self.report:
             write_page(self.report, title, page)
-        target = self.output or ("-" if self.output_format else None)
-        if target:
-            write(target, result, self.output_format)
-        if target != "-":
+        if self.target != "-":
             show_json(result) if screen is None else _show(screen)
 
 
@@ -104,7 +117,7 @@ def audit(
     ilk audit tickets --output review.csv
     ilk audit tickets --apply review.csv
     """
-    from ilk.pipelines.health.sheets import write_audit
+    from ilk.pipelines.health.sheets import AUDIT_COLUMNS, audit_rows
     from ilk.pipelines.reports.health import audit_blocks
 
     if apply is not None:
@@ -114,10 +127,12 @@ def audit(
         return
     if run.dry_run or run.against or not run.refit:
         raise click.UsageError("--dry-run, --against and --no-refit go with --apply FILE.")
-    with progress_bar() as progress:
-        result = store[name].audit(top=top, progress=progress)
+    with outputs.sheet(AUDIT_COLUMNS) as write:
+        with progress_bar() as progress:
+            result = store[name].audit(top=top, progress=progress)
+        write(audit_rows(result))
     screen = None if run.as_json else audit_blocks(result, top or TERMINAL_ROWS, top is None)
-    outputs(f"Audit of {name}", result, write_audit, audit_blocks(result), screen)
+    outputs.show(f"Audit of {name}", result, audit_blocks(result), screen)
 
 
 def _apply(collection: Collection, file: str, encoding: str, run: Run) -> None:
@@ -173,16 +188,19 @@ def discover(
     ilk discover tickets last-week.csv --output to-label.csv
     """
     from ilk.pipelines.health.discovering import sample_of
-    from ilk.pipelines.health.sheets import write_discovery
+    from ilk.pipelines.health.sheets import DISCOVERY_COLUMNS, discovery_rows
     from ilk.pipelines.reports.health import discovery_blocks
 
     collection = store[name]
+    outputs.spare(file)
     with open_table(file, read) as table:
         texts, total = sample_of((row.text for row in checked_rows(table)), sample)
     if total > sample:
         say(f"Looking at a random {sample:,} of the {total:,} texts; --sample takes more.")
-    with progress_bar() as progress:
-        result = collection.discover(texts, count=count, sample=sample, progress=progress)
+    with outputs.sheet(DISCOVERY_COLUMNS) as write:
+        with progress_bar() as progress:
+            result = collection.discover(texts, count=count, sample=sample, progress=progress)
+        write(discovery_rows(result))
     result = replace(result, texts=total)
     screen = None if as_json else discovery_blocks(result, TERMINAL_ROWS)
-    outputs(f"Traffic of {name}", result, write_discovery, discovery_blocks(result), screen)
+    outputs.show(f"Traffic of {name}", result, discovery_blocks(result), screen)

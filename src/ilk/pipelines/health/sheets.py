@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ilk.errors import InputError, quote
-from ilk.pipelines.files import ReadOptions, Row, Table, open_table, open_writer
+from ilk.pipelines.files import ReadOptions, Row, Table, open_table
 from ilk.pipelines.files.cells import to_text
 from ilk.pipelines.files.options import column_key
 from ilk.pipelines.files.source import mistake
@@ -19,13 +19,9 @@ ACCEPT, REMOVE, SKIP = "accept", "remove", "skip"
 QUOTED_CHARACTERS = 200  # of a neighbor
 
 
-def write_audit(target: str | Path, audit: Audit, format: str | None = None) -> None:
+def audit_rows(audit: Audit) -> Iterator[dict[str, Any]]:
     """No row has a decision, so the file changes nothing until it is edited."""
-    with open_writer(target, AUDIT_COLUMNS, format) as write:
-        write(_audit_rows(audit))
 
-
-def _audit_rows(audit: Audit) -> Iterator[dict[str, Any]]:
     def row(example: Finding, finding: str, **more: Any) -> dict[str, Any]:
         cells = {
             "id": example.id,
@@ -94,7 +90,7 @@ def _decision(table: Table, row: Row, cells: dict[str, Any]) -> Decision | None:
     return Decision(identity, row.text, list(was), list(to))
 
 
-def write_discovery(target: str | Path, discovery: Discovery, format: str | None = None) -> None:
+def discovery_rows(discovery: Discovery) -> Iterator[dict[str, Any]]:
     """Each text once, with an empty `label`: the clusters' texts, then the others to label next."""
     rows = {
         text: (cluster.name, f"cluster {number}")
@@ -103,6 +99,5 @@ def write_discovery(target: str | Path, discovery: Discovery, format: str | None
     }
     for each in discovery.label_next:
         rows.setdefault(each.text, (each.best or "", "label next"))
-    with open_writer(target, DISCOVERY_COLUMNS, format) as write:
-        cells = ((text, None, *rest) for text, rest in rows.items())
-        write(dict(zip(DISCOVERY_COLUMNS, row, strict=True)) for row in cells)
+    for text, rest in rows.items():
+        yield dict(zip(DISCOVERY_COLUMNS, (text, None, *rest), strict=True))

@@ -5,6 +5,7 @@ from typing import TypeVar
 
 from ilk.errors import plural
 from ilk.pipelines.health.findings import Audit, Discovery, Duplicates, Finding, Suspect
+from ilk.pipelines.reports.numbers import decimal
 from ilk.pipelines.reports.page import Block, Facts, Heading, Paragraph, Table
 
 Item = TypeVar("Item")
@@ -44,7 +45,7 @@ def _section(
         lines += own
     yield Table(header, lines, marked)
     if len(items) > most:
-        yield Paragraph(f"... and {len(items) - most:,} more; --output and --json list them.")
+        yield Paragraph(f"... and {len(items) - most:,} more; --json lists them.")
 
 
 def audit_blocks(audit: Audit, most: int = PAGE_ROWS, only_likely: bool = False) -> Iterator[Block]:
@@ -135,7 +136,7 @@ def discovery_blocks(found: Discovery, most: int = PAGE_ROWS) -> Iterator[Block]
         lambda c: [
             (
                 _label(c.best),
-                "rejected" if c.rejected else f"{c.probability or 1:.3f}",
+                "rejected" if c.rejected else decimal(c.probability),
                 _text(c.text),
             )
         ],
