@@ -6,6 +6,7 @@ from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import ilk
+from ilk.pipelines import subsets
 from ilk.records import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
@@ -72,6 +73,29 @@ def test_filters_apply_before_the_search(tenants):
         found(tenat="B")
     tenants.add(["refund"], ["refund"], metadata=[{"tenant": "B"}])
     assert found(tenant="B") == ["101", "102"]
+    tenants.relabel(["101"], to="rocks")
+    tenants.remove(["102"])
+    assert (found(tenant="B"), found(label="rocks"), found(label="geology")) == (
+        ["101"],
+        ["101"],
+        [],
+    )
+
+
+def test_a_tenant_is_fitted_again_only_after_its_own_edits(tenants, monkeypatch):
+    fits, fit = [], subsets.fit_model
+    monkeypatch.setattr(subsets, "fit_model", lambda *all_: fits.append(1) or fit(*all_))
+
+    def asked():
+        (answer,) = tenants.classify(["lava"], where={"tenant": "B"})
+        assert answer.revision == tenants.revision
+        return answer.best, len(fits)
+
+    assert asked() == ("geology", 1)
+    tenants.add(["lava"], ["lamps"], metadata=[{"tenant": "A"}])
+    assert asked() == ("geology", 1)
+    tenants.relabel(["101"], to="rocks")
+    assert asked() == ("rocks", 2)
 
 
 @pytest.mark.parametrize("method", METHODS)

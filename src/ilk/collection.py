@@ -89,7 +89,7 @@ class Collection:
 
         explain:   add the `k` nearest examples.
         where:     answer as a collection of only the examples with this metadata would, as in
-                   `{"tenant": "acme"}`. The first such call after an edit fits that collection.
+                   `{"tenant": "acme"}`. The first such call after they change fits that collection.
         allowed:   choose among these labels only.
         vectors:   the texts' vectors, in a collection that was built from your own.
         method:    "blend" (the default), "fast", "knn", "centroid" or "threshold".

@@ -32,6 +32,10 @@ def _labels(stored: str) -> tuple[str, ...]:
     return tuple(json.loads(stored))
 
 
+def _metadata(stored: str) -> Any:
+    return {} if stored == "{}" else json.loads(stored)
+
+
 class ExampleTable:
     """One collection as it stood at one revision. Use it inside a transaction."""
 
@@ -42,17 +46,16 @@ class ExampleTable:
     def _run(self, statement: str, **values: Any) -> Iterator[Any]:
         return self._connection.execute(statement, self._scope | values)
 
-    def _select(self, index: str, condition: str, **values: Any) -> Iterator[Example]:
+    def _select(self, index: str | None, condition: str, **values: Any) -> Iterator[Example]:
         # With no statistics, SQLite could take any index that starts with the collection.
+        way = f"INDEXED BY examples_by_{index}" if index else "NOT INDEXED"
         rows = self._run(
-            f"SELECT text, labels, id, metadata FROM examples INDEXED BY examples_by_{index} "
+            f"SELECT text, labels, id, metadata FROM examples {way} "
             f"WHERE collection = :collection AND {condition}",
             **values,
         )
         for text, labels, identity, metadata in rows:
-            yield Example(
-                text, _labels(labels), identity, {} if metadata == "{}" else json.loads(metadata)
-            )
+            yield Example(text, _labels(labels), identity, _metadata(metadata))
 
     def all(self) -> list[Example]:
         """In the order in which their ids were first stored."""
@@ -107,6 +110,29 @@ class ExampleTable:
 
     def died(self, after: int, until: int) -> list[Example]:
         return list(self._select("death", "died > :low AND died <= :high", low=after, high=until))
+
+    def at(self, rows: Sequence[int]) -> list[Example]:
+        wanted = "row IN (SELECT value FROM json_each(:rows))"
+        return list(self._select(None, wanted, rows=json.dumps(rows)))
+
+    def outlines(self, after: int, with_metadata: bool) -> Iterator[tuple[list[int], Example]]:
+        """The versions born since a revision: row, key and birth, and the example with no text."""
+        rows = self._run(
+            "SELECT row, key, born, labels, iif(:with_metadata, metadata, '{}') "
+            "FROM examples INDEXED BY examples_by_birth "
+            "WHERE collection = :collection AND born > :low AND born <= :revision",
+            low=after,
+            with_metadata=with_metadata,
+        )
+        for *numbers, labels, metadata in rows:
+            yield numbers, Example("", _labels(labels), None, _metadata(metadata))
+
+    def dead_rows(self) -> list[int]:
+        rows = self._run(
+            "SELECT row FROM examples INDEXED BY examples_by_death "
+            "WHERE collection = :collection AND died <= :revision"
+        )
+        return [row for (row,) in rows]
 
     def label_sets(self) -> list[tuple[tuple[str, ...], int]]:
         """Each combination of labels, with its number of examples."""

@@ -41,13 +41,8 @@ class Query:
         if wanted.labels and (missing := wanted.labels - {*snapshot.points.labels}):
             raise no_such_label(missing)
         if wanted.where:
-            if "subsets" not in snapshot.memo:
-                with handle.as_of(snapshot.entry) as table:
-                    examples = table.all()
-                snapshot.memo["subsets"] = Subsets(snapshot, examples)
-            subsets: Subsets = snapshot.memo["subsets"]
-            fitted = None if only_search else subsets.fitted(wanted.where)
-            self.snapshot = fitted or snapshot.narrow(subsets.searchable(wanted.where))
+            subsets = snapshot.fit_memo.setdefault("subsets", Subsets())
+            self.snapshot = subsets.seen(handle, snapshot, wanted.where, fit=not only_search)
         if wanted.labels is not None:
             self.snapshot = self.snapshot.narrow(only_labels(self.snapshot.points, wanted.labels))
 

@@ -31,6 +31,8 @@ class Snapshot:
     edits: Edits | None = None
     narrowed: Points | None = None
     """The points that a call's filters leave, if it has any."""
+    fit_memo: dict[str, Any] = field(default_factory=dict)
+    """Like `memo`, but shared by all the snapshots of one fit."""
     _calibrations: dict[Method, Calibration] = field(default_factory=dict)
 
     def edited(self, entry: Entry, edits: Edits) -> "Snapshot":

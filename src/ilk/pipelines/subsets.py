@@ -1,81 +1,117 @@
 """What a filtered call sees of a collection."""
 
+from array import array
 from collections import defaultdict
-from collections.abc import Sequence
 from collections.abc import Set as AbstractSet
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from typing import TypeVar
 
 import numpy as np
 
+from ilk.arrays import Ints
 from ilk.classifiers.base import Points
 from ilk.classifiers.blend import projection
 from ilk.errors import NotFoundError, quote
 from ilk.index.cache import Embeddings
-from ilk.index.examples import Sample
-from ilk.index.keys import text_keys
+from ilk.index.examples import ExampleTable, Sample
+from ilk.parallel import ProcessLock
 from ilk.pipelines.filters import Conditions, values_of
 from ilk.pipelines.fitting import fit_model
+from ilk.pipelines.handle import Handle
 from ilk.pipelines.snapshot import Snapshot
-from ilk.records import Example
 
-REMEMBERED_FITS = 16
+REMEMBERED = 16
+
+Key = TypeVar("Key")
+
+
+@dataclass
+class _Column:
+    """Every version of every example up to `revision`, by its values for one metadata key."""
+
+    revision: int = 0
+    keys: set[str] = field(default_factory=lambda: {"label"})
+    """All the metadata keys that were met."""
+    versions: dict[str, "array[int]"] = field(
+        default_factory=lambda: defaultdict(lambda: array("q"))
+    )
+    """End to end: a version's row, its text's key, and the revision of its birth."""
 
 
 class Subsets:
-    """One snapshot's examples by metadata value, indexed one key at a time as asked."""
+    """It lasts as long as a fit, so an edit costs it only that edit's rows."""
 
-    def __init__(self, snapshot: Snapshot, examples: Sequence[Example]) -> None:
-        # Not the snapshot itself, which holds this object: a cycle would delay freeing both.
-        self._entry, self._encoder, self._points = snapshot.entry, snapshot.encoder, snapshot.points
-        self._examples = examples
-        self._places = self._points.index.locate(text_keys(example.text for example in examples))
-        self._by_key: dict[str, dict[str, list[int]]] = {}
-        self._fits: dict[Conditions, Snapshot] = {}
+    def __init__(self) -> None:
+        self._columns: dict[str, _Column] = {}
+        self._fits: dict[bytes, Snapshot] = {}
+        self._lock = ProcessLock()
 
-    def _by_value(self, key: str) -> dict[str, list[int]]:
-        if key not in self._by_key:
-            keys = {"label"}.union(*(example.metadata for example in self._examples))
-            if key not in keys:
-                known = ", ".join(map(quote, sorted(keys)[:20]))
-                raise NotFoundError(f"no example has the metadata {quote(key)}; there is {known}")
-            found = defaultdict(list)
-            for row, example in enumerate(self._examples):
-                for value in values_of(example, key):
-                    found[value].append(row)
-            self._by_key[key] = dict(found)
-        return self._by_key[key]
+    def seen(self, handle: Handle, snapshot: Snapshot, where: Conditions, fit: bool) -> Snapshot:
+        """The examples that match; with `fit`, as a collection of their own if they have labels."""
+        known: dict[tuple[Conditions, bool], Snapshot] = snapshot.memo.get("subsets", {})
+        if found := known.get((where, fit)):
+            return found
+        with self._lock, handle.as_of(snapshot.entry) as table:
+            rows, keys = self._matching(table, snapshot.entry.revision, where)
+        found = self._fitted(handle, snapshot, rows, keys) if fit else None
+        if found is None:
+            points = snapshot.points
+            copies = np.bincount(points.index.locate(keys), minlength=len(points.index))
+            found = snapshot.narrow(
+                replace(points, labels=(), counts=points.counts[:, :0], copies=copies)
+            )
+        snapshot.memo["subsets"] = _with(known, (where, fit), found)
+        return found
 
-    def _rows(self, where: Conditions) -> list[int]:
-        matches = (
-            {row for value in values for row in self._by_value(key).get(value, ())}
-            for key, values in where
-        )
-        return sorted(set.intersection(*matches))
+    def _matching(self, table: ExampleTable, revision: int, where: Conditions) -> tuple[Ints, Ints]:
+        """The rows, in order, and their texts' keys."""
+        matches = []
+        for key, values in where:
+            versions = self._column(table, revision, key).versions
+            parts = [np.array(versions.get(value, ()), np.int64) for value in values]
+            matches.append(np.concatenate([np.arange(0), *parts]).reshape(-1, 3))
+        found = matches[0][np.unique(matches[0][:, 0], return_index=True)[1]]
+        for other in matches[1:]:
+            found = found[np.isin(found[:, 0], other[:, 0])]
+        found = found[(found[:, 2] <= revision) & ~np.isin(found[:, 0], table.dead_rows())]
+        return found[:, 0], found[:, 1]
 
-    def searchable(self, where: Conditions) -> Points:
-        """The matching points, with no labels: enough to find neighbors."""
-        copies = np.bincount(self._places[self._rows(where)], minlength=len(self._points.index))
-        return replace(self._points, labels=(), counts=self._points.counts[:, :0], copies=copies)
+    def _column(self, table: ExampleTable, revision: int, key: str) -> _Column:
+        column = self._columns.pop(key, None) or _Column()  # if interrupted, it starts again
+        for numbers, example in table.outlines(column.revision, with_metadata=key != "label"):
+            column.keys.update(example.metadata)
+            for value in values_of(example, key):
+                column.versions[value].extend(numbers)
+        if key not in column.keys:
+            known = ", ".join(map(quote, sorted(column.keys)[:20]))
+            raise NotFoundError(f"no example has the metadata {quote(key)}; there is {known}")
+        column.revision, self._columns[key] = max(revision, column.revision), column
+        return column
 
-    def fitted(self, where: Conditions) -> Snapshot | None:
-        """The matching examples as a collection of their own; None if they teach no label.
+    def _fitted(
+        self, handle: Handle, snapshot: Snapshot, rows: Ints, keys: Ints
+    ) -> Snapshot | None:
+        """None if the examples teach no label.
 
         The whole collection's models would leak the other examples' labels into the answers, and
         its threshold would reject far too much where examples are this much sparser.
         """
-        if found := self._fits.get(where):
-            return found
-        rows = self._rows(where)
-        examples = [self._examples[row] for row in rows]
-        if not any(example.labels or self._points.is_unlabelled for example in examples):
+        entry, encoder, points = snapshot.entry, snapshot.encoder, snapshot.points
+        if found := self._fits.get(rows.tobytes()):
+            return replace(found, entry=entry)
+        with handle.as_of(entry) as table:
+            examples = table.at(rows.tolist())
+        if not any(example.labels or points.is_unlabelled for example in examples):
             return None
-        index = self._points.index
-        keys, first = np.unique(index.keys[self._places[rows]], return_index=True)
-        embeddings = Embeddings(keys, index.vectors(self._places[rows][first]))
-        model = fit_model(examples, Sample(), embeddings, self._encoder, self._entry.settings)
-        found = Snapshot(self._entry, self._encoder, model)
-        self._fits = dict([*self._fits.items(), (where, found)][-REMEMBERED_FITS:])
+        keys = np.unique(keys)
+        embeddings = Embeddings(keys, points.index.vectors(points.index.locate(keys)))
+        model = fit_model(examples, Sample(), embeddings, encoder, entry.settings)
+        self._fits = _with(self._fits, rows.tobytes(), found := Snapshot(entry, encoder, model))
         return found
+
+
+def _with(latest: dict[Key, Snapshot], key: Key, value: Snapshot) -> dict[Key, Snapshot]:
+    return dict([*latest.items(), (key, value)][-REMEMBERED:])
 
 
 def only_labels(points: Points, allowed: AbstractSet[str]) -> Points:
