@@ -48,6 +48,13 @@ def test_many_files_give_the_rows_of_one_process(cluster, topics, topical, run):
     assert not [name for name in cluster.scheduler.worker_plugins if name.startswith("ilk")]
 
 
+def test_a_pattern_never_matches_the_output(support, run):
+    write("a.csv", ["refund"])
+    for _ in range(2):
+        assert run("classify", "support", "-i", "*.csv", "-o", "out.csv").status == 0
+        assert len(Path("out.csv").read_text().splitlines()) == 2
+
+
 def run_lines(name):
     rounded = {"parse_float": lambda number: pytest.approx(float(number), abs=1e-5)}
     lines = Path(name).read_text().splitlines()

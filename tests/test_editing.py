@@ -248,3 +248,17 @@ def test_labels_that_only_look_different_are_one_and_near_twins_are_reported(sup
     assert support.summary().labels["caf\u00e9"] == 2
     with pytest.warns(ilk.IlkWarning, match="'billing' and 'Billing' are two labels"):
         support.add(["three"], ["Billing"])
+
+
+def test_a_correction_relabels_every_copy_or_adds_the_text(support, sample):
+    text = sample[0][0]
+    support.add([text], [sample[1][0]])
+    done = support.correct([text, "my lawyer will write"], ["legal", "legal"])
+    assert (len(done.changed), len(done.added), done.conflicts) == (2, 1, {})
+    page = support.browse(label="legal", containing="LAWYER")
+    assert (page.total, page.examples) == (1, [support.example(done.added[0].id)])
+    assert len(support.browse(label="legal", offset=1, limit=5).examples) == 2
+    support.undo()
+    assert support.browse(label="legal").total == 0
+    with pytest.raises(ilk.InputError, match="empty"), pytest.warns(ilk.IlkWarning):
+        support.correct([text], None)

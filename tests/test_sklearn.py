@@ -50,11 +50,13 @@ def test_it_works_in_a_pipeline_a_grid_search_and_cross_validation(sample, encod
 
 def test_it_rejects_only_when_given_a_label_for_that():
     asked = [ASKED[0], "who won the cup?", ""]
-    model = IlkClassifier().fit(TEXTS, [1, 1, 2, 2])
+    model = IlkClassifier().fit(TEXTS, np.array([1, 1, 2, 2], np.uint8))
     assert set(model.predict(asked)) <= {1, 2}
     assert model.predict_proba(asked)[2].tolist() == [0.5, 0.5]
     assert model.set_params(reject_label=-1).predict(asked).tolist() == [1, -1, -1]
-    assert model.set_params(reject_label="none").predict(asked).tolist() == [1, "none", "none"]
+    assert model.score(asked, [1, -1, 2]) == pytest.approx(2 / 3)
+    with pytest.raises(ValueError, match="all strings or all numbers"):
+        model.set_params(reject_label="none").predict(asked)
 
 
 def test_an_indicator_matrix_is_several_labels_a_text():

@@ -240,6 +240,8 @@ class Collection:
     ) -> Edit:
         """Make these the texts' labels: every stored copy is relabelled, and a new text added."""
         examples, given = self._examples(texts, labels, None, None, vectors)
+        if not self.multi_label and not all(example.labels for example in examples):
+            raise InputError("a new label is empty; give one for each text")
         return edit(self._handle, lambda table: changes.correct(table, examples), given, **options)
 
     def sync(

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 
 from ilk.classifiers.calibration import Policy
 from ilk.classifiers.methods import Method
+from ilk.encoders import DEFAULT_MODEL
 from ilk.errors import InputError
 from ilk.pipelines import inputs
 from ilk.pipelines.answering import KEPT
@@ -30,7 +31,7 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def __init__(
         self,
-        encoder: str = "default",
+        encoder: str | None = None,
         method: str = "blend",
         k: int = 5,
         metric: Metric = "cosine",
@@ -68,7 +69,7 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         examples = [e for e in map(Example, texts, label_sets) if e.text.strip()]
         if not any(example.labels for example in examples):
             raise InputError("there are no labelled texts to fit on; give at least one")
-        self.fitted_ = Detached.fit(examples, self.encoder, settings)
+        self.fitted_ = Detached.fit(examples, self.encoder or DEFAULT_MODEL, settings)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
@@ -78,8 +79,9 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         best: NDArray[Any] = self.classes_[probabilities.argmax(axis=1)]
         if self.reject_label is None:
             return best
-        alike = np.asarray(self.reject_label).dtype.kind == best.dtype.kind
-        return np.where(kept, best if alike else best.astype(object), self.reject_label)
+        if isinstance(self.reject_label, str) != isinstance(self.classes_[0], str):
+            raise InputError("reject_label and the labels must be all strings or all numbers")
+        return np.where(kept, best, np.array([self.reject_label]))
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         """(texts, classes), in the order of `classes_`. An empty text gets the classes' shares."""

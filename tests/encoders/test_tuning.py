@@ -104,6 +104,21 @@ def test_undo_goes_back_in_turn(copy, assert_same, run):
         tuned.undo()
 
 
+def test_texts_with_no_label_are_held_out_like_the_rest_and_undo_restores_a_threshold(copy):
+    texts, labels = rows(400, 0)
+    tags = [["early"] * (label == "early") for label in labels]
+    encoder = copy["other"].summary().encoder
+    tagged = copy.build("tags", texts, tags, multi_label=True, encoder=encoder)
+    tagged.calibrate(threshold=0.3)
+    assert tagged.tune().adopted
+    model = tagged._handle.snapshot().model
+    bare = model.tally.counts.sum(axis=1) == 0
+    assert bare[model.folds != NEVER].mean() == pytest.approx(bare.mean(), abs=0.03)
+    assert tagged.info().rejection.source == "folds"
+    tagged.undo()
+    assert tagged.info().rejection.threshold == 0.3
+
+
 def test_a_tuning_that_is_worse_or_interrupted_changes_nothing(copy, files_of, monkeypatch, run):
     def interrupt(stage, done, total):
         if stage == "Tuning" and done > 50:

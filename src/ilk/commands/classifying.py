@@ -121,10 +121,10 @@ def classify(
     collection, to_file = store[name], bool(output or output_format)
     top = (5 if as_json and texts else 0) if top is None else top
     with ExitStack() as stack:
-        table = stack.enter_context(Inputs(sources, read)) if sources else None
+        table = stack.enter_context(Inputs(sources, read, output)) if sources else None
         stream = functools.partial(collection.stream, explain=explain, **method)
         parts = (
-            Path(f"{output}.parts")
+            Path(f"{Path(output).resolve()}.parts")
             if scheduler and output and not is_stream(Path(output))
             else None
         )
@@ -151,7 +151,8 @@ def classify(
         carry = _Carrier(table, [*RESULT_COLUMNS, *extras])
         results = (carry(row, prediction.to_dict(top)) for row, prediction in answered)
         if to_file:
-            stack.enter_context(open_writer(output or "-", carry.columns, output_format))(results)
+            writer = open_writer(output or "-", carry.columns, output_format, scratch=parts)
+            stack.enter_context(writer)(results)
         else:
             for result in results:
                 show_json(result)

@@ -35,20 +35,24 @@ def checked_rows(table: Table) -> Iterator[Row]:
         yield row
 
 
-def expand(files: Sequence[str]) -> list[str]:
-    """A name that is no file's stands for the files that match it as a pattern, if any do."""
-    matches = ([] if os.path.lexists(file) else glob.glob(file, recursive=True) for file in files)  # noqa: PTH207
-    return [
-        name for file, found in zip(files, matches, strict=True) for name in sorted(found) or [file]
-    ]
+def expand(files: Sequence[str], output: str | None = None) -> list[str]:
+    """A name that is no file's stands for the files that match it as a pattern, if any do.
+
+    The `output` is no match, or a second run would read what the first wrote.
+    """
+    names, written = [], output and os.path.realpath(output)
+    for file in files:
+        found = [] if os.path.lexists(file) else glob.glob(file, recursive=True)  # noqa: PTH207
+        names += sorted(name for name in found if os.path.realpath(name) != written) or [file]
+    return names
 
 
 class Inputs(ExitStack):
     """Several files as one table. Only one is open at a time, but for pipes."""
 
-    def __init__(self, files: Sequence[str], options: ReadOptions) -> None:
+    def __init__(self, files: Sequence[str], options: ReadOptions, output: str | None) -> None:
         super().__init__()
-        self._files, self._options, self._done = expand(files), options, 0
+        self._files, self._options, self._done = expand(files, output), options, 0
         self._open: dict[int, Table] = {}
         self.columns: list[str] = []
         with ExitStack() as kept:

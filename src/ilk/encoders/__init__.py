@@ -64,6 +64,8 @@ def load_encoder(name: str = DEFAULT_MODEL, revision: str | None = None) -> Enco
     """The encoder for a hub name, a shorthand or a folder; downloaded and prepared once."""
     if name == PRECOMPUTED:
         raise InputError(f"{name!r} is not a model; pass vectors= in Python, or choose another")
+    if name.startswith(TUNED):
+        raise InputError(f"a tuned encoder belongs to its collection; name {name[len(TUNED) :]}")
     with explained(f"cannot use the encoder {name}", "restore its files, or choose another"):
         full_name = hub_name(name, revision)
         spec = _from_hub(full_name, revision) if full_name else _prepared(folder_source(name))

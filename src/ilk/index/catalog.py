@@ -12,6 +12,9 @@ from typing import Any
 from ilk.encoders import EncoderSpec
 from ilk.index.database import Database
 
+Before = tuple[EncoderSpec, float | None]
+"""An encoder, and the threshold that was set by hand for it."""
+
 
 @dataclass(frozen=True)
 class Entry:
@@ -33,15 +36,14 @@ class Entry:
         return bool(self.settings["multi_label"])
 
     @property
-    def before_tunings(self) -> dict[int, EncoderSpec]:
-        """By the revision of each tuning that can be undone, the encoder that it replaced."""
-        return {
-            revision: EncoderSpec(*spec) for revision, *spec in self.settings.get("tunings", ())
-        }
+    def before_tunings(self) -> dict[int, Before]:
+        """By the revision of each tuning that can be undone, what it replaced."""
+        stored = self.settings.get("tunings", ())
+        return {revision: (EncoderSpec(*spec), by_hand) for revision, spec, by_hand in stored}
 
-    def with_tunings(self, before: Mapping[int, EncoderSpec]) -> "Entry":
-        tunings = [[revision, *dataclasses.astuple(spec)] for revision, spec in before.items()]
-        return dataclasses.replace(self, settings=self.settings | {"tunings": tunings})
+    def with_tunings(self, before: Mapping[int, Before]) -> "Entry":
+        stored = [[at, [*dataclasses.astuple(spec)], hand] for at, (spec, hand) in before.items()]
+        return dataclasses.replace(self, settings=self.settings | {"tunings": stored})
 
     def refitted(self) -> "Entry":
         """This entry with a new fit, of its current revision."""

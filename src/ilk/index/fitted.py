@@ -38,7 +38,8 @@ def load(connection: Connection, spec: EncoderSpec) -> bytes:
 def release(connection: Connection) -> None:
     """Delete those that no collection uses, or could go back to."""
     entries = catalog.entries(connection)
-    used = {spec.fingerprint for e in entries for spec in (e.encoder, *e.before_tunings.values())}
+    used = {entry.encoder.fingerprint for entry in entries}
+    used |= {spec.fingerprint for entry in entries for spec, _ in entry.before_tunings.values()}
     unused = _stored(connection) - used
     connection.executemany("DELETE FROM encoders WHERE fingerprint = ?", zip(unused))
 

@@ -111,7 +111,7 @@ def refit(
             examples, old_sample = table.all(), table.sample()
         used, policy = encoder or handle.encoder(entry), Policy(**entry.settings["policy"])
         policy, traffic = amend(policy, old_sample) if amend else (policy, old_sample)
-        unsuited = encoder is not None and policy.threshold is not None
+        unsuited = encoder is not None and not amend and policy.threshold is not None
         policy = replace(policy, threshold=None) if unsuited else policy
         settings = entry.settings | {"policy": dataclasses.asdict(policy)}
         texts = [example.text for example in examples] + traffic.texts

@@ -98,13 +98,12 @@ def tune(handle: Handle, minutes: float | None, progress: Progress) -> Tuning:
     # Always from the untuned model: its weights are exact, and it has seen no example.
     base = load_encoder(base_name(entry.encoder), entry.encoder.revision)
     assert isinstance(base, PreparedEncoder)
-    taught = (np.diff(points.counts.indptr) > 0) & ~held
-    taught &= taught.cumsum() <= MOST_TAUGHT
-    rows = np.flatnonzero(taught)
+    taught = points.labelled & ~held
+    rows = np.flatnonzero(taught)[:MOST_TAUGHT]
     lessons = [texts[row] for row in rows]
     untuned = cache.embed(handle.database, base, lessons, progress=progress).of(lessons)
-    seen = kinship.marks_of(taught)
-    course = _course(base, lessons, untuned, points.counts[rows], points.labels, seen)
+    seen = kinship.marks_of(taught)  # all of them, so that those left are a fair sample
+    course = _course(base, lessons, untuned, _classes(points)[rows], points.labels, seen)
     trained = train(base, course, math.inf if minutes is None else 60 * minutes, progress)
 
     new = trained.encoder
@@ -132,19 +131,25 @@ def tune(handle: Handle, minutes: float | None, progress: Progress) -> Tuning:
         note = f"held-out accuracy {100 * result.before:.1f}% to {100 * result.after:.1f}%"
         logged = Revision(now.revision + 1, catalog.now(), "tune", 0, 0, 0, note)
         table.write(logged, [], [])
-        tunings = now.before_tunings | {logged.revision: now.encoder}
+        tunings = now.before_tunings | {logged.revision: (now.encoder, snapshot.policy.threshold)}
         return replace(now, revision=logged.revision).with_tunings(tunings)
 
     building.refit(handle, encoder=new, given=embeddings, record=record, progress=progress)
     return replace(result, encoder=new.spec.name, revision=handle.snapshot().entry.revision)
 
 
+def _classes(points: Points) -> Sparse:
+    """The labels' counts; and where examples teach that no label applies, a column for that."""
+    bare = points.labelled & (np.diff(points.counts.indptr) == 0)
+    return sp.hstack([points.counts, bare[:, None]], "csr", "f4") if bare.any() else points.counts
+
+
 def _hold_out(points: Points, kinship: Kinship, unseen: Mask, has_lane: bool) -> Mask:
     """Whole families, evenly from each label, and never so that a label has no example left."""
-    if points.is_unlabelled or len(points.labels) < 2:
+    classes, labelled = _classes(points), np.flatnonzero(points.labelled)
+    if classes.shape[1] < 2:
         raise InputError("tuning needs at least two labels to tell apart; add examples of another")
-    labelled = np.flatnonzero(np.diff(points.counts.indptr))
-    label = points.counts.indices[points.counts.indptr[labelled]]
+    label = classes.indices[classes.indptr[labelled]]
     enough = 1.2 * FEWEST_HELD_OUT if has_lane else ENOUGH_HELD_OUT
     wanted = np.clip(enough, HELD_OUT_SHARE * len(labelled), LARGEST_SHARE * len(labelled))
     wanted = min(wanted, MOST_HELD_OUT)
@@ -183,6 +188,7 @@ def _course(
     named = [(label,) for label in labels if label_phrase(label)]
     phrases = [label_phrase(label) for (label,) in named]
     names = label_matrix(named, labels, np.arange(len(named)), len(named))
+    names.resize(len(named), counts.shape[1])
     counts, pieces = sp.vstack([counts, names], "csr"), tokenize_all(base, [*texts, *phrases])
     return Course(
         [pieces.of(row) for row in range(len(pieces))],
@@ -193,17 +199,20 @@ def _course(
 
 
 def _judge(points: Points, encoder: Encoder, texts: Sequence[str], held: Mask) -> Floats:
-    """(2, held-out points with a label): 1 where `blend`, and where `knn`, is right."""
-    rows = np.flatnonzero(held & (np.diff(points.counts.indptr) > 0))
-    pieces, rest = tokenize_all(encoder, texts), without(points, held)
-    queries, truth = Queries(points.index.directions(rows), pieces.take(rows)), points.targets[rows]
+    """(2, held-out points): 1 where `blend`, and where `knn`, is right."""
+    rows, pieces, rest = np.flatnonzero(held), tokenize_all(encoder, texts), without(points, held)
+    queries, truth = (
+        Queries(points.index.directions(rows), pieces.take(rows)),
+        _classes(points)[rows],
+    )
+    spare = (
+        (0, 0),
+        (0, truth.shape[1] - len(points.labels)),
+    )  # "no label" wins if none reaches half
     with serial_blas():
-        classifiers: list[Classifier] = [
-            fit_alone(rest, pieces, encoder),
-            Method("knn").plain(rest),
-        ]
-        best = [each.score(queries).by_label.argmax(axis=1) for each in classifiers]
-    return np.array([truth[np.arange(len(rows)), columns] > 0 for columns in best], float)
+        both: list[Classifier] = [fit_alone(rest, pieces, encoder), Method("knn").plain(rest)]
+        scores = [np.pad(each.score(queries).by_label, spare, constant_values=0.5) for each in both]
+    return np.array([truth[np.arange(len(rows)), s.argmax(axis=1)] > 0 for s in scores], float)
 
 
 def _is_better(before: Floats, after: Floats) -> bool:

@@ -32,7 +32,12 @@ def undo(handle: Handle, **options: Unpack[EditOptions]) -> Edit:
         return replace(now, revision=logged.revision).with_tunings(tunings)
 
     if not options.get("dry_run"):
-        before = handle.encoder(replace(entry, encoder=entry.before_tunings[last.revision]))
-        progress = options.get("progress", no_progress)
-        building.refit(handle, encoder=before, record=record, progress=progress)
+        spec, by_hand = entry.before_tunings[last.revision]
+        building.refit(
+            handle,
+            amend=lambda policy, sample: (replace(policy, threshold=by_hand), sample),
+            encoder=handle.encoder(replace(entry, encoder=spec)),
+            record=record,
+            progress=options.get("progress", no_progress),
+        )
     return Edit(handle.snapshot().entry.revision, [], [], [], {}, refitted=True)

@@ -2,6 +2,7 @@
 
 import logging
 import tempfile
+import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
@@ -10,12 +11,15 @@ from typing import Any
 
 import distributed
 
-from ilk.errors import IlkError, quote, warn
+from ilk.errors import IlkError, IlkWarning, quote, warn
 from ilk.parallel import ProcessLock, cores, serially
 from ilk.pipelines.bulk.parcel import Opened, Parcel
 
 LOCAL = "local"
 PLUGIN = "ilk-"
+DEAF_TO_CTRL_C = (
+    "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"  # the parent ends them
+)
 PATIENCE = 10  # seconds to reach a scheduler, and to wait for a worker before saying so
 TASKS_PER_THREAD = 3  # in flight: enough that no worker idles, few enough for flat memory
 
@@ -29,6 +33,7 @@ class _Delivery(distributed.WorkerPlugin):  # type: ignore[misc]
     def setup(self, worker: Any) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix=PLUGIN, dir=worker.local_directory)
         self._lock = ProcessLock()
+        warnings.simplefilter("ignore", IlkWarning)  # the caller has had them
 
     def teardown(self, worker: Any) -> None:
         self._folder.cleanup()
@@ -134,5 +139,6 @@ def _local() -> Any:
         memory_limit=None,
         host="127.0.0.1",
         dashboard_address=None,
+        preload=[DEAF_TO_CTRL_C],
         silence_logs=logging.CRITICAL,
     )

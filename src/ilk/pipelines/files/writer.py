@@ -22,12 +22,16 @@ _GZIP_LEVEL = 6  # the gzip program's default; Python's 9 is much slower for lit
 
 @contextmanager
 def open_writer(
-    target: str | Path, columns: Sequence[str], format: str | None = None
+    target: str | Path,
+    columns: Sequence[str],
+    format: str | None = None,
+    scratch: Path | None = None,
 ) -> Iterator[Callable[[Iterable[Mapping[str, Any]]], None]]:
     """Yield a function that writes a batch of rows to `target`, or to standard output for `-`.
 
     JSON formats write each mapping whole; the others write `columns`. If anything fails,
-    in here or in the caller's block, an existing file stays as it was.
+    in here or in the caller's block, an existing file stays as it was. The unfinished file is
+    beside it, or in the folder `scratch`.
     """
     path, written = Path(target), 0
     name = "standard output" if str(path) == "-" else str(path)
@@ -49,7 +53,9 @@ def open_writer(
         with explained(name):
             direct = is_stream(path)
             format = _choose_format(path, format, direct)
-            destination = stack.enter_context(_stream(path) if direct else replacement(path))
+            destination = stack.enter_context(
+                _stream(path) if direct else replacement(path, scratch)
+            )
             file: Any = destination
             if is_gzipped(path):
                 file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
@@ -115,11 +121,13 @@ def _stream(path: Path) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def replacement(path: Path) -> Iterator[IO[bytes]]:
+def replacement(path: Path, scratch: Path | None = None) -> Iterator[IO[bytes]]:
     path = Path(os.path.realpath(path))  # replace what a link points to, not the link
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
-    temporary = path.with_name(f".ilk-{os.urandom(8).hex()}.tmp")
+    if scratch:
+        scratch.mkdir(exist_ok=True)
+    temporary = (scratch or path.parent) / f".ilk-{os.urandom(8).hex()}.tmp"
     try:
         with _closing(temporary.open("xb")) as file:
             with suppress(OSError):  # a new file, or a file system without permissions
