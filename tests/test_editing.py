@@ -262,3 +262,13 @@ def test_a_correction_relabels_every_copy_or_adds_the_text(support, sample):
     assert support.browse(label="legal").total == 0
     with pytest.raises(ilk.InputError, match="empty"), pytest.warns(ilk.IlkWarning):
         support.correct([text], None)
+
+
+def test_an_edit_for_one_revision_yields_to_an_edit_that_slips_in(support, full_store):
+    def meddle(stage, done, total):
+        if (stage, done) == ("Encoding", 0):
+            ilk.Store(full_store.path)["support"].remove(["1"])
+
+    with pytest.raises(ilk.OutdatedError, match="revision 2"):
+        support.add(["my lawyer will write"], ["legal"], ids=["1"], only_at=1, progress=meddle)
+    assert [line.action for line in support.log()] == ["remove", "build"]

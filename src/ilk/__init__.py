@@ -16,6 +16,7 @@ if TYPE_CHECKING:
         InputError,
         NeedsForceError,
         NotFoundError,
+        OutdatedError,
         StoreError,
     )
     from ilk.pipelines.comparing import Comparison
@@ -46,6 +47,7 @@ __all__ = [
     "NeedsForceError",
     "Neighbor",
     "NotFoundError",
+    "OutdatedError",
     "Page",
     "Prediction",
     "Rejection",

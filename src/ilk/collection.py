@@ -231,6 +231,7 @@ class Collection:
         dry_run: change nothing, and return what would change.
         against: in a dry run, texts to classify before and after; see `Edit.flips`.
         refit:   False puts off the refit that is due once a fifth of the texts have changed.
+        only_at: refuse unless this is still the collection's revision.
         """
         examples, given = self._examples(texts, labels, ids, metadata, vectors)
         return edit(self._handle, lambda table: changes.add(table, examples), given, **options)

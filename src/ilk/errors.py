@@ -17,6 +17,10 @@ class NeedsForceError(InputError):
     """An edit that removes so much that it is likelier a mistake. Nothing was changed."""
 
 
+class OutdatedError(InputError):
+    """Another edit came between reading a collection and editing it. Nothing was changed."""
+
+
 class NotFoundError(IlkError, LookupError):
     """No such collection, example or label."""
 

@@ -6,7 +6,7 @@ from sqlite3 import Connection
 from typing import Any, TypedDict
 
 from ilk.classifiers.methods import Method
-from ilk.errors import IlkError, InputError, warn
+from ilk.errors import IlkError, InputError, OutdatedError, warn
 from ilk.index import cache, catalog
 from ilk.index.cache import Embeddings
 from ilk.index.catalog import Entry
@@ -30,6 +30,7 @@ class EditOptions(TypedDict, total=False):
     dry_run: bool
     against: Iterable[str] | None
     refit: bool
+    only_at: int | None
     progress: Progress
 
 
@@ -113,7 +114,13 @@ class _Planned:
         return [example for example in examples if example.id not in gone] + [*self.change.after]
 
 
-def _plan(plan: Plan, entry: Entry, table: ExampleTable) -> _Planned:
+def check_revision(entry: Entry, only_at: int | None) -> None:
+    if only_at not in (None, entry.revision):
+        raise OutdatedError(f"another edit has made revision {entry.revision}; look again first")
+
+
+def _plan(plan: Plan, entry: Entry, table: ExampleTable, only_at: int | None) -> _Planned:
+    check_revision(entry, only_at)
     change = plan(table)
     check_label_counts(change.after, entry.multi_label)
     after, next_id = with_ids(change.after, entry.next_id)
@@ -132,6 +139,7 @@ def edit(
     dry_run: bool = False,
     against: Iterable[str] | None = None,
     refit: bool = True,
+    only_at: int | None = None,
     progress: Progress = no_progress,
 ) -> Edit:
     if against is not None and not dry_run:
@@ -141,7 +149,7 @@ def edit(
         snapshot = handle.snapshot()
         with handle.reading() as (entry, table):
             if entry == snapshot.entry or not dry_run:
-                planned = _plan(plan, entry, table)
+                planned = _plan(plan, entry, table, only_at)
                 break
     new_labels = (label for example in planned.change.after for label in example.labels)
     check_label_limit({*snapshot.points.labels, *new_labels})
@@ -160,7 +168,7 @@ def edit(
     with database.writing() as connection:
         now = handle.entry(connection)
         if now != entry:
-            planned = _plan(plan, now, ExampleTable(connection, now.id, now.revision))
+            planned = _plan(plan, now, ExampleTable(connection, now.id, now.revision), only_at)
             given = embeddings if now.encoder == entry.encoder else None
             embeddings = cache.embed(database, handle.encoder(now), planned.texts, given=given)
         result = _write(handle, connection, planned, embeddings)

@@ -9,13 +9,14 @@ from ilk.index import catalog
 from ilk.index.catalog import Entry
 from ilk.index.examples import ExampleTable
 from ilk.pipelines import building, changes
-from ilk.pipelines.editing import Edit, EditOptions, edit
+from ilk.pipelines.editing import Edit, EditOptions, check_revision, edit
 from ilk.pipelines.handle import Handle
 from ilk.records import Revision, no_progress
 
 
 def undo(handle: Handle, **options: Unpack[EditOptions]) -> Edit:
     with handle.reading() as (entry, table):
+        check_revision(entry, options.get("only_at"))
         last = changes.last_standing(table, entry.before_tunings)
     if last.action != "tune":
         return edit(handle, lambda table: changes.undo(table, entry.before_tunings), **options)
@@ -23,6 +24,7 @@ def undo(handle: Handle, **options: Unpack[EditOptions]) -> Edit:
         raise InputError("undoing a tuning has no preview; leave out --against")
 
     def record(connection: Connection, now: Entry) -> Entry:
+        check_revision(now, options.get("only_at"))
         tunings = now.before_tunings
         if now.id != entry.id or tunings.pop(last.revision, None) is None:
             raise StoreError(f"{quote(entry.name)} changed during the undo; see `ilk log`")

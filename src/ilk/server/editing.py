@@ -44,10 +44,10 @@ async def change_example(service: Served, name: str, id: str, body: schemas.Patc
             return collection.relabel([id], to=body.label, **options)
         if not body.text.strip():
             raise Refusal(422, "the new text is empty; give one, or delete the example")
-        new = replace(collection.example(id), text=body.text)
+        seen, new = collection.revision, replace(collection.example(id), text=body.text)
         labels = None if body.label is None else [body.label]
         vectors = None if body.vector is None else [body.vector]
-        return collection.add([new], labels, vectors=vectors, **options)
+        return collection.add([new], labels, vectors=vectors, only_at=seen, **options)
 
     return await service.edit(name, change, body.dry_run, service.weigh([body.text or ""]))
 
@@ -80,12 +80,10 @@ async def undo(service: Served, name: str, body: schemas.Undo) -> bytes:
     """Reverse the latest edit that still stands, as a new revision."""
 
     def change(collection: Collection, **options: Any) -> Edit:
-        if body.revision not in (None, now := collection.revision):
-            raise Refusal(409, f"another edit has made revision {now}; look at the log first")
         # Only a tuning's undo refits regardless. It would hold up every edit, and a shutdown.
-        if collection.undo(dry_run=True, refit=False).refitted:
+        if collection.undo(dry_run=True, refit=False, only_at=body.revision).refitted:
             raise Refusal(409, "undoing a tuning encodes every example again; run `ilk undo`")
-        return collection.undo(**options)
+        return collection.undo(only_at=body.revision, **options)
 
     return await service.edit(name, change, body.dry_run)
 

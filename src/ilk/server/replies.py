@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from pydantic_core import to_json
 from starlette.responses import Response
 
-from ilk.errors import IlkError, InputError, NotFoundError, quote
+from ilk.errors import IlkError, InputError, NotFoundError, OutdatedError, quote
 
 RETRY = {"retry-after": "1"}
 # Nothing but the console's own files may run, and no string may become markup.
@@ -61,6 +61,8 @@ def refusal_for(error: Exception, store: Path) -> Refusal:
         return Refusal(422, _first_fault(error))
     if isinstance(error, IlkError):
         detail = re.sub(f"(the store )?{re.escape(str(store))}", "the store", str(error))
+        if isinstance(error, OutdatedError):
+            return Refusal(409, detail)
         if isinstance(error, NotFoundError | InputError):
             return Refusal(404 if isinstance(error, NotFoundError) else 422, detail)
         return Refusal(503, detail, RETRY)
