@@ -1,8 +1,0 @@
-import pytest
-
-
-@pytest.fixture
-def nltk_data(data, monkeypatch):
-    import nltk
-
-    monkeypatch.setattr(nltk.data, "path", [*nltk.data.path, str(data / "nltk_data")])
