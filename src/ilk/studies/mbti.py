@@ -25,7 +25,7 @@ from ilk.studies.posts import MeanOfPosts
 from ilk.studies.sources import pooled, read_people
 
 SOURCE = "kaggle.com/datasets/datasnaek/mbti-type"
-# The study's 50 epochs over whole texts take a laptop most of a day.
+# The study's 50 epochs over whole texts take a laptop hours.
 EPOCHS, LENGTH = 10, 100
 QUICK_PEOPLE, QUICK_POSTS, QUICK_EPOCHS, QUICK_LENGTH = 300, 15, 3, 20
 FEWEST_PEOPLE = 20
@@ -75,12 +75,11 @@ def study(lab: Lab) -> Headline:
     once = replace(once, encoders=[DEFAULT_MODEL])
     lab.section("The study's networks", "deep is its Model 1, and lstm-axes its Model 2.")
     _, entrants = _both_views(lab, "networks, masked", once)
+    cheap = recipes("majority") + [recipe for recipe in model_1 if "adam" in recipe]
     _both_views(
         lab,
         "networks, unmasked",
-        replace(
-            once, examples=unmasked, recipes=recipes("majority") + model_1[1:2], encoders=[by_post]
-        ),
+        replace(once, examples=unmasked, recipes=cheap, encoders=[by_post]),
     )
     lab.leave("mbti", masked, [each for each in entrants if each.recipe.model != "majority"])
     return Headline(result.methods[0].macro_f1, "best mean macro F1 over the axes, masked")
@@ -104,7 +103,7 @@ def _both_views(lab: Lab, name: str, experiment: Experiment) -> tuple[Comparison
     on_axes = [replace(entrant, outcome=as_letters(entrant.outcome)) for entrant in entrants]
     by_axis = lab.record(f"{name}, axes", experiment, on_axes)
     best = report.leaders(on_axes, by_axis)
-    lab.draw(lambda: [*report.curves(experiment, best)[:1], pictures.axis_confusions(best[0])])
+    lab.draw(lambda: [*report.curves(experiment, best)[:2], pictures.axis_confusions(best[0])])
     by_type = lab.record(f"{name}, types", experiment, entrants)
     shown: Sequence[Entrant] = [e for e in entrants if e.recipe.name in ("deep", "lstm-axes")]
     lab.draw(lambda: report.confusions(experiment, shown or report.leaders(entrants, by_type)))

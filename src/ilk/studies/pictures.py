@@ -13,6 +13,7 @@ from ilk.pipelines.comparing.contest import Entrant
 from ilk.pipelines.reports.drawing import COLORS, GRAY, canvas
 from ilk.pipelines.reports.page import Figure, Table
 from ilk.records import Example
+from ilk.studies.sources import MASK
 
 CLOUD_WORDS, CLOUD_SIZE, CLOUDS_ACROSS = 40, (330, 190), 4
 CLOUD_VOCABULARY = 3_000  # common words only: a rare one could point to a person
@@ -46,6 +47,7 @@ def word_clouds(people: Sequence[Example]) -> Figure:
     with canvas(11, 7.6) as drawn:
         for place, kind in enumerate(np.unique(types)):
             lift = tfidf[types == kind].mean(axis=0) - tfidf.mean(axis=0)
+            lift[np.array(terms.vocabulary) == MASK] = 0
             x, y = place % CLOUDS_ACROSS * (width + 25), place // CLOUDS_ACROSS * (height + 55)
             drawn.axes.text(x, y - 8, kind, weight="bold", size=11)
             if weights := {w: v for w, v in zip(terms.vocabulary, lift, strict=True) if v > 0}:
