@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 from common import header, percent, read, row, run_parts, timed
@@ -19,33 +20,40 @@ def chosen(sets):
     return [name for name in sets if name in os.environ.get("TUNE_SETS", " ".join(sets)).split()]
 
 
-def before_and_after(data, store, sets, encoder=None):
-    names = (
-        "Accuracy",
-        "Kept",
-        "Out-of-scope AUROC",
-        "On the lane",
-        "Texts/s",
-        "The same, no lane",
-    )
-    header("Set", "Encoder", *names, "Training, s", "All of `tune`, s")
+def before_and_after(data, store, sets, encoder="default"):
+    """Each cell is the frozen encoder's figure, then the tuned one's."""
+    names = ("Accuracy", "Kept", "Out-of-scope AUROC", "On the lane", "Held out: blend", "knn")
+    header("Set", *names, "Adopted", "Training, s", "All of `tune`, CPU s")
     outside = read(data / "clinc150/oos_test.csv")[0]
     for name in chosen(sets):
         examples, test = read(data / f"{name}.csv"), read((data / name).with_name("test.csv"))
-        collection = ilk.Store(store).build(name, *examples, encoder=encoder, replace=True)
+        both = [
+            ilk.Store(store).build(
+                f"{name} {encoder} {kind}", *examples, encoder=encoder, replace=True
+            )
+            for kind in ("frozen", "tuned")
+        ]
+        start = time.process_time()
+        result = both[1].tune()
+        seconds = time.process_time() - start
+        old, new = (each.evaluate(*test, out_of_scope=outside) for each in both)
+        fields = ("accuracy", "kept", "auroc", "fast_lane_share")
+        pairs = [(getattr(old, field), getattr(new, field)) for field in fields]
+        pairs += [(result.before, result.after), (result.knn_before, result.knn_after)]
+        cells = (f"{percent(one)} to {percent(other)}" for one, other in pairs)
+        row(name, *cells, result.adopted, f"{result.seconds:.0f}", f"{seconds:.0f}")
 
-        def figures(collection=collection, test=test):
-            got = collection.evaluate(*test, out_of_scope=outside)
-            shares = (got.kept, got.auroc, got.fast_lane_share)
-            seconds = (timed(collection.classify, test[0], fast_lane=on) for on in (True, False))
-            rates = (f"{len(test[0]) / each:,.0f}" for each in seconds)
-            return f"{100 * got.accuracy:.2f}", *map(percent, shares), *rates
 
-        row(name, "frozen", *figures(), "", "")
-        results = []
-        whole = timed(lambda: results.append(collection.tune()))  # noqa: B023
-        kind = "tuned" if results[0].adopted else "tuning not adopted"
-        row(name, kind, *figures(), f"{results[0].seconds:.0f}", f"{whole:.0f}")
+def speed(data, store):
+    """Of the collections that `full` left in the store: frozen, then tuned."""
+    header("Set", "Texts/s", "With no fast lane")
+    for name in chosen(FULL):
+        texts = read((data / name).with_name("test.csv"))[0]
+        both = [ilk.Store(store)[f"{name} default {kind}"] for kind in ("frozen", "tuned")]
+        for each in both:
+            each.classify(["warm up"], fast_lane=False)
+        seconds = [[timed(c.classify, texts, fast_lane=on) for c in both] for on in (True, False)]
+        row(name, *(" to ".join(f"{len(texts) / each:,.0f}" for each in pair) for pair in seconds))
 
 
 def full(data, store):
@@ -76,4 +84,4 @@ def setfit(data, store):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, full, few, setfit, mpnet)
+    run_parts(__doc__, full, speed, few, setfit, mpnet)
