@@ -6,7 +6,7 @@ A layer has one scale, which a few very large channels would waste; so each chan
 divided by a factor that its weights are multiplied by (SmoothQuant, Xiao et al. 2023).
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -24,18 +24,20 @@ RUNTIME_OPS = "com.microsoft"
 
 
 def float_bert(model: Bert) -> bytes:
-    """The graph of `quantized_bert`, left in float32."""
+    """A graph from `input_ids` (texts, pieces) to hidden states (texts, pieces, width)."""
     graph = _Graph(model, None)
     return graph.serialize([graph.output])
 
 
-def quantized_bert(model: Bert, samples: Sequence[Ints]) -> bytes:
-    """A graph from `input_ids` (texts, pieces) to hidden states (texts, pieces, width).
+def quantized_berts(model: Bert, samples: Sequence[Ints]) -> Iterator[bytes]:
+    """That graph in int8: the quickest, and then a more careful one.
 
     `samples` are piece ids of typical texts, on which the channels' sizes are measured.
     """
-    graph = _Graph(model, _measure(_Graph(model, None), samples))
-    return graph.serialize([graph.output])
+    channels = _measure(_Graph(model, None), samples)
+    for careful in (False, True):
+        graph = _Graph(model, channels, careful)
+        yield graph.serialize([graph.output])
 
 
 @dataclass(frozen=True)
@@ -63,14 +65,20 @@ def _measure(probe: "_Graph", samples: Sequence[Ints]) -> dict[str, _Channels]:
 
 
 class _Graph:
-    """In float32 when `channels` is None, else in int8."""
+    """In float32 when `channels` is None, else in int8.
+
+    A `careful` one clips nothing, and leaves in float32 the layer that follows each GELU, where
+    larger models have a few huge values.
+    """
 
     def __init__(
         self,
         model: Bert,
         channels: Mapping[str, _Channels] | None,
+        careful: bool = False,
     ) -> None:
         self._model, self._weights, self._channels = model, model.weights, channels
+        self._careful, self._covered = careful, 1.0 if careful else COVERED
         self._nodes: list[Any] = []
         self._constants: list[Any] = []
         self.inputs: dict[str, str] = {}
@@ -129,7 +137,7 @@ class _Graph:
             self._linear(hidden, f"{name}.intermediate.dense"),
             domain=RUNTIME_OPS,
         )
-        narrow = self._linear(wide, f"{name}.output.dense")
+        narrow = self._linear(wide, f"{name}.output.dense", exact=self._careful)
         return self._add_and_normalize(hidden, narrow, f"{name}.output")
 
     def _add_and_normalize(self, left: str, right: str, name: str) -> str:
@@ -141,19 +149,19 @@ class _Graph:
             epsilon=self._model.epsilon,
         )
 
-    def _linear(self, source: str, *names: str, smooth: bool = True) -> str:
+    def _linear(self, source: str, *names: str, smooth: bool = True, exact: bool = False) -> str:
         matrix = np.concatenate([self._weights[f"{name}.weight"] for name in names]).T
         bias = np.concatenate([self._weights[f"{name}.bias"] for name in names])
         self.inputs[names[0]] = source
-        if self._channels is None:
+        if self._channels is None or exact:
             return self._op("Add", self._op("MatMul", source, matrix), bias)
         channels, factors = self._channels[names[0]], np.ones(len(matrix), np.float32)
         if smooth:
             reach = np.maximum(np.abs(matrix).max(axis=1), 1e-5)
             factors = np.maximum(channels.usual, 1e-2) ** SMOOTHING / reach ** (1 - SMOOTHING)
             source, matrix = self._op("Mul", source, 1 / factors), matrix * factors[:, None]
-        low = COVERED * min(float((channels.lowest / factors).min()), 0)
-        step = (COVERED * max(float((channels.highest / factors).max()), 1e-9) - low) / 255
+        low = self._covered * min(float((channels.lowest / factors).min()), 0)
+        step = (self._covered * max(float((channels.highest / factors).max()), 1e-9) - low) / 255
         scale, zero = np.array(step, np.float32), np.array(round(-low / step), np.uint8)
         scales = np.maximum(np.abs(matrix).max(axis=0), 1e-9) / WEIGHT_RANGE
         return self._op(

@@ -20,7 +20,7 @@ from ilk.arrays import Floats, Ints, unit
 from ilk.data import off_topic_texts
 from ilk.encoders import prepared
 from ilk.encoders.bert_family import WORD_TABLE, Bert
-from ilk.encoders.bert_graph import float_bert, quantized_bert
+from ilk.encoders.bert_graph import float_bert, quantized_berts
 from ilk.encoders.cache import is_prepared, mark_prepared
 from ilk.encoders.layout import TOKENIZER, WEIGHTS, Layout, Module
 from ilk.encoders.piece_table import onnx_table, piece_vectors
@@ -106,11 +106,12 @@ class _Preparation:
     def _compile(self) -> _Written:
         model = Bert.of(self._layout.config(self._layout.first), self._weights(self._layout.first))
         head = prepared.open_head(self._folder, self._recipe, self._tokenizer)
-        exact, quick = float_bert(model), quantized_bert(model, self._samples())
-        way: Way = (
-            "int8" if self._agree(OnnxModel(quick, head), OnnxModel(exact, head)) else "float"
+        exact = float_bert(model)
+        original, quick = OnnxModel(exact, head), quantized_berts(model, self._samples())
+        graph = next(
+            (each for each in quick if self._agree(OnnxModel(each, head), original)), exact
         )
-        graph = quick if way == "int8" else exact
+        way: Way = "float" if graph is exact else "int8"
         (self._folder / prepared.GRAPH).write_bytes(graph)
         return _Written(way, OnnxModel(graph, head), model.weights[WORD_TABLE])
 

@@ -31,7 +31,9 @@ class Embedder:
 
     def __call__(self, texts: Sequence[str], pieces: Pieces) -> Floats:
         """The mean of each text's chunk vectors."""
-        chunked = [chunks_of(self._tokenizer, self._recipe, pieces.of(row)) for row in range(len(pieces))]
+        chunked = [
+            chunks_of(self._tokenizer, self._recipe, pieces.of(row)) for row in range(len(pieces))
+        ]
         counts = np.array([len(chunks) for chunks in chunked])
         vectors = self._runner([chunk for chunks in chunked for chunk in chunks])
         if len(vectors) > len(texts):
