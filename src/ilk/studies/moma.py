@@ -12,7 +12,7 @@ from ilk.errors import InputError
 from ilk.index.keys import text_keys
 from ilk.pipelines.comparing.contest import Entrant
 from ilk.pipelines.comparing.experiment import Experiment
-from ilk.pipelines.comparing.splitting import Split, fold_splits, stratified_folds
+from ilk.pipelines.comparing.splitting import Split, fold_splits, stratified_folds, ties
 from ilk.pipelines.reports import charts
 from ilk.pipelines.reports import comparison as report
 from ilk.pipelines.reports.numbers import percent
@@ -103,6 +103,11 @@ def _trees(lab: Lab, rows: Sequence[Example]) -> list[Entrant]:
     tested = replace(crossed, splits=[last], way="a stratified tenth")
     lab.record("trees, test set", tested, entrants := lab.run(tested))
     lab.record("trees, 10 folds", crossed, lab.run(crossed))
+    # Copies of a title have the same counts, which a tree can memorize.
+    keys = ties(rows, None)
+    splits = fold_splits(stratified_folds(rows, keys, 10))
+    apart = replace(crossed, ties=keys, splits=splits, way="10 folds that split no copies")
+    lab.record("trees, new titles", apart, lab.run(apart))
     drawn = [entrant for entrant in entrants if entrant.recipe.name in DRAWN]
     lab.draw(lambda: map(pictures.tree, drawn))
     return drawn
