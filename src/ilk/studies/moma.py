@@ -104,9 +104,9 @@ def _trees(lab: Lab, rows: Sequence[Example]) -> list[Entrant]:
     lab.record("trees, test set", tested, entrants := lab.run(tested))
     lab.record("trees, 10 folds", crossed, lab.run(crossed))
     # Copies of a title have the same counts, which a tree can memorize.
-    keys = ties(rows, None)
-    splits = fold_splits(stratified_folds(rows, keys, 10))
-    apart = replace(crossed, ties=keys, splits=splits, way="10 folds that split no copies")
+    titles = ties(rows, None)
+    splits = fold_splits(stratified_folds(rows, titles, 10))
+    apart = replace(crossed, ties=titles, splits=splits, way="10 folds that split no copies")
     lab.record("trees, new titles", apart, lab.run(apart))
     drawn = [entrant for entrant in entrants if entrant.recipe.name in DRAWN]
     lab.draw(lambda: map(pictures.tree, drawn))
