@@ -46,6 +46,13 @@ def assign_folds(texts, groups):
     return tie_keys(texts, groups) % FOLDS
 
 
+def test_a_text_that_every_group_has_does_not_chain_them_into_one():
+    texts = [*map(str, range(40)), *["Untitled"] * 20]
+    keys = tie_keys(texts, [(row, str(row % 20)) for row in range(60)])
+    assert keys[:20].tolist() == keys[20:40].tolist()
+    assert len(set(keys)) == 20
+
+
 def test_near_copies_and_chains_of_groups_share_a_fold():
     texts = [f"{'abcdefghij'[n % 10] * (1 + n // 10)} word" for n in range(60)]
     assert len(set(assign_folds(texts, []))) == 5

@@ -14,6 +14,7 @@ from ilk.index.keys import text_keys
 FOLDS = 5
 NEVER = -1  # the fold of a text that is never held out
 MOST_HELD_OUT = 6_000  # enough to measure a tenth of a point; more would only cost time
+LARGEST_TIE = 0.5  # of the texts; past it, too little is left to fill the other folds
 _NOISE = re.compile(r"[\W\d_]+")
 
 
@@ -29,7 +30,8 @@ def group_keys(names: Iterable[str]) -> Ints:
 def tie_keys(texts: Sequence[str], groups: Sequence[tuple[int, str]]) -> Ints:
     """A hash per text; equal texts share one, and so do the members of a group.
 
-    `groups` pairs a text's position with a group's name.
+    `groups` pairs a text's position with a group's name. If a common text such as "Untitled"
+    would chain most groups into one, groups alone count.
     """
     keys = text_keys(texts)
     if groups:
@@ -42,7 +44,11 @@ def tie_keys(texts: Sequence[str], groups: Sequence[tuple[int, str]]) -> Ints:
         parts = connected_components(graph, directed=False)[1][: len(texts)]
         least = np.full(parts.max() + 1, np.iinfo(np.int64).max)
         np.minimum.at(least, parts, keys)
-        keys = least[parts]
+        if np.bincount(parts).max() <= LARGEST_TIE * len(texts):
+            return least[parts]
+        rows, keys = members[len(texts) :], keys.copy()
+        keys[rows] = np.iinfo(np.int64).max
+        np.minimum.at(keys, rows, ties[len(texts) :])
     return keys
 
 

@@ -20,12 +20,9 @@ POINTS_PER_CENTROID, CLUSTERING_STEPS = 32, 8  # more of either did not raise re
 POINTS_PER_TASK = 65_536
 PROBES, RECALL_AT = 512, 10
 WANTED_RECALL = 0.99  # stored texts find their neighbors a little more easily than new ones do
-LEAST_DEPTH = 64
-# The share of the lists to scan, and the candidates per wanted neighbor; cheapest first.
-EFFORTS = (
-    *((1 / 16, 2), (3 / 32, 2), (1 / 8, 2), (3 / 16, 2), (1 / 4, 2), (3 / 8, 2)),
-    *((1 / 2, 3), (1, 3), (1, 6), (1, 16)),
-)
+SHARES = (1 / 16, 3 / 32, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2, 3 / 4, 1)  # of the lists, to scan
+SURPLUSES = (2, 4, 8)
+FEWEST_WANTED = 32  # however few are asked for, the codes may misplace the nearest by this much
 
 
 @contextmanager
@@ -54,7 +51,7 @@ class Inverted:
         return faiss.deserialize_index(self.serialized)
 
     def depth(self, k: int) -> int:
-        return max(self.surplus * k, self.surplus * LEAST_DEPTH // 2)
+        return self.surplus * max(k, FEWEST_WANTED)
 
     def search(self, queries: Floats, count: int, share: float, selector: Any = None) -> Ints:
         """`count` points a query, padded with -1, where only `share` of the points will do.
@@ -85,18 +82,22 @@ def invert(directions: Floats) -> Inverted | None:
         return cosines[:, -1]
 
     bars = np.concatenate(map_threads(last_wanted, slices(len(probes), PROBES)))
-    for share, surplus in EFFORTS:
-        trial = replace(inverted, scanned=max(round(share * index.nlist), 1), surplus=surplus)
+    for share in SHARES:
+        trial = replace(inverted, scanned=max(round(share * index.nlist), 1))
         trial.__dict__["_index"] = index
         with one_thread():
-            found = trial.search(directions[probes], 1 + trial.depth(RECALL_AT), 1.0)
+            found = trial.search(directions[probes], 1 + SURPLUSES[-1] * FEWEST_WANTED, 1.0)
         # Counting by cosine lets equal vectors stand in for each other.
-        hits = [
-            (directions[row[(row >= 0) & (row != probe)]] @ directions[probe] >= bar - 1e-6).sum()
-            for probe, row, bar in zip(probes, found, bars, strict=True)
+        cosines = [
+            directions[row] @ directions[probe] for probe, row in zip(probes, found, strict=True)
         ]
-        if (recall := float(np.minimum(hits, RECALL_AT).mean()) / RECALL_AT) >= WANTED_RECALL:
-            return replace(trial, recall=recall)
+        hits = (
+            (np.array(cosines) >= bars[:, None] - 1e-6) & (found >= 0) & (found != probes[:, None])
+        )
+        for surplus in SURPLUSES:
+            counts = hits[:, : 1 + surplus * FEWEST_WANTED].sum(axis=1).clip(0, RECALL_AT)
+            if (recall := float(counts.mean()) / RECALL_AT) >= WANTED_RECALL:
+                return replace(trial, surplus=surplus, recall=recall)
     return None
 
 

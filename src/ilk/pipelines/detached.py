@@ -47,7 +47,7 @@ class Detached:
         if message := language_warning(encoder, texts):
             warn(message)
         model = fit_model(examples, Sample(), _embed(encoder, texts), encoder, settings)
-        return cls(Snapshot(Entry(0, "", encoder.spec, settings, 1, 0, "", 1, ""), encoder, model))
+        return cls(Snapshot.detached(encoder, settings, model))
 
     def answer(self, texts: Sequence[str], method: Method) -> Answers:
         parts = [answer(self.snapshot, batch, method) for batch in [*batches(texts, BATCH)] or [[]]]

@@ -35,9 +35,9 @@ class Kinship:
         """`keys` and `texts` are the distinct ones; `column` is the metadata key of the groups."""
         # Beside the user's own vectors, a text may be no more than a name such as "doc 17".
         alike = texts if encoder.spec.name == PRECOMPUTED else list(map(skeleton, texts))
-        grouped = [e for e in examples if column and e.metadata.get(column) not in (None, "")]
-        rows = keys.searchsorted(text_keys(example.text for example in grouped))
-        names = [str(example.metadata[column or ""]) for example in grouped]
+        members = group_members(examples, column)
+        rows = keys.searchsorted(text_keys(examples[place].text for place, _ in members))
+        names = [name for _, name in members]
         return cls(
             tie_keys(alike, list(zip(rows.tolist(), names, strict=True))),
             np.concatenate([text_keys(alike), group_keys(names)]),
@@ -57,6 +57,12 @@ class Kinship:
         seen = self.seen_by(encoder)
         count = max(math.ceil(FOLDS * (1 - seen.mean())), 1)
         return np.where(seen, NEVER, self.families % count).astype(np.int8)
+
+
+def group_members(examples: Sequence[Example], column: str | None) -> list[tuple[int, str]]:
+    """The place and the group of each example that has one."""
+    names = (example.metadata.get(column) for example in examples) if column else ()
+    return [(place, str(name)) for place, name in enumerate(names) if name not in (None, "")]
 
 
 def tuned_on(encoder: Encoder, texts: Sequence[str]) -> Mask:

@@ -35,6 +35,11 @@ class Snapshot:
     """Like `memo`, but shared by all the snapshots of one fit."""
     _calibrations: dict[Method, Calibration] = field(default_factory=dict)
 
+    @classmethod
+    def detached(cls, encoder: Encoder, settings: dict[str, Any], model: Model) -> "Snapshot":
+        """Of a collection that is in no store."""
+        return cls(Entry(0, "", encoder.spec, settings, 0, 0, "", 0, ""), encoder, model)
+
     def edited(self, entry: Entry, edits: Edits) -> "Snapshot":
         return replace(self, entry=entry, edits=self.edits.then(edits) if self.edits else edits)
 

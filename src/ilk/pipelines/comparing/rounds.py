@@ -18,15 +18,15 @@ from ilk.classifiers.blend import projection
 from ilk.classifiers.methods import Method
 from ilk.encoders import PRECOMPUTED, Encoder, encode, encoder_for
 from ilk.index.cache import Embeddings
-from ilk.index.catalog import Entry
 from ilk.index.examples import Sample
 from ilk.index.keys import text_keys
 from ilk.parallel import batches, slices
 from ilk.pipelines.answering import KEPT, Answers, answer, applying
 from ilk.pipelines.comparing.experiment import Bench, Experiment, Source
 from ilk.pipelines.comparing.outcomes import Outcome
-from ilk.pipelines.comparing.splitting import Split, group_members, stratified_folds
+from ilk.pipelines.comparing.splitting import Split, stratified_folds
 from ilk.pipelines.fitting import fit_model
+from ilk.pipelines.holding_out import group_members
 from ilk.pipelines.querying import BATCH
 from ilk.pipelines.saved import EVEN_CHANCE
 from ilk.pipelines.snapshot import Snapshot
@@ -137,8 +137,7 @@ class Round:
         }
         start = time.perf_counter()
         model = fit_model(self._examples, Sample(), embeddings, self.encoder, settings)
-        entry = Entry(0, "", self.encoder.spec, settings, 0, 0, "", 0, "")
-        return Snapshot(entry, self.encoder, model), time.perf_counter() - start
+        return Snapshot.detached(self.encoder, settings, model), time.perf_counter() - start
 
     @functools.cached_property
     def _course(self) -> Course:

@@ -7,11 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from ilk.arrays import Ints
-from ilk.classifiers.folds import group_keys, skeleton, tie_keys
-from ilk.index.keys import text_keys
+from ilk.classifiers.folds import skeleton, tie_keys
+from ilk.pipelines.holding_out import group_members
 from ilk.records import Example
-
-LARGEST_TIE = 0.5  # of the rows; past it, too little is left to fill the other folds
 
 
 @dataclass(frozen=True)
@@ -23,21 +21,10 @@ class Split:
 def ties(examples: Sequence[Example], group: str | None, names_only: bool = False) -> Ints:
     """A key per example, the same within a group and among texts that differ only in noise.
 
-    If a common text such as "Untitled" would chain most groups into one, groups alone count.
     With `names_only` a text is a mere name, as beside the user's own vectors, so digits matter.
     """
     texts = [example.text if names_only else skeleton(example.text) for example in examples]
-    members = group_members(examples, group)
-    keys = tie_keys(texts, members)
-    if members and np.unique(keys, return_counts=True)[1].max() > LARGEST_TIE * len(keys):
-        keys = text_keys(texts).copy()
-        keys[[row for row, _ in members]] = group_keys(name for _, name in members)
-    return keys
-
-
-def group_members(examples: Sequence[Example], group: str | None) -> list[tuple[int, str]]:
-    names = (example.metadata.get(group) if group else None for example in examples)
-    return [(row, str(name)) for row, name in enumerate(names) if name not in (None, "")]
+    return tie_keys(texts, group_members(examples, group))
 
 
 def stratified_folds(examples: Sequence[Example], keys: Ints, count: int) -> Ints:
