@@ -13,6 +13,7 @@ from pathlib import Path
 from ilk.pipelines.files.writer import explained, replacement
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+LONGEST_UNBROKEN = 32  # characters of a cell
 _NUMERIC = re.compile(r"[-+\u2212\u2013]?|[-+\u2212<]?\d[\d,.%x s()\[\]to\u2013\u00b1]*")
 
 
@@ -101,9 +102,15 @@ def _block(place: int, block: Block) -> str:
             )
 
 
+def _kind(cells: Sequence[str]) -> str:
+    if all(map(_NUMERIC.fullmatch, cells)):
+        return "number"
+    return "short" if max(map(len, cells)) <= LONGEST_UNBROKEN else "long"
+
+
 def _table(table: Table) -> str:
     columns = zip(table.header, *table.rows, strict=True)
-    kinds = [' class="number"' * all(map(_NUMERIC.fullmatch, cells[1:])) for cells in columns]
+    kinds = [f' class="{_kind(cells[1:])}"' for cells in columns]
 
     def line(cells: Sequence[str], tag: str, marked: bool = False) -> str:
         inner = (f"<{tag}{k}>{escape(cell)}</{tag}>" for cell, k in zip(cells, kinds, strict=True))
