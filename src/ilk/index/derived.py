@@ -8,9 +8,10 @@ short, damaged there or from another release is simply fitted again from the dat
 import json
 import os
 import zipfile
+from collections import ChainMap
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 
@@ -64,7 +65,7 @@ def read(file: BinaryIO, version: int, classes: Collection[type]) -> Any:
                 name: np.asarray(np.memmap(file, "<f4", "r", offset, tuple(shape)))
                 for name, (offset, shape) in layout["mapped"].items()
             }
-            return unpack(layout["value"], mapped | dict(zipped), classes)
+            return unpack(layout["value"], ChainMap(mapped, cast(Any, zipped)), classes)
     except (OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError, zipfile.BadZipFile):
         return None
 

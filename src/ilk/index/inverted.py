@@ -3,7 +3,6 @@
 It only proposes candidates. `VectorIndex` scores them again from the full vectors.
 """
 
-import functools
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -11,7 +10,6 @@ from typing import Any
 
 import faiss
 import numpy as np
-from numpy.typing import NDArray
 
 from ilk.arrays import Floats, Ints
 from ilk.parallel import map_threads, slices
@@ -19,8 +17,8 @@ from ilk.parallel import map_threads, slices
 POINTS_PER_CENTROID, CLUSTERING_STEPS = 32, 8  # more of either did not raise recall on real texts
 POINTS_PER_TASK = 65_536
 PROBES, RECALL_AT = 512, 10
-WANTED_RECALL = 0.99  # stored texts find their neighbors a little more easily than new ones do
-SHARES = (1 / 16, 3 / 32, 1 / 8, 3 / 16, 1 / 4, 3 / 8, 1 / 2, 3 / 4, 1)  # of the lists, to scan
+WANTED_RECALL = 0.987  # 0.98, and two standard errors of its measurement
+SHARES = np.geomspace(1 / 16, 1, 17).tolist()  # of the lists, to scan
 SURPLUSES = (2, 4, 8)
 FEWEST_WANTED = 32  # however few are asked for, the codes may misplace the nearest by this much
 
@@ -37,18 +35,14 @@ def one_thread() -> Iterator[None]:
 
 @dataclass(frozen=True)
 class Inverted:
-    serialized: NDArray[np.uint8]
-    lists: int
+    codes: Any
+    """The FAISS index."""
     scanned: int
     """How many of the lists a search scans."""
     surplus: int
     """Candidates per wanted neighbor."""
     recall: float
     """Of the ten nearest points, the share that it finds, measured against exact search."""
-
-    @functools.cached_property
-    def _index(self) -> Any:
-        return faiss.deserialize_index(self.serialized)
 
     def depth(self, k: int) -> int:
         return self.surplus * max(k, FEWEST_WANTED)
@@ -58,9 +52,9 @@ class Inverted:
 
         A filter may leave out just the lists nearest to a query, so the search widens steeply.
         """
-        scanned = min(self.lists, round(self.scanned / share**2))
+        scanned = min(self.codes.nlist, round(self.scanned / share**2))
         effort = faiss.SearchParametersIVF(nprobe=scanned, sel=selector)
-        found: Ints = self._index.search(queries, count, params=effort)[1]
+        found: Ints = self.codes.search(queries, count, params=effort)[1]
         return found
 
 
@@ -70,7 +64,6 @@ def invert(directions: Floats) -> Inverted | None:
     The points must be in random order, as those sorted by their hashes are.
     """
     index = _filled(directions)
-    inverted = Inverted(faiss.serialize_index(index), index.nlist, 0, 0, 0.0)
     probes = np.arange(len(directions))[-PROBES:]  # the clustering has not seen these
 
     @one_thread()
@@ -83,8 +76,7 @@ def invert(directions: Floats) -> Inverted | None:
 
     bars = np.concatenate(map_threads(last_wanted, slices(len(probes), PROBES)))
     for share in SHARES:
-        trial = replace(inverted, scanned=max(round(share * index.nlist), 1))
-        trial.__dict__["_index"] = index
+        trial = Inverted(index, max(round(share * index.nlist), 1), 0, 0.0)
         with one_thread():
             found = trial.search(directions[probes], 1 + SURPLUSES[-1] * FEWEST_WANTED, 1.0)
         # Counting by cosine lets equal vectors stand in for each other.

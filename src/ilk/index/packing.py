@@ -6,12 +6,13 @@ import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
+import faiss
 import numpy as np
 import scipy.sparse as sp
 
 
 def pack(value: Any, arrays: dict[str, Any]) -> Any:
-    """The JSON form of arrays, CSR matrices, tuples, dataclasses and plain JSON values.
+    """The JSON form of arrays, CSR matrices, FAISS indexes, tuples, dataclasses and JSON values.
 
     It names its arrays, and adds them to `arrays`.
     """
@@ -19,6 +20,8 @@ def pack(value: Any, arrays: dict[str, Any]) -> Any:
         name = f"array{len(arrays)}"
         arrays[name] = value
         return {"array": name}
+    if isinstance(value, faiss.Index):
+        return {"faiss": pack(faiss.serialize_index(value), arrays)}
     if sp.issparse(value):
         return {"sparse": pack(((value.data, value.indices, value.indptr), value.shape), arrays)}
     if dataclasses.is_dataclass(value):
@@ -34,6 +37,8 @@ def unpack(value: Any, arrays: Mapping[str, Any], classes: Collection[type]) -> 
     match value:
         case {"array": name}:
             return arrays[name]
+        case {"faiss": content}:
+            return faiss.deserialize_index(unpack(content, arrays, classes))
         case {"sparse": parts}:
             return sp.csr_array(*unpack(parts, arrays, classes))
         case {"class": name, "fields": fields}:

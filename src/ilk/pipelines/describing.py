@@ -123,7 +123,9 @@ def describe(snapshot: Snapshot, summary: Summary) -> Info:
 def _index(snapshot: Snapshot) -> Index:
     if (inverted := snapshot.model.segment.inverted) is None:
         return Index("exact", 1.0, "every example is compared")
-    how = f"{inverted.scanned:,} of {inverted.lists:,} lists of 4-bit codes, re-ranked exactly"
+    how = (
+        f"{inverted.scanned:,} of {inverted.codes.nlist:,} lists of 4-bit codes, re-ranked exactly"
+    )
     return Index("ivf", inverted.recall, how)
 
 

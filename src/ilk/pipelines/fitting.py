@@ -150,7 +150,6 @@ def _fit(
         segment=segment,
         tally=counted,
         multi_label=points.multi_label,
-        pieces=pieces,
         by_pieces=Finder.of(pieces.keys()),
         folds=folds,
         novel=novel,

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ilk.arrays import Floats, Ints, Mask, Sparse
+from ilk.arrays import Ints, Mask, Sparse
 from ilk.classifiers.base import Points, Queries
 from ilk.classifiers.calibration import Calibration, Cost
 from ilk.classifiers.heads import Heads
@@ -19,7 +19,7 @@ from ilk.index.inverted import Inverted
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.pipelines.tally import Tally
 
-VERSION = 3  # raise it when fitting or these classes change: older files are then fitted again
+VERSION = 4  # raise it when fitting or these classes change: older files are then fitted again
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,6 @@ class Model:
     segment: Segment
     tally: Tally
     multi_label: bool
-    pieces: Pieces
     by_pieces: Finder
     folds: Ints
     novel: Mask
@@ -85,8 +84,8 @@ class Model:
         return as_points(VectorIndex(self.segment), self.tally, self.multi_label)
 
     def queries(self, rows: Ints) -> Queries:
-        vectors: Floats = self.points.index.vectors(rows)
-        return Queries(vectors, self.pieces.take(rows))
+        """For the methods that read only vectors."""
+        return Queries.of([""] * len(rows), self.points.index.vectors(rows))
 
 
 def as_points(index: VectorIndex, tally: Tally, multi_label: bool) -> Points:

@@ -110,7 +110,7 @@ class Snapshot:
         points = self.model.by_pieces(keys)
         if self.live.by_pieces:
             edited = self.live.by_pieces(keys)
-            points = np.where(edited < 0, points, edited + len(self.model.pieces))
+            points = np.where(edited < 0, points, edited + len(self.model.tally.keys))
         if len(alike := (points >= 0).nonzero()[0]):
             exact = self.locate(text_keys([texts[row] for row in alike.tolist()]))
             telling = ~pieces.unreadable[alike] & (keys[alike] != 0)
