@@ -260,8 +260,8 @@ def test_a_correction_relabels_every_copy_or_adds_the_text(support, sample):
     assert len(support.browse(label="legal", offset=1, limit=5).examples) == 2
     support.undo()
     assert support.browse(label="legal").total == 0
-    with pytest.raises(ilk.InputError, match="empty"), pytest.warns(ilk.IlkWarning):
-        support.correct([text], None)
+    with pytest.raises(ilk.InputError, match="empty"):
+        support.correct([text], [" "])
 
 
 def test_an_edit_for_one_revision_yields_to_an_edit_that_slips_in(support, full_store):

@@ -240,9 +240,8 @@ class Collection:
         self, texts: Texts, labels: Column, *, vectors: Any = None, **options: Unpack[EditOptions]
     ) -> Edit:
         """Make these the texts' labels: every stored copy is relabelled, and a new text added."""
-        examples, given = self._examples(texts, labels, None, None, vectors)
-        if not self.multi_label and not all(example.labels for example in examples):
-            raise InputError("a new label is empty; give one for each text")
+        new = list(map(inputs.as_new_labels, inputs.one_each(labels, "labels")))
+        examples, given = self._examples(texts, new, None, None, vectors)
         return edit(self._handle, lambda table: changes.correct(table, examples), given, **options)
 
     def sync(
@@ -296,9 +295,7 @@ class Collection:
         The last renames a label, or merges it into `to` if that exists. In a multi-label
         collection `to` may be a list.
         """
-        selection, new = _selection(ids, texts, labels), inputs.as_labels(to, "the new label")
-        if not new and to != []:
-            raise InputError("the new label is empty; give one")
+        selection, new = _selection(ids, texts, labels), inputs.as_new_labels(to)
         return edit(self._handle, lambda table: changes.relabel(table, selection, new), **options)
 
     def undo(self, **options: Unpack[EditOptions]) -> Edit:

@@ -211,7 +211,7 @@ def test_zero_shot_from_options_and_a_file(run):
     [
         ("classify nope hi", "no collection 'nope'; it has 'pets'"),
         ("classify pets", "either TEXT arguments or --input"),
-        ("classify pets hi --method svm", "'svm' is not one of"),
+        ("classify pets hi --method svm", "unknown method 'svm'"),
         ("classify pets hi --metric euclidean", "choose the method knn"),
         ("classify pets -i missing.csv", "missing.csv"),
         ("classify pets hi -o out.doc", "out.doc"),

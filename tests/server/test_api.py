@@ -128,7 +128,7 @@ def test_undoing_a_tuning_is_left_to_the_command_line(server, fresh):
     def record(connection, now):
         logged = ilk.Revision(2, now.fitted_at, "tune", 0, 0, 0)
         ExampleTable(connection, now.id, 2).write(logged, [], [])
-        return replace(now, revision=2).with_tunings({2: now.encoder})
+        return replace(now, revision=2).with_tunings({2: (now.encoder, None)})
 
     collection = fresh()
     encoder = encoder_for("word2vec", (example.text for example in collection.export()))

@@ -45,7 +45,8 @@ def tie_keys(texts: Sequence[str], groups: Sequence[tuple[int, str]]) -> Ints:
         least = np.full(parts.max() + 1, np.iinfo(np.int64).max)
         np.minimum.at(least, parts, keys)
         if np.bincount(parts).max() <= LARGEST_TIE * len(texts):
-            return least[parts]
+            joined: Ints = least[parts]
+            return joined
         rows, keys = members[len(texts) :], keys.copy()
         keys[rows] = np.iinfo(np.int64).max
         np.minimum.at(keys, rows, ties[len(texts) :])

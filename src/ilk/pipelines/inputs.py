@@ -103,6 +103,13 @@ def as_labels(value: Any, where: str) -> tuple[str, ...]:
     return tuple(sorted({name for item in values if (name := as_name(item, where))}))
 
 
+def as_new_labels(value: Any) -> tuple[str, ...]:
+    """Only an empty list takes an example's labels away; a blank is likelier a slip."""
+    if not (labels := as_labels(value, "the new label")) and value != []:
+        raise InputError("the new label is empty; give one")
+    return labels
+
+
 def as_metadata(value: Any, where: str) -> dict[str, Any]:
     if not isinstance(value, Mapping | None):
         raise InputError(f"{where} is {quote(value)}; pass a dict")
