@@ -23,7 +23,7 @@ def chosen(sets):
 def before_and_after(data, store, sets, encoder="default"):
     """Each cell is the frozen encoder's figure, then the tuned one's."""
     names = ("Accuracy", "Kept", "Out-of-scope AUROC", "On the lane", "Held out: blend", "knn")
-    header("Set", *names, "Adopted", "Training, s", "All of `tune`, CPU s")
+    header("Set", *names, "Adopted", "All of `tune`, CPU s")
     outside = read(data / "clinc150/oos_test.csv")[0]
     for name in chosen(sets):
         examples, test = read(data / f"{name}.csv"), read((data / name).with_name("test.csv"))
@@ -41,7 +41,7 @@ def before_and_after(data, store, sets, encoder="default"):
         pairs = [(getattr(old, field), getattr(new, field)) for field in fields]
         pairs += [(result.before, result.after), (result.knn_before, result.knn_after)]
         cells = (f"{percent(one)} to {percent(other)}" for one, other in pairs)
-        row(name, *cells, result.adopted, f"{result.seconds:.0f}", f"{seconds:.0f}")
+        row(name, *cells, result.adopted, f"{seconds:.0f}")
 
 
 def speed(data, store):
@@ -72,7 +72,7 @@ def setfit(data, store):
     sys.path.insert(0, str(HERE / "peers"))
     import run as peers
 
-    header("Set", "SetFit's accuracy", "Training, s")
+    header("Set", "SetFit's accuracy", "Training, CPU s")
     for name in chosen(FEW):
         sets = read(data / f"{name}.csv"), read((data / name).with_name("test.csv"))
         command = [peers.python("setfit"), HERE / "peers/setfit_peer.py"]

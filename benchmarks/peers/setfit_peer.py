@@ -1,4 +1,4 @@
-"""Train SetFit on the sets on standard input, and print its accuracy and training time.
+"""Train SetFit on the sets on standard input, and print its accuracy and training's CPU time.
 
 Its default, every pair of examples, would take hours here. 20 iterations is its paper's setting.
 """
@@ -20,8 +20,8 @@ with tempfile.TemporaryDirectory() as scratch:
         TrainingArguments(scratch, num_iterations=20, save_strategy="no", report_to="none"),
         Dataset.from_dict({"text": texts, "label": labels}),
     )
-    start = time.perf_counter()
+    start = time.process_time()
     trainer.train()
-    seconds = time.perf_counter() - start
+    seconds = time.process_time() - start
 right = [said == label for said, label in zip(model.predict(queries), truth, strict=True)]
 print(json.dumps([sum(right) / len(right), seconds]))

@@ -49,7 +49,24 @@ def listen(host: str, port: int, settings: Settings) -> socket.socket:
 
 def serve(host: str, port: int, settings: Settings, announce: Callable[[str], None]) -> None:
     """`announce` gets the console's address, once connections to it are taken."""
-    config = uvicorn.Config(
+    with listen(host, port, settings) as listener:
+        config = _configure(settings)
+        # uvicorn raises the signal again once it has shut down, which would look like a failure.
+        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+        address, port, *_ = listener.getsockname()
+        announce(f"http://{f'[{address}]' if ':' in address else address}:{port}")
+        if settings.workers == 1:
+            uvicorn.Server(config).run([listener])
+            return
+        with tempfile.TemporaryDirectory(prefix="ilk-metrics-") as metrics:
+            os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
+            os.environ["ILK_THREADS"] = str(max(1, cores() // settings.workers))
+            Multiprocess(config, [listener]).run()
+
+
+def _configure(settings: Settings) -> uvicorn.Config:
+    """It takes over the process's logging."""
+    return uvicorn.Config(
         functools.partial(_start_worker, settings),
         factory=True,
         workers=settings.workers,
@@ -63,18 +80,6 @@ def serve(host: str, port: int, settings: Settings, announce: Callable[[str], No
         timeout_graceful_shutdown=SECONDS_TO_FINISH,
         timeout_worker_healthcheck=SECONDS_TO_FINISH,
     )
-    with listen(host, port, settings) as listener:
-        # uvicorn raises the signal again once it has shut down, which would look like a failure.
-        signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
-        address, port, *_ = listener.getsockname()
-        announce(f"http://{f'[{address}]' if ':' in address else address}:{port}")
-        if settings.workers == 1:
-            uvicorn.Server(config).run([listener])
-            return
-        with tempfile.TemporaryDirectory(prefix="ilk-metrics-") as metrics:
-            os.environ["PROMETHEUS_MULTIPROC_DIR"] = metrics
-            os.environ["ILK_THREADS"] = str(max(1, cores() // settings.workers))
-            Multiprocess(config, [listener]).run()
 
 
 def _start_worker(settings: Settings) -> ASGIApp:
