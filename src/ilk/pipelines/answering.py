@@ -14,7 +14,7 @@ from ilk.classifiers.base import Queries, Scores
 from ilk.classifiers.calibration import Calibration
 from ilk.classifiers.methods import Method
 from ilk.encoders import PRECOMPUTED, Pieces
-from ilk.parallel import map_threads, slices
+from ilk.parallel import map_threads, serial_blas, slices
 from ilk.pipelines.snapshot import Snapshot
 from ilk.records import Label, Neighbor, Prediction, Reason
 
@@ -37,6 +37,7 @@ class Answers:
     """(texts, labels), in a multi-label collection."""
 
 
+@serial_blas()  # or BLAS's idle threads spin against the encoder's, and halve a small batch's rate
 def answer(
     snapshot: Snapshot, texts: Sequence[str], method: Method, vectors: Floats | None = None
 ) -> Answers:

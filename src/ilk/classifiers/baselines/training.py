@@ -1,6 +1,7 @@
 """Training a network with Keras. Importing this module imports TensorFlow."""
 
 import itertools
+import logging
 import os
 from collections.abc import Callable
 from typing import Any
@@ -20,6 +21,9 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 import keras
+
+# It takes a comparison's many networks for one that is compiled over and over.
+logging.getLogger("tensorflow").addFilter(lambda record: "retracing" not in record.getMessage())
 
 FEWEST_SIGHTINGS = 10
 MOST_LEMMAS = 20_000
