@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from ilk.arrays import Floats, Ints, Mask, Sparse
 from ilk.encoders import Pieces
-from ilk.index.vectors import Segment, VectorIndex
+from ilk.index.vectors import VectorIndex
 
 UNLABELLED = "match"
 """What a collection with no labels at all calls a text that it does not reject."""
@@ -62,14 +62,6 @@ class Points:
             return self
         counts = sp.csr_array(self.copies[:, None].astype(np.float32))
         return replace(self, labels=(UNLABELLED,), counts=counts, is_unlabelled=True)
-
-    def subset(self, rows: Ints) -> "Points":
-        """Some points of the first segment, in an index of their own, with all the labels."""
-        index = self.index
-        segment = Segment(index.keys[rows], index.directions(rows), index.norms[rows])
-        return replace(
-            self, index=VectorIndex(segment), counts=self.counts[rows], copies=self.copies[rows]
-        )
 
 
 def scale_rows(matrix: Sparse, factors: Floats | Mask) -> Sparse:

@@ -123,11 +123,8 @@ def classify(
     with ExitStack() as stack:
         table = stack.enter_context(Inputs(sources, read, output)) if sources else None
         stream = functools.partial(collection.stream, explain=explain, **method)
-        parts = (
-            Path(f"{Path(output).resolve()}.parts")
-            if scheduler and output and not is_stream(Path(output))
-            else None
-        )
+        resumable = scheduler and output and not is_stream(Path(output))
+        parts = Path(f"{Path(str(output)).resolve()}.parts") if resumable else None
         if scheduler is not None:
             stream = functools.partial(
                 collection.distribute,

@@ -14,7 +14,7 @@ import numpy as np
 from ilk.arrays import Floats, Ints
 from ilk.parallel import map_threads, slices
 
-POINTS_PER_CENTROID, CLUSTERING_STEPS = 32, 8  # more of either did not raise recall on real texts
+POINTS_PER_CENTROID, CLUSTERING_STEPS = 32, 8  # rough lists do, since the search effort is measured
 POINTS_PER_TASK = 65_536
 PROBES, RECALL_AT = 512, 10
 WANTED_RECALL = 0.987  # 0.98, and two standard errors of its measurement
@@ -69,10 +69,8 @@ def invert(directions: Floats) -> Inverted | None:
     @one_thread()
     def last_wanted(part: slice) -> Floats:
         queries = directions[probes[part]]
-        cosines: Floats = faiss.knn(queries, directions, 1 + RECALL_AT, faiss.METRIC_INNER_PRODUCT)[
-            0
-        ]
-        return cosines[:, -1]
+        cosines, _ = faiss.knn(queries, directions, 1 + RECALL_AT, faiss.METRIC_INNER_PRODUCT)
+        return np.asarray(cosines[:, -1])
 
     bars = np.concatenate(map_threads(last_wanted, slices(len(probes), PROBES)))
     for share in SHARES:
@@ -80,12 +78,8 @@ def invert(directions: Floats) -> Inverted | None:
         with one_thread():
             found = trial.search(directions[probes], 1 + SURPLUSES[-1] * FEWEST_WANTED, 1.0)
         # Counting by cosine lets equal vectors stand in for each other.
-        cosines = [
-            directions[row] @ directions[probe] for probe, row in zip(probes, found, strict=True)
-        ]
-        hits = (
-            (np.array(cosines) >= bars[:, None] - 1e-6) & (found >= 0) & (found != probes[:, None])
-        )
+        cosines = np.vecdot(directions[found], directions[probes, None])
+        hits = (cosines >= bars[:, None] - 1e-6) & (found >= 0) & (found != probes[:, None])
         for surplus in SURPLUSES:
             counts = hits[:, : 1 + surplus * FEWEST_WANTED].sum(axis=1).clip(0, RECALL_AT)
             if (recall := float(counts.mean()) / RECALL_AT) >= WANTED_RECALL:

@@ -201,14 +201,10 @@ def _course(
 def _judge(points: Points, encoder: Encoder, texts: Sequence[str], held: Mask) -> Floats:
     """(2, held-out points): 1 where `blend`, and where `knn`, is right."""
     rows, pieces, rest = np.flatnonzero(held), tokenize_all(encoder, texts), without(points, held)
-    queries, truth = (
-        Queries(points.index.directions(rows), pieces.take(rows)),
-        _classes(points)[rows],
-    )
-    spare = (
-        (0, 0),
-        (0, truth.shape[1] - len(points.labels)),
-    )  # "no label" wins if none reaches half
+    queries = Queries(points.index.directions(rows), pieces.take(rows))
+    truth = _classes(points)[rows]
+    # The column for "no label", if there is one, wins where no label's score reaches a half.
+    spare = ((0, 0), (0, truth.shape[1] - len(points.labels)))
     with serial_blas():
         both: list[Classifier] = [fit_alone(rest, pieces, encoder), Method("knn").plain(rest)]
         scores = [np.pad(each.score(queries).by_label, spare, constant_values=0.5) for each in both]
