@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ilk.collection import Collection
     from ilk.errors import (
+        EncoderError,
         IlkError,
         IlkWarning,
         InputError,
@@ -37,6 +38,7 @@ __all__ = [
     "Decision",
     "Discovery",
     "Edit",
+    "EncoderError",
     "Evaluation",
     "Example",
     "Flip",

@@ -29,6 +29,10 @@ class StoreError(IlkError):
     """The store cannot be read or written: damaged, full, locked or read-only."""
 
 
+class EncoderError(IlkError):
+    """A collection's encoder cannot be loaded or run. The call itself was right."""
+
+
 class IlkWarning(UserWarning):
     """The work was done, but its result may not be what the user expects."""
 
