@@ -4,7 +4,9 @@ import functools
 import hashlib
 from collections.abc import Iterable
 from pathlib import Path
+from weakref import WeakValueDictionary
 
+from ilk.blocking import may_block
 from ilk.encoders.base import (
     Baseline,
     Encoder,
@@ -15,7 +17,7 @@ from ilk.encoders.base import (
     tokenize_all,
 )
 from ilk.encoders.cache import cache_folder, is_prepared, note_revision, noted_revision
-from ilk.encoders.failures import explained
+from ilk.encoders.failures import as_encoder_error, explained
 from ilk.encoders.language import language_warning
 from ilk.encoders.layout import Layout
 from ilk.encoders.precomputed import PRECOMPUTED, PrecomputedEncoder, precomputed_spec
@@ -24,7 +26,7 @@ from ilk.encoders.recipe import read_recipe
 from ilk.encoders.source import DEFAULT_MODEL, PINNED, Source, folder_source, hub_name, hub_source
 from ilk.encoders.tuned import TUNED, TunedEncoder
 from ilk.encoders.word2vec import WORD2VEC, Word2VecEncoder, fit_word2vec
-from ilk.errors import IlkError, InputError
+from ilk.errors import EncoderError, InputError
 
 __all__ = [
     "DEFAULT_MODEL",
@@ -55,8 +57,10 @@ __all__ = [
 # migration for the stores that hold the old vectors.
 VECTOR_RECIPE = "1"
 
+_in_use: WeakValueDictionary[tuple[EncoderSpec, Path], PreparedEncoder] = WeakValueDictionary()
 
-class EncoderChangedError(IlkError):
+
+class EncoderChangedError(EncoderError):
     """The encoder's files are no longer those that a collection's vectors came from."""
 
 
@@ -88,14 +92,19 @@ def base_name(spec: EncoderSpec) -> str:
 
 
 def open_fitted(spec: EncoderSpec, archive: bytes) -> Encoder:
-    return (Word2VecEncoder if spec.name == WORD2VEC else TunedEncoder)(spec, archive)
+    with as_encoder_error(f"cannot open the encoder {spec.name}", "run `ilk reembed`"):
+        return (Word2VecEncoder if spec.name == WORD2VEC else TunedEncoder)(spec, archive)
 
 
 def reopen_encoder(spec: EncoderSpec) -> Encoder:
     """The very encoder that `spec` was taken from, unless that `is_fitted`."""
     if spec.name == PRECOMPUTED:
         return PrecomputedEncoder(spec)
-    encoder = load_encoder(spec.name, spec.revision)
+    if (loaded := _in_use.get((spec, cache_folder() / spec.fingerprint))) and loaded.is_warm:
+        return loaded
+    may_block()
+    with as_encoder_error(f"cannot open the encoder {spec.name}", "restore its files"):
+        encoder = load_encoder(spec.name, spec.revision)
     if encoder.spec.fingerprint != spec.fingerprint:
         raise EncoderChangedError(
             f"the encoder {spec.name} has changed since the collection's vectors were made; "
@@ -147,4 +156,7 @@ def _fingerprint(identity: str) -> str:
 
 @functools.lru_cache(maxsize=4)
 def _open(spec: EncoderSpec, folder: Path) -> Encoder:
-    return PreparedEncoder(spec, folder)
+    """One copy of a model serves all collections. The latest few outlive their last user."""
+    return _in_use.get((spec, folder)) or _in_use.setdefault(
+        (spec, folder), PreparedEncoder(spec, folder)
+    )

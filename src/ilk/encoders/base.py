@@ -124,6 +124,9 @@ class Encoder(Protocol):
     def embed(self, texts: Sequence[str], pieces: Pieces) -> Floats:
         """One float32 vector per text, of any length. It never depends on the other texts."""
 
+    def warm(self) -> None:
+        """Load every part now, or raise `EncoderError`. From then on it needs none of its files."""
+
 
 @runtime_checkable
 class FittedEncoder(Protocol):

@@ -1,11 +1,13 @@
 """Other libraries' errors as one line that the user can act on."""
 
+import textwrap
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from ilk.errors import IlkError, InputError
+from ilk.blocking import WouldBlock
+from ilk.errors import EncoderError, IlkError, InputError
 
-LONGEST_CAUSE = 200
+MAX_CAUSE_LENGTH = 200
 
 
 @contextmanager
@@ -13,8 +15,21 @@ def explained(problem: str, remedy: str) -> Iterator[None]:
     """Raise any failure inside as "problem (cause); remedy"."""
     try:
         yield
-    except IlkError:
+    except (IlkError, WouldBlock):
         raise
     except Exception as error:  # the hub, tokenizers and ONNX Runtime share no narrower base
-        cause = str(error).strip().partition("\n")[0][:LONGEST_CAUSE]
+        line = str(error).strip().partition("\n")[0]
+        cause = textwrap.shorten(line, MAX_CAUSE_LENGTH, placeholder=" ...")
         raise InputError(f"{problem} ({type(error).__name__}: {cause}); {remedy}") from error
+
+
+@contextmanager
+def as_encoder_error(problem: str, remedy: str) -> Iterator[None]:
+    """`explained` for an encoder that was chosen earlier, so that the caller is not at fault."""
+    try:
+        with explained(problem, remedy):
+            yield
+    except EncoderError:
+        raise
+    except IlkError as error:
+        raise EncoderError(str(error)) from error

@@ -27,6 +27,9 @@ class PrecomputedEncoder:
         self.piece_vectors: Floats = np.zeros((1, 0), np.float32)
         self.baseline = Baseline(np.zeros((0, int(spec.revision or 0)), np.float32))
 
+    def warm(self) -> None:
+        """It has nothing to load."""
+
     def tokenize(self, texts: Sequence[str]) -> Pieces:
         return Pieces(
             np.zeros(0, np.int32), np.zeros(len(texts) + 1, int), np.zeros(len(texts), bool)

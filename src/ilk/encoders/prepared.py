@@ -13,8 +13,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ilk.arrays import Floats, Ints
+from ilk.blocking import may_block
 from ilk.encoders.base import Baseline, EncoderSpec, Pieces
-from ilk.encoders.failures import explained
+from ilk.encoders.failures import as_encoder_error
 from ilk.encoders.layout import TOKENIZER
 from ilk.encoders.pooling import Dense, Head
 from ilk.encoders.recipe import Recipe
@@ -37,6 +38,7 @@ class PreparedEncoder:
 
     def __init__(self, spec: EncoderSpec, folder: Traversable) -> None:
         self.spec, self._folder = spec, folder
+        self.is_warm = False
         self._loading = ProcessLock()
         self._embedder: Embedder | None = None
         with self._reading():
@@ -51,6 +53,10 @@ class PreparedEncoder:
     def baseline(self) -> Baseline:
         return Baseline(self._array(BASELINE))
 
+    def warm(self) -> None:
+        _ = self._embedder or self._load(), self.piece_vectors, self.baseline
+        self.is_warm = True
+
     def tokenize(self, texts: Sequence[str]) -> Pieces:
         return self.tokenizer(texts)
 
@@ -61,9 +67,12 @@ class PreparedEncoder:
     def embed(self, texts: Sequence[str], pieces: Pieces) -> Floats:
         if not len(texts):
             return self.baseline.vectors[:0]
-        return (self._embedder or self._load())(texts, pieces)
+        embedder = self._embedder or self._load()
+        with as_encoder_error(f"cannot run the encoder {self.spec.name}", "check the free memory"):
+            return embedder(texts, pieces)
 
     def _load(self) -> Embedder:
+        may_block()
         with self._loading, self._reading():
             if self._embedder is None:
                 runner: Runner
@@ -81,7 +90,7 @@ class PreparedEncoder:
         return values
 
     def _reading(self) -> AbstractContextManager[None]:
-        return explained(f"cannot open the prepared encoder {self.spec.name}", self._remedy())
+        return as_encoder_error(f"cannot open the encoder {self.spec.name}", self._remedy())
 
     def _remedy(self) -> str:
         return f"delete {self._folder}, and it will be prepared again"

@@ -31,6 +31,10 @@ class TunedEncoder(PreparedEncoder):
         content = file.getvalue()
         return cls(fitted_spec(TUNED + base.name, base.revision, content), content)
 
+    def warm(self) -> None:
+        _ = self.seen
+        super().warm()
+
     def _remedy(self) -> str:
         return "tune it again, or go back with `ilk undo`"
 

@@ -48,6 +48,9 @@ class Word2VecEncoder:
     def baseline(self) -> Baseline:
         return Baseline(encode(self, off_topic_texts()))
 
+    def warm(self) -> None:
+        _ = self.piece_vectors, self.baseline
+
     def tokenize(self, texts: Sequence[str]) -> Pieces:
         split, unknown = list(map(words_of, texts)), len(self._ids)
         ids = np.array([self._ids.get(word, unknown) for word in chain(*split)], np.int32)

@@ -22,6 +22,9 @@ class MeanOfPosts:
         self.spec = EncoderSpec("mean of posts", None, fingerprint[:32])
         self.piece_vectors, self.baseline = encoder.piece_vectors, encoder.baseline
 
+    def warm(self) -> None:
+        self._encoder.warm()
+
     def tokenize(self, texts: Sequence[str]) -> Pieces:
         return self._encoder.tokenize(texts)
 
