@@ -89,11 +89,13 @@ def test_only_neighbors_within_a_hand_threshold_vote(cloud, metric, limit, given
 
 
 @pytest.mark.parametrize("multi_label", [False, True])
-def test_the_solver_finds_scikit_learns_optimum(monkeypatch, multi_label):
+@pytest.mark.parametrize("width", [6, 300])
+def test_the_solver_finds_scikit_learns_optimum(monkeypatch, multi_label, width):
     monkeypatch.setattr(logistic, "MAX_STEPS", 300)
     monkeypatch.setattr(logistic, "SETTLED", 0)
     random = np.random.default_rng(1)
-    dense = random.normal(size=(200, 6)).astype("f4")
+    dense = random.normal(size=(200, width)).astype("f4")
+    dense[-20:] = dense[:20]  # so that the rows are not independent
     sparse = sp.random_array((200, 20), density=0.2, rng=random, format="csr", dtype="f4")
     classes = (dense[:, :3] + random.normal(size=(200, 3))).argmax(axis=1)
     weights, targets = random.uniform(0.5, 2, 200), np.eye(3, dtype="f4")[classes]
@@ -111,3 +113,13 @@ def test_the_solver_finds_scikit_learns_optimum(monkeypatch, multi_label):
     )
     chances = (sigmoid if multi_label else softmax)(model.logits(dense, sparse))
     np.testing.assert_allclose(chances, expected, atol=5e-3)
+
+
+def test_few_wide_vectors_are_fitted_in_their_own_span(store, monkeypatch):
+    sizes, eigh = [], np.linalg.eigh
+    monkeypatch.setattr(np.linalg, "eigh", lambda matrix: sizes.append(len(matrix)) or eigh(matrix))
+    random, labels = np.random.default_rng(0), np.arange(60) % 3
+    vectors = random.normal(size=(3, 768))[labels] + 2 * random.normal(size=(60, 768))
+    wide = store.build("wide", map(str, range(30)), labels[:30], vectors=vectors[:30])
+    assert max(sizes) <= 30
+    assert [p.best for p in ask(wide, vectors[30:])] == list(labels[30:].astype(str))

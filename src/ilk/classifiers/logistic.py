@@ -16,6 +16,7 @@ MAX_STEPS = 20
 MEMORY = 3
 SETTLED = 2e-3  # a step that lowers the loss by less than this share is the last
 CURVATURE = 0.1  # a typical p(1 - p) summed over labels; it only sets the speed of the descent
+RANK_TOLERANCE = 1e-10  # of the largest eigenvalue; below it, an axis is rounding error
 
 
 @dataclass(frozen=True)
@@ -48,11 +49,11 @@ def fit_logistic(dense: Floats, sparse: Sparse | None, lessons: Lessons, penalty
     # Turning the dense features to their principal axes and scaling every feature by its
     # curvature leaves a nearly round bowl, which takes few steps.
     dense = np.hstack([dense, np.ones((rows, 1), np.float32)])
-    energy, axes = np.linalg.eigh((dense.T @ dense).astype(np.float64))
+    energy, axes = _principal_axes(dense)
     if sparse is not None:
         energy = np.concatenate([energy, (sparse * sparse).sum(axis=0)])
     scale = (np.maximum(energy, 0) * CURVATURE / labels + penalty).astype(np.float32) ** -0.5
-    width = dense.shape[1]
+    width = axes.shape[1]
     axes = axes.astype(np.float32) * scale[:width]
     dense = dense @ axes
     if sparse is not None:
@@ -78,6 +79,21 @@ def fit_logistic(dense: Floats, sparse: Sparse | None, lessons: Lessons, penalty
     found = _minimize(loss_and_gradient, np.zeros((len(scale), labels), np.float32))
     plain = axes @ found[:width]
     return Linear(plain[:-1], found[width:] * scale[width:, None], plain[-1])
+
+
+def _principal_axes(features: Floats) -> tuple[Floats, Floats]:
+    """The sum of squares along each axis, and the axes as columns.
+
+    Penalized coefficients lie in the span of the rows. So with fewer rows than columns, only the
+    axes of that span are found, from a rows x rows matrix.
+    """
+    rows, columns = features.shape
+    if rows >= columns:
+        return np.linalg.eigh((features.T @ features).astype(np.float64))
+    exact = features.astype(np.float64)
+    energy, mixtures = np.linalg.eigh(exact @ exact.T)
+    spanned = energy > RANK_TOLERANCE * energy.max(initial=0)
+    return energy[spanned], exact.T @ (mixtures[:, spanned] / np.sqrt(energy[spanned]))
 
 
 def _normalize(logits: Floats, multi_label: bool) -> tuple[Floats, Floats]:
