@@ -7,7 +7,8 @@ import pandas as pd
 import pytest
 from sklearn.base import clone
 from sklearn.exceptions import NotFittedError
-from sklearn.model_selection import GridSearchCV, cross_val_score
+from sklearn.metrics import get_scorer
+from sklearn.model_selection import GridSearchCV, cross_val_predict, cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
@@ -62,6 +63,17 @@ def test_it_rejects_only_when_given_a_label_for_that():
 def test_an_indicator_matrix_is_several_labels_a_text():
     wanted = [[1, 0, 0, 1], [1, 0, 0, 0], [0, 0, 1, 1], [0, 0, 1, 0]]
     assert IlkClassifier().fit(TEXTS, wanted).predict(TEXTS).tolist() == wanted
+
+
+@pytest.mark.parametrize("columns", [2, 3])
+def test_scorers_get_every_column_of_an_indicator_matrix(columns):
+    wanted = np.array([[1, 0, 1], [1, 0, 0], [0, 1, 1], [0, 1, 0]])[:, :columns]
+    model = IlkClassifier().fit(TEXTS, wanted)
+    for scoring in ("roc_auc", "average_precision", "f1_macro"):
+        assert get_scorer(scoring)(model, TEXTS, wanted) == 1
+    folds = [([0, 2], [1, 3]), ([1, 3], [0, 2])]
+    held_out = cross_val_predict(model, TEXTS, wanted, cv=folds, method="predict_proba")
+    assert held_out.shape == wanted.shape
 
 
 def test_mistakes_are_the_usual_errors():

@@ -27,6 +27,9 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     gives a class for every text, unless `reject_label` is set: that is then the answer for
     "none of these", which `keep` of in-scope texts escape. The other parameters are those of
     `Store.build` and `Collection.classify`.
+
+    For a matrix, `classes_` numbers its columns. With just two columns, it is instead each
+    column's values, `[[0, 1], [0, 1]]`, as in scikit-learn's multi-output classifiers.
     """
 
     def __init__(
@@ -56,14 +59,17 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_consistent_length(texts, y)
         check_classification_targets(y)
         if multi_label := type_of_target(y) == "multilabel-indicator":
-            self.classes_, given = np.arange(y.shape[1]), y > 0
+            self._labels, given = np.arange(y.shape[1]), y > 0
             label_sets = [tuple(sorted(map(str, np.flatnonzero(row)))) for row in given]
             self.class_prior_ = given.mean(axis=0)
         else:
-            self.classes_, columns = np.unique(column_or_1d(y, warn=True), return_inverse=True)
-            label_sets = [(str(label),) for label in self.classes_[columns]]
+            self._labels, columns = np.unique(column_or_1d(y, warn=True), return_inverse=True)
+            label_sets = [(str(label),) for label in self._labels[columns]]
             self.class_prior_ = np.bincount(columns) / len(columns)
-        inputs.check_label_limit(set(self.classes_))
+        # Scorers take two classes for a binary target, and would drop a column of probabilities.
+        looks_binary = multi_label and len(self._labels) == 2
+        self.classes_ = np.array([[0, 1], [0, 1]]) if looks_binary else self._labels
+        inputs.check_label_limit(set(self._labels))
         policy = dataclasses.asdict(Policy(inputs.as_share(self.keep, "keep")))
         settings = {"multi_label": multi_label, "group": None, "policy": policy}
         examples = [e for e in map(Example, texts, label_sets) if e.text.strip()]
@@ -97,7 +103,7 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         check_is_fitted(self)
         texts, points = _texts(X), self.fitted_.snapshot.points
         answers = self.fitted_.answer(texts, self._method())
-        column = {str(label): place for place, label in enumerate(self.classes_)}
+        column = {str(label): place for place, label in enumerate(self._labels)}
         columns = [column[label] for label in points.labels]
         probabilities = np.zeros((len(texts), len(self.classes_)))
         applies = np.zeros(probabilities.shape, bool)
