@@ -8,6 +8,7 @@ import socket
 from pathlib import Path
 
 import distributed
+import psutil
 import pytest
 
 import ilk
@@ -18,7 +19,7 @@ from ilk.pipelines.bulk import jobs
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
     env = {"ILK_CACHE": str(tmp_path_factory.mktemp("cache")), "HF_HUB_OFFLINE": "1"}
-    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
     with distributed.LocalCluster(n_workers=2, env=env, **options) as started:
         yield started
 
@@ -110,3 +111,23 @@ def test_mistakes_are_one_line(support, run, monkeypatch):
         address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
         assert "no Dask scheduler" in run(*asked, address).error
         assert "no example has the label" in run(*asked, address, "--allow", "nope").error
+
+
+def test_a_local_cluster_keeps_to_its_cores_and_to_free_ports_on_loopback(support, monkeypatch):
+    def processes():
+        return {psutil.Process(), *psutil.Process().children(recursive=True)}
+
+    def listening():
+        sockets = (each for process in processes() for each in process.net_connections())
+        return {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN}
+
+    started, start = [], distributed.LocalCluster
+    monkeypatch.setattr(clusters, "cores", lambda: 1)
+    monkeypatch.setattr(
+        distributed, "LocalCluster", lambda **all_: started.append(start(**all_)) or started[0]
+    )
+    before, answers = listening(), support.distribute(["I want a refund"], "local")
+    assert next(answers).label == "refund"
+    hosts, ports = zip(*listening() - before, strict=True)
+    assert (set(hosts), 8787 in ports, len(started[0].workers)) == ({"127.0.0.1"}, False, 1)
+    answers.close()

@@ -16,6 +16,7 @@ from ilk.parallel import ProcessLock, cores, serially
 from ilk.pipelines.bulk.parcel import Opened, Parcel
 
 LOCAL = "local"
+LOOPBACK = "127.0.0.1"
 PLUGIN = "ilk-"
 DEAF_TO_CTRL_C = (
     "import signal\nsignal.signal(signal.SIGINT, signal.SIG_IGN)"  # the parent ends them
@@ -132,13 +133,22 @@ def connect(address: str, parcel: Parcel) -> Iterator[Cluster]:
                 client.unregister_worker_plugin(PLUGIN + client.id)
 
 
-def _local() -> Any:
-    return distributed.LocalCluster(
-        n_workers=cores(),
-        threads_per_worker=1,
-        memory_limit=None,
-        host="127.0.0.1",
-        dashboard_address=None,
-        preload=[DEAF_TO_CTRL_C],
-        silence_logs=logging.CRITICAL,
-    )
+@contextmanager
+def _local() -> Iterator[Any]:
+    """The workers' files hold the examples, so this process deletes them even if a worker dies."""
+    with (
+        tempfile.TemporaryDirectory(prefix=PLUGIN) as scratch,
+        distributed.LocalCluster(
+            n_workers=cores(),
+            threads_per_worker=1,
+            memory_limit=None,
+            host=LOOPBACK,
+            # The scheduler serves HTTP even with no dashboard, and on port 8787 unless told.
+            dashboard_address=f"{LOOPBACK}:0",
+            scheduler_kwargs={"dashboard": False},
+            local_directory=scratch,
+            preload=[DEAF_TO_CTRL_C],
+            silence_logs=logging.CRITICAL,
+        ) as cluster,
+    ):
+        yield cluster
