@@ -1,6 +1,7 @@
 """The `ilk` command: its entry point, and how failures reach a person."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Sequence
@@ -21,7 +22,7 @@ from ilk.commands import (
     studying,
     tuning,
 )
-from ilk.commands.terminal import say
+from ilk.commands.terminal import discard_output, say
 from ilk.errors import IlkError, IlkWarning
 
 INTERRUPTED = 130
@@ -42,13 +43,25 @@ def cli(context: click.Context, store: str | None) -> None:
     context.obj = store
 
 
+def _in_home(path: str) -> str:
+    return path if os.path.lexists(path) else os.path.expanduser(path)  # noqa: PTH111
+
+
+def _add(command: click.Command) -> None:
+    """Whatever the help calls a FILE or a DIR may start with `~`, which not every shell expands."""
+    for parameter in command.params:
+        if re.search(r"\b(FILE|DIR)\b", parameter.metavar or parameter.human_readable_name):
+            parameter.type = click.types.convert_type(_in_home)
+    cli.add_command(command)
+
+
 for module in (
     *(building, classifying, evaluating, editing, managing),
     *(comparing, auditing, tuning, studying, serving),
 ):
     for command in vars(module).values():
         if isinstance(command, click.Command):
-            cli.add_command(command)
+            _add(command)
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
@@ -61,7 +74,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warnings.simplefilter("always", IlkWarning)
         warnings.showwarning = _show_warning
         try:
-            status = cli.main(arguments, "ilk", standalone_mode=False)
+            # On Windows, click would expand `*`, `~` and `$NAME` in every argument, texts too.
+            status = cli.main(arguments, "ilk", standalone_mode=False, windows_expand_args=False)
             sys.stdout.flush()
             return int(status or 0)
         except click.exceptions.NoArgsIsHelpError as error:
@@ -74,8 +88,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except click.Abort:
             say("Stopped.")
             return INTERRUPTED
-        except BrokenPipeError:  # the reader left, as `head` does; Python would flush again at exit
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        except BrokenPipeError:  # the reader left, as `head` does
             return BROKEN_PIPE
         except OSError as error:
             what = error.filename or "the output"
@@ -84,3 +97,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except IlkError as error:
             say(f"Error: {error}")
             return 1
+        finally:
+            try:
+                sys.stdout.flush()
+            except OSError:
+                discard_output(sys.stdout)

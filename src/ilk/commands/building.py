@@ -7,7 +7,7 @@ import click
 from ilk import Store
 from ilk.commands import options, views
 from ilk.commands.reading import for_collection, read_descriptions, read_examples, read_texts
-from ilk.commands.terminal import progress_bar, show, show_json
+from ilk.commands.terminal import progress_bar, reporting_change, show, show_json
 from ilk.data import SUPPORT_MESSAGES
 from ilk.encoders import DEFAULT_MODEL
 from ilk.errors import plural
@@ -112,7 +112,8 @@ def build(
             scheduler=scheduler,
             progress=progress,
         )
-    views.show_info(collection.info(), as_json)
+    with reporting_change():
+        views.show_info(collection.info(), as_json)
 
 
 @click.command()
@@ -157,7 +158,8 @@ def calibrate(
             reset=reset,
             progress=progress,
         )
-    views.show_rejection(rejection, as_json)
+    with reporting_change():
+        views.show_rejection(rejection, as_json)
 
 
 @click.command()
@@ -172,7 +174,8 @@ def refit(store: Store, name: str, as_json: bool) -> None:
     """
     with progress_bar() as progress:
         store[name].refit(progress=progress)
-    views.show_info(store[name].info(), as_json)
+    with reporting_change():
+        views.show_info(store[name].info(), as_json)
 
 
 @click.command()
@@ -190,4 +193,5 @@ def reembed(store: Store, name: str, encoder: str, as_json: bool) -> None:
     """
     with progress_bar() as progress:
         store[name].reembed(encoder, progress=progress)
-    views.show_info(store[name].info(), as_json)
+    with reporting_change():
+        views.show_info(store[name].info(), as_json)

@@ -7,7 +7,7 @@ import click
 from ilk import Store
 from ilk.commands import options
 from ilk.commands.reading import for_collection, read_examples
-from ilk.commands.terminal import progress_bar, show, show_json, show_table
+from ilk.commands.terminal import progress_bar, reporting_change, show, show_json, show_table
 from ilk.pipelines.files import ReadOptions
 
 if TYPE_CHECKING:
@@ -59,7 +59,8 @@ def compare(
         rows = read_examples([test], for_collection(read, collection.summary()), True).rows
     with progress_bar() as progress:
         result = collection.compare(rows, methods=methods or None, progress=progress, **choices)
-    (show_json if as_json else show_comparison)(result)
+    with reporting_change(stored=bool(choices["save"])):
+        (show_json if as_json else show_comparison)(result)
 
 
 def show_comparison(result: "Comparison") -> None:

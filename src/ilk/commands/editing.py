@@ -14,6 +14,7 @@ from ilk.commands.terminal import (
     confirm,
     label_text,
     progress_bar,
+    reporting_change,
     say,
     show,
     show_json,
@@ -50,10 +51,11 @@ class Run:
                 refit=self.refit,
                 progress=progress,
             )
-        if self.as_json:
-            show_json(result.to_dict(collection.multi_label, self.dry_run))
-        else:
-            _show(result, self.dry_run)
+        with reporting_change(stored=not self.dry_run):
+            if self.as_json:
+                show_json(result.to_dict(collection.multi_label, self.dry_run))
+            else:
+                _show(result, self.dry_run)
         if holders := result.still_held_by:
             more = f" and {len(holders) - MOST_HOLDERS} more" * (len(holders) > MOST_HOLDERS)
             say(f"Warning: the text is still held by {', '.join(holders[:MOST_HOLDERS])}{more}")

@@ -6,7 +6,15 @@ import click
 
 from ilk import Store
 from ilk.commands import options, views
-from ilk.commands.terminal import confirm, label_text, say, show, show_json, show_table
+from ilk.commands.terminal import (
+    confirm,
+    label_text,
+    reporting_change,
+    say,
+    show,
+    show_json,
+    show_table,
+)
 from ilk.errors import plural, quote
 from ilk.pipelines.files import open_writer
 from ilk.pipelines.files.options import column_key
@@ -113,10 +121,11 @@ def drop(store: Store, name: str, yes: bool, as_json: bool) -> None:
     if not yes:
         confirm(f"Delete {what} for good?", f"this deletes {what} for good; pass --yes if meant")
     store.drop(name)
-    if as_json:
-        show_json({"dropped": name})
-    else:
-        show(f"Dropped {what}.")
+    with reporting_change():
+        if as_json:
+            show_json({"dropped": name})
+        else:
+            show(f"Dropped {what}.")
 
 
 @click.command()
@@ -131,7 +140,8 @@ def backup(store: Store, folder: str, as_json: bool) -> None:
     """
     store.backup(folder)
     names = Store(folder).names()
-    if as_json:
-        show_json({"backup": folder, "collections": names})
-    else:
-        show(f"Copied {plural(len(names), 'collection')} to {folder}.")
+    with reporting_change():
+        if as_json:
+            show_json({"backup": folder, "collections": names})
+        else:
+            show(f"Copied {plural(len(names), 'collection')} to {folder}.")

@@ -3,30 +3,30 @@
 import dataclasses
 import itertools
 import json
+import os
 import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TextIO
 
 import click
 from rich.cells import cell_len, set_cell_size
 
 from ilk.errors import InputError
+from ilk.pipelines.files.cells import CONTROL_CODES
 from ilk.pipelines.reports.numbers import decimal as decimal
 from ilk.pipelines.reports.numbers import percent as percent
 from ilk.records import Label, Progress, no_progress
 
 ROWS_THAT_SET_WIDTHS = 200
-# Control characters, and the marks that reorder or break a line.
-_UNSAFE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 _NUMBER = re.compile(r"-|[-+]?[\d,.]+%?")
 
 
 def safe(text: str) -> str:
     """One line that the terminal can encode and will not act on."""
-    text = _UNSAFE.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
+    text = CONTROL_CODES.sub(lambda match: match[0].encode("unicode_escape").decode(), text)
     encoding = sys.stdout.encoding or "utf-8"
     return text if text.isascii() else text.encode(encoding, "backslashreplace").decode(encoding)
 
@@ -36,8 +36,34 @@ def show(line: str = "") -> None:
 
 
 def say(line: str) -> None:
-    """Progress, warnings and errors go to standard error."""
-    sys.stderr.write(safe(line) + "\n")
+    """Progress, warnings and errors go to standard error. If that fails, the work goes on."""
+    try:
+        sys.stderr.write(safe(line) + "\n")
+        sys.stderr.flush()
+    except OSError:
+        discard_output(sys.stderr)
+
+
+def discard_output(stream: TextIO) -> None:
+    """Give up on a stream that failed. Python would flush it again at exit, and fail the run."""
+    with open(os.devnull, "wb") as nowhere:  # noqa: PTH123
+        os.dup2(nowhere.fileno(), stream.fileno())
+
+
+@contextmanager
+def reporting_change(stored: bool = True) -> Iterator[None]:
+    """Print a change's result in this block: once it is `stored`, failing to print is no failure.
+
+    A script that saw one would make the change again.
+    """
+    try:
+        yield
+        sys.stdout.flush()
+    except OSError as error:
+        if not stored:
+            raise
+        discard_output(sys.stdout)
+        say(f"Warning: cannot print the result ({error.strerror}); the change is stored")
 
 
 def _fields(value: Any) -> dict[str, Any]:

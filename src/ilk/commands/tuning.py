@@ -1,11 +1,23 @@
 """The tune command."""
 
+from typing import TYPE_CHECKING
+
 import click
 
 from ilk import Store
 from ilk.commands import options
-from ilk.commands.terminal import percent, progress_bar, show, show_facts, show_json
+from ilk.commands.terminal import (
+    percent,
+    progress_bar,
+    reporting_change,
+    show,
+    show_facts,
+    show_json,
+)
 from ilk.errors import plural
+
+if TYPE_CHECKING:
+    from ilk import Tuning
 
 
 @click.command()
@@ -21,9 +33,11 @@ def tune(store: Store, name: str, minutes: float | None, as_json: bool) -> None:
     """
     with progress_bar() as progress:
         result = store[name].tune(minutes=minutes, progress=progress)
-    if as_json:
-        show_json(result)
-        return
+    with reporting_change(stored=result.adopted):
+        (show_json if as_json else _show)(result)
+
+
+def _show(result: "Tuning") -> None:
     training = f"{result.epochs:.1f} epochs in {result.seconds:,.0f} s on {result.device}"
     show_facts(
         [

@@ -102,6 +102,33 @@ def test_the_input_may_be_the_output_and_keeps_its_link_and_permissions(tmp_path
     assert real.stat().st_mode & 0o777 == 0o600
 
 
+def test_the_replacement_of_a_private_file_is_never_open_to_others(tmp_path, monkeypatch):
+    path, modes = write(tmp_path / "a.csv", []), []
+    path.chmod(0o600)
+    monkeypatch.setattr(os, "chmod", lambda file, *_, **__: modes.append(Path(file).stat().st_mode))
+    write(path, [{"text": "hi"}])
+    assert {mode & 0o777 for mode in [*modes, path.stat().st_mode]} == {0o600}
+
+
+@pytest.mark.skipif(os.name != "posix" or os.getuid() != 0, reason="only root can set an owner")
+def test_a_replaced_file_keeps_its_group_or_shuts_ours_out(tmp_path, monkeypatch):
+    def refuse(*_):
+        raise PermissionError
+
+    path = write(tmp_path / "a.csv", [])
+    os.chown(path, 1234, 5678)
+    path.chmod(0o640)
+    kept = write(path, []).stat()
+    assert (kept.st_uid, kept.st_gid, kept.st_mode & 0o777) == (1234, 5678, 0o640)
+    monkeypatch.setattr(os, "chown", refuse)
+    assert write(path, []).stat().st_mode & 0o777 == 0o600
+
+
+def test_the_folder_for_unfinished_work_is_private(tmp_path):
+    with open_writer(tmp_path / "a.csv", ["text"], scratch=tmp_path / "parts"):
+        assert (tmp_path / "parts").stat().st_mode & 0o777 == 0o700
+
+
 @pytest.mark.parametrize("format", FORMATS)
 def test_a_failure_leaves_the_old_file_and_nothing_else(tmp_path, format):
     path = tmp_path / f"a.{format}"

@@ -1,9 +1,12 @@
 """Write rows to a file that appears only once it is complete, or straight to a pipe."""
 
 import errno
+import functools
 import gzip
 import os
+import re
 import shutil
+import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,12 +14,14 @@ from pathlib import Path
 from typing import IO, Any
 
 from ilk.errors import InputError
+from ilk.pipelines.files.cells import CONTROL_CODES
 from ilk.pipelines.files.header import refuse_duplicates
 from ilk.pipelines.files.options import format_by_name, is_gzipped
 from ilk.pipelines.files.sinks import SINKS, DoesNotFitError
 
 _DEVICE_FOLDERS = ("/dev", "/dev/fd", "/proc/self/fd")
 _WRITE_ERRORS = (OSError, UnicodeEncodeError, DoesNotFitError)
+_BINARY_FORMATS = ("xlsx", "parquet")
 _GZIP_LEVEL = 6  # the gzip program's default; Python's 9 is much slower for little gain
 
 
@@ -57,12 +62,31 @@ def open_writer(
                 _stream(path) if direct else replacement(path, scratch)
             )
             file: Any = destination
-            if is_gzipped(path):
+            if destination.isatty():
+                if format in _BINARY_FORMATS or is_gzipped(path):
+                    raise InputError(f"{name} is a terminal, and this is not text; name a file")
+                file = _Terminal(destination)
+            elif is_gzipped(path):
                 file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
             put = stack.enter_context(SINKS[format](file, columns))
         yield write
         with explained(name):
             stack.close()
+
+
+class _Terminal:
+    """Spells control codes out as JSON does, but for the tabs and line ends that lay out rows."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file = file
+
+    def write(self, rows: bytes) -> None:
+        text = rows.decode().replace("\r\n", "\n")
+        self._file.write(CONTROL_CODES.sub(self._escape, text).encode())
+
+    @staticmethod
+    def _escape(code: re.Match[str]) -> str:
+        return code[0] if code[0] in "\t\n" else f"\\u{ord(code[0]):04x}"
 
 
 @contextmanager
@@ -92,7 +116,7 @@ def _choose_format(path: Path, format: str | None, direct: bool) -> str:
     if format not in SINKS:
         cause = f"unknown format {format!r}" if format else "its name does not give a format"
         raise InputError(f"cannot write {path}: {cause}; use one of .{', .'.join(SINKS)}")
-    if format in ("xlsx", "parquet") and is_gzipped(path):
+    if format in _BINARY_FORMATS and is_gzipped(path):
         raise InputError(f"cannot write {path}: {format} is compressed already; leave out .gz")
     return format
 
@@ -126,15 +150,34 @@ def replacement(path: Path, scratch: Path | None = None) -> Iterator[IO[bytes]]:
     if path.exists() and not os.access(path, os.W_OK):
         raise PermissionError(errno.EACCES, os.strerror(errno.EACCES))
     if scratch:
-        scratch.mkdir(exist_ok=True)
+        scratch.mkdir(0o700, exist_ok=True)
     temporary = (scratch or path.parent) / f".ilk-{os.urandom(8).hex()}.tmp"
+    # Whoever opens a file while they may can read on after a chmod, so it starts out private.
+    opener = functools.partial(os.open, mode=0o600 if path.exists() else 0o666)
     try:
-        with _closing(temporary.open("xb")) as file:
+        with _closing(open(temporary, "xb", opener=opener)) as file:
             with suppress(OSError):  # a new file, or a file system without permissions
-                shutil.copymode(path, temporary)
+                _copy_permissions(path, temporary)
             yield file
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def _copy_permissions(source: Path, target: Path) -> None:
+    """The group comes first: under another group, the same mode would let others in."""
+    old, new = source.stat(), target.stat()
+    if old.st_gid != new.st_gid:
+        try:
+            os.chown(target, -1, old.st_gid)
+        except PermissionError:  # so our own group gets only what everyone had
+            everyone = old.st_mode & stat.S_IRWXO
+            target.chmod(old.st_mode & ~stat.S_IRWXG | everyone << 3)
+            return
+    if old.st_uid != new.st_uid:
+        with suppress(PermissionError):  # only root can give a file away
+            os.chown(target, old.st_uid, -1)
+    shutil.copystat(source, target)  # with its access control list
+    os.utime(target)
