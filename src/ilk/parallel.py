@@ -5,22 +5,28 @@ each other, make results depend on the core count, and hang after `fork`. ilk tu
 spreads whole tasks over short-lived Python threads instead; all three release the GIL.
 """
 
+import contextvars
+import functools
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import TypeVar
 
 import numpy  # noqa: F401 (its BLAS must be loaded before the search for it below)
 from threadpoolctl import ThreadpoolController
 
+from ilk.blocking import check_cancelled
 from ilk.errors import InputError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CHARACTERS_PER_TEXT = 200  # what a batch allows on average
+CGROUPS, OWN_CGROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 _worker = threading.local()
 
@@ -39,14 +45,31 @@ class ProcessLock:
 
 
 def cores() -> int:
-    """`ILK_THREADS`, else the cores that this process may use."""
+    """`ILK_THREADS`, else the cores that this process may use, within any CPU quota."""
     if wanted := os.environ.get("ILK_THREADS"):
         if not wanted.isdecimal() or int(wanted) < 1:
             raise InputError(f"ILK_THREADS is {wanted!r}; set it to a whole number from 1 up")
         return int(wanted)
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min([count or 1, *_cpu_quotas()])
+
+
+@functools.cache
+def _cpu_quotas() -> list[int]:
+    """In cores, of this process's cgroup and those above it: a container's, a systemd unit's.
+
+    `joblib.cpu_count` reads only the former, and its import would slow every start.
+    """
+    limits = [[CGROUPS / "cpu/cpu.cfs_quota_us", CGROUPS / "cpu/cpu.cfs_period_us"]]  # version 1
+    with suppress(OSError):
+        own = Path(OWN_CGROUP.read_text().partition("0::/")[2].strip())
+        limits += [[CGROUPS / group / "cpu.max"] for group in (own, *own.parents)]
+    quotas = []
+    for files in limits:
+        with suppress(OSError, ValueError):  # with no quota, the file is missing or says "max"
+            quota, period = (int(word) for file in files for word in file.read_text().split())
+            quotas.append(math.ceil(quota / period))
+    return [quota for quota in quotas if quota > 0]
 
 
 class _SerialBlas:
@@ -77,15 +100,23 @@ serial_blas = _SerialBlas()
 
 
 def map_threads(task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """`task` over `items`, in order, on all cores. Inside another such task it runs serially."""
+    """`task` over `items`, in order, on all cores. Inside another such task it runs serially.
+
+    The tasks share the caller's `nonblocking()` and `cancellable()`.
+    """
+
+    def run(item: Item) -> Result:
+        check_cancelled()
+        return task(item)
+
     if len(items) < 2 or getattr(_worker, "busy", False):
-        return [task(item) for item in items]
-    workers = min(cores(), len(items))
+        return [run(item) for item in items]
+    workers, context = min(cores(), len(items)), contextvars.copy_context()
     with (
         serial_blas(),
         ThreadPoolExecutor(workers, initializer=setattr, initargs=(_worker, "busy", True)) as pool,
     ):
-        return list(pool.map(task, items))
+        return list(pool.map(lambda item: context.copy().run(run, item), items))
 
 
 @contextmanager
