@@ -1,13 +1,25 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+LOWEST := .venv/lowest
+# What exercises each dependency of the core and the service, without torch or TensorFlow.
+LOWEST_TESTS := tests/classifiers tests/commands/test_commands.py tests/encoders/test_tokenizer.py \
+	tests/index/test_format_2.py tests/index/test_inverted.py tests/pipelines/files \
+	tests/server/test_api.py tests/server/test_running.py tests/test_sklearn.py
+NEEDS_OTHER_EXTRAS := torch or read_english or undoing_a_tuning
+
+.PHONY: demo test test-lowest lint
 
 demo: .venv/.core
 	$(BIN)/ilk demo
 
 test: .venv/.dev
 	$(BIN)/pytest
+
+# With a cache of its own, so that these versions also prepare the encoder.
+test-lowest: $(LOWEST)/.installed
+	ILK_CACHE=$(CURDIR)/$(LOWEST)/cache \
+		$(LOWEST)/bin/pytest $(LOWEST_TESTS) -k "not ($(NEEDS_OTHER_EXTRAS))"
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
@@ -24,6 +36,15 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml constraints.txt | $(BIN)/python
 	$(BIN)/pip install --quiet -c constraints.txt -e ".[dev]"
 	touch $@ .venv/.core
+
+# The versions are pinned first, so that no test tool can raise one.
+$(LOWEST)/.installed: pyproject.toml Makefile | .venv/.dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(LOWEST)
+	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct pyproject.toml \
+		--extra parquet --extra serve --extra xlsx --output-file $(LOWEST)/pins.txt
+	$(BIN)/uv pip install --quiet --python $(LOWEST) -r $(LOWEST)/pins.txt -e . \
+		httpx hypothesis pandas pytest
+	touch $@
 
 DATA ?= $(ILK_DATA)
 
