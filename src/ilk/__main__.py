@@ -4,7 +4,6 @@ import os
 import signal
 import sys
 
-STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGHUP") if hasattr(signal, name)]
 SIGNAL_STATUS = 128  # plus the signal's number, as in a shell
 
 
@@ -30,9 +29,10 @@ def run() -> int:
             raise KeyboardInterrupt
 
     _replace_closed_streams()
-    for number in STOP_SIGNALS:
-        if signal.getsignal(number) is signal.SIG_DFL:  # and not ignored, as under `nohup`
-            signal.signal(number, stop)
+    signal.signal(signal.SIGTERM, stop)
+    # A hang-up counts as SIGTERM, which `serve` handles itself. Under `nohup` it stays ignored.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) is signal.SIG_DFL:
+        signal.signal(signal.SIGHUP, lambda *_: signal.raise_signal(signal.SIGTERM))
     try:
         from ilk.cli import INTERRUPTED, main  # a large part of a short command's time
 

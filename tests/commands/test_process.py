@@ -10,9 +10,11 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import click
+import httpx
 import pytest
 
 from ilk.cli import main
+from ilk.encoders import cache_folder
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="it needs /dev/full and signals")
 
@@ -90,9 +92,25 @@ def test_a_signal_leaves_no_unfinished_file(small, name):
             assert process.poll() is None
             time.sleep(0.02)
         process.send_signal(number)
-        assert process.wait(60) == 128 + number
+        assert process.wait(60) == 128 + signal.SIGTERM
         assert process.stderr.read().strip() == b"Stopped."
     assert not any(output.iterdir())
+
+
+def test_a_hang_up_stops_the_service_in_good_order(store):
+    with subprocess.Popen(
+        [*ILK, "serve", "--store", store.path, "--port", "0"],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_DFL),
+    ) as process:
+        try:
+            httpx.get(
+                f"{process.stderr.readline().split()[-1]}/healthz", timeout=60, trust_env=False
+            )
+        finally:
+            process.send_signal(signal.SIGHUP)
+        assert (process.wait(60), process.stderr.read()) == (0, "")
 
 
 @pytest.fixture
@@ -137,6 +155,7 @@ def test_on_windows_a_text_stays_as_typed_and_a_file_takes_patterns(small, monke
         with monkeypatch.context() as patch:
             patch.setattr(click.core, "os", SimpleNamespace(**vars(os) | {"name": "nt"}))
             patch.setattr(sys, "argv", ["ilk", *arguments])
+            patch.setenv("ILK_CACHE", str(cache_folder()))
             patch.setenv("HOME", str(Path.cwd()))
             assert main() == 0
         return [json.loads(line)["text"] for line in capsys.readouterr().out.splitlines()]
