@@ -32,7 +32,7 @@ def bare_model(tmp_path_factory):
     import transformers
     from tokenizers import ByteLevelBPETokenizer
 
-    def make(kind="bert"):
+    def make(kind="bert", **settings):
         folder = tmp_path_factory.mktemp(kind)
         if kind == "gpt2":
             pieces = ByteLevelBPETokenizer()
@@ -49,7 +49,7 @@ def bare_model(tmp_path_factory):
         config = transformers.AutoConfig.for_model(kind, vocab_size=len(tokenizer))
         config.update({"hidden_size": WIDTH, "num_attention_heads": 2, "num_hidden_layers": 1})
         config.update({"intermediate_size": WIDTH, "hidden_dim": WIDTH, "initializer_range": 0.1})
-        config.update({"embedding_size": WIDTH})
+        config.update({"embedding_size": WIDTH, **settings})
         torch.manual_seed(0)
         transformers.AutoModel.from_config(config).save_pretrained(folder)
         tokenizer.save_pretrained(folder)

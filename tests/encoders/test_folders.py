@@ -117,9 +117,51 @@ def test_a_model_whose_graphs_disagree_with_it_runs_in_torch(tiny_model, assert_
 
 def test_a_static_model_needs_no_special_pieces(model_folder, tmp_path, assert_parity):
     tokenizer = Tokenizer.from_file(str(model_folder / "tokenizer.json"))
-    table = models.StaticEmbedding(tokenizer, embedding_dim=16)
-    SentenceTransformer(modules=[table], device="cpu").save(str(tmp_path / "static"))
+    modules = [models.StaticEmbedding(tokenizer, embedding_dim=16), models.Dense(16, 8)]
+    SentenceTransformer(modules=modules, device="cpu").save(str(tmp_path / "static"))
     assert_parity(load_encoder(str(tmp_path / "static")), tmp_path / "static", TEXTS, least=EXACT)
+
+
+def test_a_model2vec_model_needs_no_torch(model_folder, tmp_path, assert_parity, monkeypatch):
+    (folder := tmp_path / "potion").mkdir()
+    shutil.copy(model_folder / "tokenizer.json", folder)
+    random = np.random.default_rng(0)
+    weights = {
+        "embeddings": random.normal(size=(20, 16)).astype(np.float16),
+        "mapping": random.integers(20, size=64),
+        "weights": random.random(64, np.float32),
+    }
+    save_file(weights, folder / "model.safetensors")
+    (folder / "config.json").write_text('{"model_type": "model2vec", "normalize": true}')
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "sentence_transformers", None)
+        unlisted = encode(load_encoder(str(folder)), TEXTS)
+        listed = [
+            {"name": kind, "path": path, "type": f"sentence_transformers.models.{kind}"}
+            for kind, path in (("StaticEmbedding", "."), ("Normalize", "1_Normalize"))
+        ]
+        (folder / "modules.json").write_text(json.dumps(listed))
+        encoder = load_encoder(str(folder))
+        np.testing.assert_array_equal(encode(encoder, TEXTS), unlisted)
+    assert_parity(encoder, folder, TEXTS, least=EXACT)
+
+
+def test_bfloat16_weights_need_no_torch(model_folder, assert_parity):
+    from safetensors.torch import load_file, save_file
+
+    weights = load_file(file := model_folder / "model.safetensors")
+    save_file({name: values.bfloat16() for name, values in weights.items()}, file)
+    assert_parity(load_encoder(str(model_folder)), model_folder, TEXTS)
+
+
+@pytest.mark.parametrize("lower", [True, False])
+def test_the_tokenizers_config_decides_the_case(lower, model_folder, assert_parity):
+    normalizer = json.loads((model_folder / "tokenizer.json").read_text())["normalizer"]
+    edit(model_folder / "tokenizer.json", normalizer={**normalizer, "lowercase": not lower})
+    edit(model_folder / "tokenizer_config.json", do_lower_case=lower)
+    encoder = load_encoder(str(model_folder))
+    assert len(set(encoder.tokenize(["Refund", "refund"]).ids)) == 2 - lower
+    assert_parity(encoder, model_folder, ["My Card is lost", "my Refund"])
 
 
 def test_a_bare_transformer_is_mean_pooled(bare_model, assert_parity):

@@ -1,3 +1,5 @@
+import io
+import re
 import sqlite3
 
 import numpy as np
@@ -5,7 +7,7 @@ import pytest
 
 import ilk
 from ilk.arrays import lengths
-from ilk.encoders import encode, encoder_for
+from ilk.encoders import EncoderSpec, encode, encoder_for, open_fitted
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 
@@ -42,3 +44,18 @@ def test_a_collection_keeps_its_encoder_in_the_store(store, sample, tmp_path, as
 def test_texts_with_no_words_are_refused(store):
     with pytest.raises(ilk.InputError, match="no words"):
         store.build("marks", ["!!", "??"], ["a", "b"], encoder="word2vec")
+
+
+HINDI = ["मुझे रिफंड चाहिए", "मेरा पार्सल कहाँ है"]
+
+
+def test_a_word_includes_its_vowel_signs():
+    assert np.diff(encoder_for("word2vec", HINDI).tokenize(HINDI).starts).tolist() == [3, 4]
+
+
+def test_an_encoder_that_was_fitted_on_letters_goes_on_reading_letters():
+    letters, file = re.findall(r"\w+", HINDI[0]), io.BytesIO()
+    words = np.frombuffer(" ".join(letters).encode(), np.uint8)
+    np.savez(file, words=words, table=np.eye(len(letters), dtype=np.float32))
+    encoder = open_fitted(EncoderSpec("word2vec", None, "0"), file.getvalue())
+    assert encoder.tokenize(HINDI[:1]).ids.tolist() == list(range(len(letters)))

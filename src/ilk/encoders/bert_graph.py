@@ -8,10 +8,11 @@ divided by a factor that its weights are multiplied by (SmoothQuant, Xiao et al.
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from pathlib import Path
+from typing import Any, BinaryIO
 
 import numpy as np
-from onnx import TensorProto, helper, numpy_helper
+from onnx import StringStringEntryProto, TensorProto, helper, numpy_helper
 
 from ilk.arrays import Floats, Ints
 from ilk.encoders.bert_family import WORD_TABLE, Bert
@@ -21,23 +22,24 @@ SMOOTHING = 0.63  # the best of 0.35 to 0.8 on training texts
 COVERED = 0.85  # of the range seen: clipping the rarest extremes costs less than coarser steps
 WEIGHT_RANGE = 63  # 7 bits: on AVX2, 8-bit products overflow their 16-bit sums
 RUNTIME_OPS = "com.microsoft"
+MAX_INLINE_BYTES = 1024  # the runtime wants shapes and scales in the graph itself
+ALIGNMENT = 4096  # of weights in their file, so that they can be mapped
 
 
-def float_bert(model: Bert) -> bytes:
+def write_float(model: Bert, file: Path) -> None:
     """A graph from `input_ids` (texts, pieces) to hidden states (texts, pieces, width)."""
-    graph = _Graph(model, None)
-    return graph.serialize([graph.output])
+    _Graph(model, None).write(file)
 
 
-def quantized_berts(model: Bert, samples: Sequence[Ints]) -> Iterator[bytes]:
-    """That graph in int8: the quickest, and then a more careful one.
+def write_quantized(model: Bert, samples: Sequence[Ints], file: Path) -> Iterator[None]:
+    """That graph in int8, once for each turn: the quickest, and then a more careful one.
 
     `samples` are piece ids of typical texts, on which the channels' sizes are measured.
     """
-    channels = _measure(_Graph(model, None), samples)
+    channels = _measure(_Graph(model, None), samples, file)
     for careful in (False, True):
-        graph = _Graph(model, channels, careful)
-        yield graph.serialize([graph.output])
+        _Graph(model, channels, careful).write(file)
+        yield
 
 
 @dataclass(frozen=True)
@@ -50,8 +52,9 @@ class _Channels:
     highest: Floats
 
 
-def _measure(probe: "_Graph", samples: Sequence[Ints]) -> dict[str, _Channels]:
-    session = open_session(probe.serialize(list(probe.inputs.values())))
+def _measure(probe: "_Graph", samples: Sequence[Ints], file: Path) -> dict[str, _Channels]:
+    probe.write(file, list(probe.inputs.values()))
+    session = open_session(file)
     extremes = [
         [(values[0].min(axis=0), values[0].max(axis=0)) for values in session.run(None, feed)]
         for feed in ({"input_ids": ids[None].astype(np.int64)} for ids in samples)
@@ -80,7 +83,7 @@ class _Graph:
         self._model, self._weights, self._channels = model, model.weights, channels
         self._careful, self._covered = careful, 1.0 if careful else COVERED
         self._nodes: list[Any] = []
-        self._constants: list[Any] = []
+        self._constants: dict[str, Any] = {}
         self.inputs: dict[str, str] = {}
         """The tensor that feeds each linear layer."""
         self._count = self._op("Shape", "input_ids", start=1)
@@ -88,19 +91,21 @@ class _Graph:
         for layer in range(model.layers):
             self.output = self._layer(self.output, f"encoder.layer.{layer}")
 
-    def serialize(self, outputs: list[str]) -> bytes:
+    def write(self, file: Path, outputs: Sequence[str] = ()) -> None:
+        """The weights go in a file beside it: protobuf would copy them, and stops at 2 GiB."""
+        with file.with_name(f"{file.name}.data").open("wb") as data:
+            constants = [_tensor(name, value, data) for name, value in self._constants.items()]
+        outputs = outputs or [self.output]
         graph = helper.make_graph(
             self._nodes,
             "bert",
             [helper.make_tensor_value_info("input_ids", TensorProto.INT64, [BATCH_AXIS, "pieces"])],
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
-            self._constants,
+            constants,
         )
         opsets = [helper.make_opsetid("", 18), helper.make_opsetid(RUNTIME_OPS, 1)]
-        model: bytes = helper.make_model(
-            graph, opset_imports=opsets, ir_version=9
-        ).SerializeToString()
-        return model
+        model = helper.make_model(graph, opset_imports=opsets, ir_version=9)
+        file.write_bytes(model.SerializeToString())
 
     def _embeddings(self) -> str:
         placed = self._op("Slice", self._model.places, np.zeros(1, np.int64), self._count)
@@ -184,5 +189,21 @@ class _Graph:
 
     def _constant(self, value: Floats | Ints) -> str:
         name = f"constant{len(self._constants)}"
-        self._constants.append(numpy_helper.from_array(np.ascontiguousarray(value), name))
+        self._constants[name] = np.ascontiguousarray(value)
         return name
+
+
+def _tensor(name: str, value: Floats | Ints, data: BinaryIO) -> TensorProto:
+    """A large value is written to `data`, and the tensor says where."""
+    if value.nbytes <= MAX_INLINE_BYTES:
+        return numpy_helper.from_array(value, name)
+    data.write(bytes(-data.tell() % ALIGNMENT))
+    place = {"location": Path(data.name).name, "offset": data.tell(), "length": value.nbytes}
+    data.write(value.data)
+    return TensorProto(
+        name=name,
+        dims=value.shape,
+        data_type=helper.np_dtype_to_tensor_dtype(value.dtype),
+        data_location=TensorProto.EXTERNAL,
+        external_data=[StringStringEntryProto(key=key, value=str(at)) for key, at in place.items()],
+    )

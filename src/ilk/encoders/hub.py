@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from ilk.encoders.failures import explained
@@ -27,15 +27,24 @@ def snapshot(name: str, revision: str | None) -> Path:
 
 
 def listing(name: str, commit: str) -> list[str] | None:
-    """The model's files on the hub; None when the hub does not answer."""
+    """The model's files on the hub; None when neither the hub nor its cache can tell."""
     try:
         with _asking_for(name):
             from huggingface_hub import constants, model_info
 
             info = model_info(name, revision=commit, timeout=constants.HF_HUB_ETAG_TIMEOUT)
     except InputError:
+        with suppress(Exception):  # not every version of the library keeps listings
+            from huggingface_hub import get_cached_repo_tree
+
+            return [file.path for file in get_cached_repo_tree(name, revision=commit)]
         return None
     return [file.rfilename for file in info.siblings or []]
+
+
+def absence_mark(snapshot: Path, file: str) -> Path:
+    """The empty file by which the hub's cache records that a commit does not have `file`."""
+    return snapshot.parents[1] / ".no_exist" / snapshot.name / file
 
 
 def download(name: str, commit: str, file: str) -> None:
@@ -74,9 +83,26 @@ def progress_bars(wanted: bool) -> Iterator[None]:
 @contextmanager
 def _asking_for(name: str) -> Iterator[None]:
     silence_telemetry()
+    from huggingface_hub import errors
+
+    problem = f"cannot get the encoder {name!r}"
     remedy = "check the name and the connection, or give the path of a model folder"
-    with (
-        explained(f"cannot get the encoder {name!r}", remedy),
-        progress_bars(sys.stderr is not None and sys.stderr.isatty()),
-    ):
-        yield
+    with explained(problem, remedy), progress_bars(sys.stderr is not None and sys.stderr.isatty()):
+        try:
+            yield
+        except errors.GatedRepoError as error:
+            raise InputError(
+                f"{problem}: it is gated; accept its terms on the hub, and set HF_TOKEN"
+            ) from error
+        except errors.RepositoryNotFoundError as error:
+            raise InputError(
+                f"{problem}: the hub shows no such model; check the name, or set HF_TOKEN if it "
+                "is private"
+            ) from error
+        except (errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled) as error:
+            from huggingface_hub.constants import HF_HUB_OFFLINE
+
+            why = (
+                "HF_HUB_OFFLINE is set" if HF_HUB_OFFLINE else "the hub is out of reach or refuses"
+            )
+            raise InputError(f"{problem}: it is not fully cached, and {why}; {remedy}") from error

@@ -12,6 +12,7 @@ from ilk.errors import InputError
 
 WEIGHTS = "model.safetensors"
 TOKENIZER = "tokenizer.json"
+STATIC = "StaticEmbedding"
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 SETTINGS = (
     "modules.json",
@@ -40,9 +41,8 @@ class Module:
 class Layout:
     def __init__(self, source: Source) -> None:
         self.source = source
-        # With no list of modules, sentence-transformers takes the mean of a bare transformer.
         listed = [self._module(entry) for entry in source.read("modules.json")]
-        self.modules = listed or [Module("Transformer", "")]
+        self.modules = listed or self._unlisted_modules()
         self.first = self.modules[0]
         self.tokenizer = self.first.file(TOKENIZER)
         if self.tokenizer not in source.files:
@@ -61,13 +61,14 @@ class Layout:
 
     def transformer_settings(self) -> Any:
         files = self._matching(self.first, ("sentence_*_config.json",))
-        return self.source.read(files[0]) if files else {}
+        return self.source.read(files[0] if files else self.first.file("sentence_bert_config.json"))
 
     def is_simple(self) -> bool:
         """Whether ilk can do all that follows the transformer without torch."""
         kinds = [module.kind for module in self.modules]
         dense = self.of_kind("Dense")
-        usual = ["Transformer", "Pooling", *["Dense"] * len(dense)]
+        usual = [STATIC] if self.is_static() else ["Transformer", "Pooling"]
+        usual += ["Dense"] * len(dense)
         task = self.transformer_settings().get("transformer_task", "feature-extraction")
         return (
             kinds in (["Transformer"], usual, [*usual, "Normalize"])
@@ -75,8 +76,14 @@ class Layout:
             and all(map(self._is_simple_dense, dense))
         )
 
+    def is_static(self) -> bool:
+        return self.first.kind == STATIC
+
+    def has_safetensors(self) -> bool:
+        return self.source.has(self.first.file(WEIGHTS))
+
     def is_plain_bert(self) -> bool:
-        return self.first.file(WEIGHTS) in self.source.files and is_bert(self.config(self.first))
+        return is_bert(self.config(self.first)) and self.has_safetensors()
 
     def activation(self, dense: Module) -> str:
         return str(self.config(dense).get("activation_function", "Tanh")).rpartition(".")[2]
@@ -93,6 +100,13 @@ class Layout:
         modules = [Module("", ""), *self.modules]
         settings = {file for module in modules for file in self._matching(module, SETTINGS)}
         return settings.union(*map(self._weights, self.modules))
+
+    def _unlisted_modules(self) -> list[Module]:
+        """With no list of modules, sentence-transformers takes the mean of a bare transformer."""
+        config = self.source.read("config.json")
+        if config.get("model_type") != "model2vec":
+            return [Module("Transformer", "")]
+        return [Module(STATIC, ""), *[Module("Normalize", "")] * bool(config.get("normalize"))]
 
     def _weights(self, module: Module) -> list[str]:
         return next(filter(None, (self._matching(module, kind) for kind in WEIGHT_KINDS)), [])

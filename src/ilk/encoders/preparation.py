@@ -4,34 +4,35 @@ The folder gets its own copy of all that it needs, so later changes to the files
 """
 
 import dataclasses
-import errno
 import json
 import shutil
-from contextlib import suppress
+import tempfile
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import ml_dtypes  # noqa: F401 (it teaches NumPy bfloat16)
 import numpy as np
 import onnx
-from filelock import FileLock
 from safetensors.numpy import load_file
 
 from ilk.arrays import Floats, Ints, unit
 from ilk.data import off_topic_texts
 from ilk.encoders import prepared
 from ilk.encoders.bert_family import WORD_TABLE, Bert
-from ilk.encoders.bert_graph import float_bert, quantized_berts
-from ilk.encoders.cache import is_prepared, mark_prepared
+from ilk.encoders.bert_graph import write_float, write_quantized
 from ilk.encoders.layout import TOKENIZER, WEIGHTS, Layout, Module
 from ilk.encoders.piece_table import onnx_table, piece_vectors
 from ilk.encoders.pooling import Head
 from ilk.encoders.recipe import Recipe, Way
 from ilk.encoders.runtime import FEEDS, OnnxModel
+from ilk.encoders.static import static_table
 from ilk.encoders.tokenizer import PieceTokenizer
-from ilk.encoders.torch_model import require_extra
-from ilk.encoders.tracing import trace
+from ilk.encoders.torch_model import TorchModel
+from ilk.encoders.torch_runner import TorchRunner, require_extra
+from ilk.encoders.tracing import quantize, trace
 from ilk.encoders.transformer import Embedder, Runner, chunks_of
-from ilk.errors import IlkError
 
 MEASURED_TEXTS, MEASURED_LONG_TEXTS = 150, 6  # these set the int8 scales
 PARITY_TEXTS = 32  # others than those
@@ -39,6 +40,7 @@ LEAST_PARITY, WORST_PARITY = (
     0.99,
     0.95,
 )  # cosines of a graph's vectors with the model's: mean, least
+POOLED = Head((), 0, ())  # for a traced graph, which pools for itself
 
 
 @dataclass(frozen=True)
@@ -48,55 +50,36 @@ class _Written:
     table: Floats | None
 
 
-def prepare(layout: Layout, recipe: Recipe, folder: Path) -> None:
-    """Fill `folder`, unless another process does so first."""
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(folder.with_suffix(".lock")).acquire()
-    except OSError as error:
-        raise _unwritable(folder, error) from error
-    with lock:
-        if is_prepared(folder):
-            return
-        shutil.rmtree(folder, ignore_errors=True)
-        try:
-            folder.mkdir(exist_ok=True)
-            _Preparation(layout, recipe, folder).write()
-            mark_prepared(folder)
-        except BaseException as error:
-            shutil.rmtree(folder, ignore_errors=True)
-            if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
-                raise _unwritable(folder, error) from error
-            raise
-
-
-def _unwritable(folder: Path, error: OSError) -> IlkError:
-    return IlkError(
-        f"cannot prepare the encoder in {folder} ({error.strerror}); "
-        "set ILK_CACHE to a writable folder with free space"
-    )
+def prepare(layout: Layout, recipe: Recipe, folder: Path) -> Recipe:
+    """Fill `folder`. Returns the recipe with its `way` settled."""
+    with ExitStack() as cleanup:
+        return _Preparation(layout, recipe, folder, cleanup).write()
 
 
 class _Preparation:
-    def __init__(self, layout: Layout, recipe: Recipe, folder: Path) -> None:
-        self._layout, self._recipe, self._folder = layout, recipe, folder
+    def __init__(self, layout: Layout, recipe: Recipe, folder: Path, cleanup: ExitStack) -> None:
+        self._layout, self._recipe, self._folder, self._cleanup = layout, recipe, folder, cleanup
         self._copy(layout.tokenizer, TOKENIZER)
         self._tokenizer = PieceTokenizer(folder / TOKENIZER, recipe)
 
-    def write(self) -> None:
+    def write(self) -> Recipe:
         written = self._write_model()
         recipe = dataclasses.replace(self._recipe, way=written.way)
-        (self._folder / prepared.RECIPE).write_text(json.dumps(dataclasses.asdict(recipe)))
+        settings = {name: value for name, value in vars(recipe).items() if value is not None}
+        (self._folder / prepared.RECIPE).write_text(json.dumps(settings))
         narrowed = piece_vectors(written.table, self._tokenizer.vocabulary_size())
         np.save(self._folder / prepared.PIECE_VECTORS, narrowed)
         baseline = self._embed(written.runner, off_topic_texts())
         if not np.isfinite(baseline).all():
             raise ValueError("its vectors hold NaN or infinity")
         np.save(self._folder / prepared.BASELINE, baseline)
+        return recipe
 
     def _write_model(self) -> _Written:
         if self._layout.is_simple():
             self._write_dense_layers()
+            if self._layout.is_static():
+                return self._write_table() if self._layout.has_safetensors() else self._export()
             if self._layout.is_plain_bert():
                 return self._compile()
             if written := self._copy_graph():
@@ -106,14 +89,21 @@ class _Preparation:
     def _compile(self) -> _Written:
         model = Bert.of(self._layout.config(self._layout.first), self._weights(self._layout.first))
         head = prepared.open_head(self._folder, self._recipe, self._tokenizer)
-        exact = float_bert(model)
-        original, quick = OnnxModel(exact, head), quantized_berts(model, self._samples())
-        graph = next(
-            (each for each in quick if self._agree(OnnxModel(each, head), original)), exact
-        )
-        way: Way = "float" if graph is exact else "int8"
-        (self._folder / prepared.GRAPH).write_bytes(graph)
-        return _Written(way, OnnxModel(graph, head), model.weights[WORD_TABLE])
+        graph, table = self._folder / prepared.GRAPH, model.weights[WORD_TABLE]
+        # A session maps its weights, so none is kept while the file is written again.
+        write_float(model, graph)
+        agrees = self._parity_check(OnnxModel(graph, head))
+        for _ in write_quantized(model, self._samples(), graph):
+            if agrees(OnnxModel(graph, head)):
+                return _Written("int8", OnnxModel(graph, head), table)
+        write_float(model, graph)
+        return _Written("float", OnnxModel(graph, head), table)
+
+    def _write_table(self) -> _Written:
+        table = static_table(self._weights(self._layout.first))
+        np.save(self._folder / prepared.STATIC_TABLE, table)
+        model = prepared.open_static(self._folder, self._recipe, self._tokenizer)
+        return _Written("static", model, table)
 
     def _samples(self) -> list[Ints]:
         texts = off_topic_texts()[:MEASURED_TEXTS]
@@ -123,12 +113,17 @@ class _Preparation:
             chunks_of(self._tokenizer, self._recipe, pieces.of(row))[0] for row in range(len(texts))
         ]
 
-    def _agree(self, copy: Runner, original: Runner) -> bool:
-        """On short texts, and on a long one."""
+    def _parity_check(self, original: Runner) -> Callable[[Runner], bool]:
+        """Tells whether a copy agrees with `original` on short texts, and on a long one."""
         texts = off_topic_texts()[-PARITY_TEXTS:]
         texts.append(" ".join(texts))
-        cosines = np.vecdot(unit(self._embed(copy, texts)), unit(self._embed(original, texts)))
-        return bool(cosines.mean() >= LEAST_PARITY and cosines.min() >= WORST_PARITY)
+        expected = unit(self._embed(original, texts))
+
+        def agrees(copy: Runner) -> bool:
+            cosines = np.vecdot(unit(self._embed(copy, texts)), expected)
+            return bool(cosines.mean() >= LEAST_PARITY and cosines.min() >= WORST_PARITY)
+
+        return agrees
 
     def _copy_graph(self) -> _Written | None:
         """None when the model has no graph, or one that wants more than a text's pieces."""
@@ -151,20 +146,36 @@ class _Preparation:
         for file in sorted(self._layout.torch_files()):
             self._copy(file, f"{prepared.TORCH_FOLDER}/{file}")
         model = prepared.open_torch(self._folder, self._recipe, self._tokenizer)
-        scratch, table = self._folder / prepared.TORCH_FOLDER, model.piece_table()
-        graphs: dict[Way, Path] = {"int8": scratch / "quick.onnx", "float": scratch / "exact.onnx"}
-        pooled = Head((), 0, ())
-        with suppress(Exception):  # tracing fails in as many ways as there are models
-            trace(model, self._samples()[0], graphs["float"], graphs["int8"])
-            for way, graph in graphs.items():
-                if self._agree(runner := OnnxModel(graph, pooled), model):
-                    graph.rename(self._folder / prepared.GRAPH)
-                    shutil.rmtree(scratch)
-                    self._recipe = dataclasses.replace(self._recipe, activations="")  # traced too
-                    return _Written(way, runner, table)
+        self._cleanup.callback(model.process.close)
+        table = model.process.call(TorchModel.piece_table)
+        with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
+            way = self._trace(model, Path(scratch))
+            if way == "torch":
+                return _Written(way, model, table)
+            for path in Path(scratch, way).iterdir():
+                path.rename(self._folder / path.name)
+        model.process.close()
+        shutil.rmtree(self._folder / prepared.TORCH_FOLDER)
+        self._recipe = dataclasses.replace(self._recipe, activations="")  # traced too
+        return _Written(way, OnnxModel(self._folder / prepared.GRAPH, POOLED), table)
+
+    def _trace(self, model: TorchRunner, scratch: Path) -> Way:
+        """The way that works. Its graph, with any files of weights, is in `scratch / way`."""
+        agrees = self._parity_check(model)
+        graphs: dict[Way, Path] = {
+            "int8": scratch / "int8" / prepared.GRAPH,
+            "float": scratch / "float" / prepared.GRAPH,
+        }
         for graph in graphs.values():
-            graph.unlink(missing_ok=True)
-        return _Written("torch", model, table)
+            graph.parent.mkdir()
+        with suppress(RuntimeError):  # tracing fails in as many ways as there are models
+            model.process.call(trace, self._samples()[0], graphs["float"])
+            model.process.call(quantize, graphs["float"], graphs["int8"])
+        for way, graph in graphs.items():
+            with suppress(Exception):  # so does running the result
+                if agrees(OnnxModel(graph, POOLED)):
+                    return way
+        return "torch"
 
     def _write_dense_layers(self) -> None:
         for place, module in enumerate(self._layout.of_kind("Dense")):

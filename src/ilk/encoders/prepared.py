@@ -3,7 +3,7 @@
 import functools
 import io
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from importlib.resources.abc import Traversable
 from pathlib import Path
@@ -15,33 +15,47 @@ from numpy.typing import NDArray
 from ilk.arrays import Floats, Ints
 from ilk.blocking import may_block
 from ilk.encoders.base import Baseline, EncoderSpec, Pieces
+from ilk.encoders.cache import is_intact, is_unchecked
 from ilk.encoders.failures import as_encoder_error
 from ilk.encoders.layout import TOKENIZER
 from ilk.encoders.pooling import Dense, Head
 from ilk.encoders.recipe import Recipe
 from ilk.encoders.runtime import OnnxModel
+from ilk.encoders.static import StaticModel
 from ilk.encoders.tokenizer import PieceTokenizer
-from ilk.encoders.torch_model import TorchModel, require_extra
+from ilk.encoders.torch_runner import TorchRunner, require_extra
 from ilk.encoders.transformer import Embedder, Runner, chunks_of
 from ilk.parallel import ProcessLock
 
 RECIPE = "recipe.json"
 GRAPH = "model.onnx"
 DENSE = "dense{}.npz"
+STATIC_TABLE = "table.npy"
 TORCH_FOLDER = "model"
 PIECE_VECTORS = "pieces.npy"
 BASELINE = "baseline.npy"
 
 
-class PreparedEncoder:
-    """Loads each part when it is first needed: the fast lane never loads the model."""
+def is_graph_file(name: str) -> bool:
+    """Whether it is the graph or a file of its weights, which an exporter may give any name."""
+    return not name.endswith((".json", ".npy", ".npz"))
 
-    def __init__(self, spec: EncoderSpec, folder: Traversable) -> None:
-        self.spec, self._folder = spec, folder
+
+class PreparedEncoder:
+    """Loads each part when it is first needed: the fast lane never loads the model.
+
+    Each part is first checked against its checksum. `repair` prepares the folder again.
+    """
+
+    def __init__(
+        self, spec: EncoderSpec, folder: Traversable, repair: Callable[[], None] | None = None
+    ) -> None:
+        self.spec, self._folder, self._repair = spec, folder, repair
         self.is_warm = False
         self._loading = ProcessLock()
         self._embedder: Embedder | None = None
         with self._reading():
+            self._verify(lambda name: name in (RECIPE, TOKENIZER))
             self.recipe = Recipe(**json.loads((folder / RECIPE).read_bytes()))
             self.tokenizer = PieceTokenizer(folder / TOKENIZER, self.recipe)
 
@@ -56,6 +70,12 @@ class PreparedEncoder:
     def warm(self) -> None:
         _ = self._embedder or self._load(), self.piece_vectors, self.baseline
         self.is_warm = True
+
+    def verified_folder(self) -> Path:
+        """Its folder, with every file intact: for those who read it or copy it themselves."""
+        with self._reading():
+            self._verify(lambda name: True)
+        return Path(str(self._folder))
 
     def tokenize(self, texts: Sequence[str]) -> Pieces:
         return self.tokenizer(texts)
@@ -75,19 +95,33 @@ class PreparedEncoder:
         may_block()
         with self._loading, self._reading():
             if self._embedder is None:
-                runner: Runner
+                self._verify(lambda name: name not in (RECIPE, TOKENIZER, PIECE_VECTORS, BASELINE))
                 if self.recipe.way == "torch":
                     require_extra(f"the encoder {self.spec.name}")
-                    runner = open_torch(self._folder, self.recipe, self.tokenizer)
-                else:
-                    runner = open_onnx(self._folder, self.recipe, self.tokenizer)
+                ways: dict[str, Callable[..., Runner]] = {
+                    "torch": open_torch,
+                    "static": open_static,
+                }
+                opener = ways.get(self.recipe.way, open_onnx)
+                runner = opener(self._folder, self.recipe, self.tokenizer)
                 self._embedder = Embedder(self.tokenizer, self.recipe, runner)
             return self._embedder
 
     def _array(self, file: str) -> NDArray[Any]:
         with self._reading():
+            self._verify(lambda name: name == file)
             values: NDArray[Any] = _arrays(self._folder / file)
         return values
+
+    def _verify(self, wanted: Callable[[str], bool]) -> None:
+        # A zip has checksums of its own.
+        if not isinstance(self._folder, Path) or is_intact(self._folder, wanted):
+            return
+        if self._repair:
+            may_block()
+            self._repair()
+        elif not is_unchecked(self._folder):
+            raise ValueError("a file does not match its checksum")
 
     def _reading(self) -> AbstractContextManager[None]:
         return as_encoder_error(f"cannot open the encoder {self.spec.name}", self._remedy())
@@ -100,10 +134,14 @@ def _arrays(file: Traversable) -> Any:
     return np.load(io.BytesIO(file.read_bytes()))
 
 
-def open_torch(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) -> TorchModel:
-    return TorchModel(
+def open_torch(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) -> TorchRunner:
+    return TorchRunner(
         Path(str(folder / TORCH_FOLDER)), recipe.static, skipped_pieces(recipe, tokenizer)
     )
+
+
+def open_static(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) -> StaticModel:
+    return StaticModel(_arrays(folder / STATIC_TABLE), open_head(folder, recipe, tokenizer))
 
 
 def open_onnx(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) -> OnnxModel:

@@ -1,13 +1,13 @@
 """What a model does around its transformer, read from its files."""
 
-import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from ilk.encoders.bert_family import SKIPS_TWO_POSITIONS
 from ilk.encoders.layout import Layout
+from ilk.encoders.prompts import default_prompt, stated_prompt
 
-Way = Literal["int8", "float", "onnx", "torch"]
+Way = Literal["int8", "float", "onnx", "static", "torch"]
 
 # Older files have a flag for each pooling. Several poolings are joined in this order.
 POOLING_FLAGS = {
@@ -20,9 +20,8 @@ POOLING_FLAGS = {
 }
 USUAL_LIMIT = 512  # for a model that states none
 NO_LIMIT = 1_000_000  # transformers writes 1e30 for "not stated"
-E5 = r"\be5[-_](small|base|large)(?![-_]instruct)"
-E5_CARD = rf"^(# |- name: |base_model:\s+(- )?)\S*{E5}"
-E5_PROMPT = "query: "
+MAX_CHUNK_PIECES = 1024  # attention's memory grows with its square
+GENERIC_TOKENIZERS = ("PreTrainedTokenizerFast", "TokenizersBackend")
 
 
 @dataclass(frozen=True)
@@ -40,26 +39,53 @@ class Recipe:
     """One name for each dense layer, joined by spaces."""
     width: int | None = None
     """How many leading dimensions to keep; None for all."""
+    uncased: bool | None = None
+    """Whether BERT's normalizer lower-cases, where `tokenizer.json` has that wrong."""
     way: Way = "int8"
     """How the model runs, which preparation settles."""
 
 
 def read_recipe(layout: Layout) -> Recipe:
+    """The recipe as the files state it. Stored vectors depend on it, so it must never change."""
     pooling: Any = next(map(layout.config, layout.of_kind("Pooling")), {})
     flagged = [mode for flag, mode in POOLING_FLAGS.items() if pooling.get(flag)]
     modes = pooling.get("pooling_mode") or flagged or _usual_pooling(layout)
-    static = layout.first.kind == "StaticEmbedding"
+    static = layout.is_static()
     return Recipe(
         pooling=modes if isinstance(modes, str) else "+".join(modes),
         normalize=layout.modules[-1].kind == "Normalize",
         max_pieces=NO_LIMIT if static else _length_limit(layout),
-        prompt=_declared_prompt(layout) or (E5_PROMPT if _is_e5(layout) else ""),
+        prompt=stated_prompt(layout),
         lower_case=bool(layout.transformer_settings().get("do_lower_case")),
         pool_prompt=pooling.get("include_prompt", True),
         static=static,
         activations=" ".join(map(layout.activation, layout.of_kind("Dense"))),
         width=layout.source.read("config_sentence_transformers.json").get("truncate_dim"),
     )
+
+
+def adjust_recipe(stated: Recipe, layout: Layout) -> Recipe:
+    """The recipe for a new collection. Whatever this changes also changes the fingerprint."""
+    if stated.static:
+        return stated
+    return replace(
+        stated,
+        max_pieces=min(stated.max_pieces, MAX_CHUNK_PIECES),
+        prompt=default_prompt(layout),
+        uncased=_case_override(layout),
+    )
+
+
+def _case_override(layout: Layout) -> bool | None:
+    """In the tokenizers of BERT's kind, transformers lets `do_lower_case` overrule the file."""
+    normalizer = layout.source.read(layout.tokenizer).get("normalizer") or {}
+    if normalizer.get("type") != "BertNormalizer":
+        return None
+    config = layout.source.read(layout.first.file("tokenizer_config.json"))
+    if config.get("tokenizer_class") in GENERIC_TOKENIZERS:
+        return None
+    wanted: bool | None = config.get("do_lower_case")
+    return None if wanted == normalizer["lowercase"] else wanted
 
 
 def _usual_pooling(layout: Layout) -> str:
@@ -78,23 +104,3 @@ def _length_limit(layout: Layout) -> int:
     ).get("model_max_length")
     limits = [int(limit) for limit in (stated or 0, positions) if 0 < limit < NO_LIMIT]
     return min(limits, default=USUAL_LIMIT)
-
-
-def _declared_prompt(layout: Layout) -> str:
-    config = layout.source.read("config_sentence_transformers.json")
-    prompts = config.get("prompts") or {}
-    names = (config.get("default_prompt_name"), "classification", "Classification", "query")
-    return next(filter(None, map(prompts.get, names)), "")
-
-
-def _is_e5(layout: Layout) -> bool:
-    """The e5 models were trained with a prompt that only their model cards mention."""
-    source = layout.source
-    name, card = source.name, ""
-    if source.revision is None:
-        folder = source.folder
-        name = folder.parents[1].name if folder.parent.name == "snapshots" else folder.name
-        if "README.md" in source.files:
-            card = source.path("README.md").read_text(encoding="utf-8", errors="replace")
-    origin = layout.config(layout.first).get("_name_or_path", "")
-    return bool(re.search(E5, f"{name} {origin}", re.I) or re.search(E5_CARD, card, re.I | re.M))

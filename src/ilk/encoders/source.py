@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,14 @@ SHORTHANDS = {
 }
 
 
+class PartialCacheError(InputError):
+    """Offline, a file is not in the hub's cache, and nothing says whether the model has one."""
+
+    def __init__(self, message: str, file: str = "") -> None:
+        super().__init__(message)
+        self.file = file
+
+
 @dataclass(frozen=True)
 class Source:
     """A model's files. `revision` is None for a user's own folder."""
@@ -28,6 +37,24 @@ class Source:
     folder: Path
     files: frozenset[str]
     """Relative to `folder`. A hub model's are downloaded only when `path` asks for them."""
+    partial: bool = False
+    """`files` are those in the hub's cache, and the model may have more."""
+
+    def has(self, file: str) -> bool:
+        """For a file that decides how vectors are computed, and so must not be guessed at."""
+        if file in self.files:
+            return True
+        if self.revision and not (mark := hub.absence_mark(self.folder, file)).exists():
+            if self.partial:
+                raise PartialCacheError(
+                    f"the hub's cache holds only part of the encoder {self.name}, without {file}; "
+                    "use it once with a connection, or give the path of a model folder",
+                    file,
+                )
+            with suppress(OSError):  # for a later start with no connection
+                mark.parent.mkdir(parents=True, exist_ok=True)
+                mark.touch()
+        return False
 
     def path(self, file: str) -> Path:
         if self.revision and not (self.folder / file).exists():
@@ -36,7 +63,7 @@ class Source:
 
     def read(self, file: str) -> Any:
         """A JSON file of the model's, or {} when it has none."""
-        if file not in self.files:
+        if not self.has(file):
             return {}
         path = self.path(file)
         content = path.read_bytes()
@@ -83,8 +110,8 @@ def folder_source(name: str) -> Source:
 
 def hub_source(name: str, revision: str | None) -> Source:
     folder = hub.snapshot(name, revision)
-    files = hub.listing(name, folder.name) or _files_in(folder)
-    return Source(name, folder.name, folder, frozenset(files))
+    listed = hub.listing(name, folder.name)
+    return Source(name, folder.name, folder, frozenset(listed or _files_in(folder)), not listed)
 
 
 def _files_in(folder: Path) -> list[str]:

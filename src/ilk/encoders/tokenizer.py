@@ -6,6 +6,7 @@ from itertools import chain
 
 import numpy as np
 from tokenizers import Tokenizer
+from tokenizers.normalizers import BertNormalizer
 
 from ilk.encoders.base import Pieces
 from ilk.encoders.recipe import Recipe
@@ -19,6 +20,8 @@ class PieceTokenizer:
         self._tokenizer = tokenizer = Tokenizer.from_buffer(file.read_bytes())
         tokenizer.no_padding()
         tokenizer.no_truncation()
+        if recipe.uncased is not None and isinstance(tokenizer.normalizer, BertNormalizer):
+            tokenizer.normalizer.lowercase = recipe.uncased
         self._lower_case = recipe.lower_case
         ids = (tokenizer.token_to_id(piece) for piece in UNKNOWN_PIECES)
         self._unknown = next((piece for piece in ids if piece is not None), -1)

@@ -1,47 +1,33 @@
-"""Running a model through sentence-transformers, on a GPU where there is one."""
+"""Running a model through sentence-transformers, on a GPU where there is one.
 
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from importlib.util import find_spec
+Only a `TorchProcess` makes a `TorchModel`. Others import this module to name its methods.
+"""
+
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 
 from ilk.arrays import Floats, Ints
-from ilk.encoders.hub import progress_bars, silence_telemetry
-from ilk.errors import missing_extra
-from ilk.parallel import ProcessLock, cores
+from ilk.encoders.hub import silence_telemetry
+from ilk.parallel import cores
 
 BATCH_PIECES = 4096  # padding included; it bounds the memory that attention takes
 MOST_PADDING = 1.25  # a batch's longest chunk over its shortest
 
-Result = TypeVar("Result")
-
-_turn = ProcessLock()
-
-
-def require_extra(need: str) -> None:
-    if find_spec("sentence_transformers") is None:
-        raise missing_extra(need, "sentence-transformers")
-
 
 class TorchModel:
-    """A `Runner` over any sentence-transformers model in a folder."""
-
     def __init__(self, folder: Path, static: bool, skipped: int) -> None:
-        self.module = apart(lambda: _load(folder))
+        self.module = _load(folder)
         self._static, self._skipped = static, skipped
 
-    def __call__(self, chunks: Sequence[Ints]) -> Floats:
+    def embed(self, chunks: Sequence[Ints]) -> Floats:
         order = np.argsort([len(chunk) for chunk in chunks], kind="stable")
         batches = _like_lengths([chunks[row] for row in order])
-        vectors = np.concatenate(apart(lambda: list(map(self._run, batches))))
+        vectors = np.concatenate(list(map(self._run, batches)))
         return vectors[np.argsort(order)]
 
-    @property
     def device(self) -> str:
         return str(self.module.device)
 
@@ -60,8 +46,7 @@ class TorchModel:
         return [weight for weight in self.module.train().parameters() if weight.requires_grad]
 
     def save(self, folder: Path) -> None:
-        with _quiet():
-            self.module.save(str(folder), create_model_card=False)
+        self.module.save(str(folder), create_model_card=False)
 
     def _table(self) -> Any:
         first = self.module[0]
@@ -103,50 +88,14 @@ class TorchModel:
 
 def _load(folder: Path) -> Any:
     silence_telemetry()
+    import torch
     from sentence_transformers import SentenceTransformer
-
-    with _quiet():
-        model = SentenceTransformer(str(folder), trust_remote_code=False, local_files_only=True)
-    return model.float().eval()
-
-
-@contextmanager
-def _quiet() -> Iterator[None]:
     from transformers.utils import logging
 
-    bars: Any = logging
-    shown = bars.is_progress_bar_enabled()
-    with progress_bars(wanted=False):
-        bars.disable_progress_bar()
-        try:
-            yield
-        finally:
-            if shown:
-                bars.enable_progress_bar()
-
-
-def apart(task: Callable[[], Result], stop: threading.Event | None = None) -> Result:
-    """Run `task` on all cores from a thread of its own, one task at a time.
-
-    OpenMP keeps a pool for each thread that calls it, and a pool inherited through `fork` hangs.
-    This one ends with its thread. `stop` is set if the caller is interrupted.
-    """
-    import torch
-
-    def run() -> Result:
-        threads = torch.get_num_threads()
-        torch.set_num_threads(cores())
-        try:
-            return task()
-        finally:
-            torch.set_num_threads(threads)
-
-    with _turn, ThreadPoolExecutor(1) as pool:
-        try:
-            return pool.submit(run).result()
-        finally:
-            if stop:
-                stop.set()
+    torch.set_num_threads(cores())
+    logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    model = SentenceTransformer(str(folder), trust_remote_code=False, local_files_only=True)
+    return model.float().eval()
 
 
 def _like_lengths(chunks: Sequence[Ints]) -> Iterator[list[Ints]]:

@@ -9,11 +9,24 @@ import numpy as np
 
 from ilk.arrays import Ints
 from ilk.encoders.base import EncoderSpec, fitted_spec
-from ilk.encoders.prepared import PreparedEncoder
+from ilk.encoders.prepared import GRAPH, PreparedEncoder, is_graph_file
+from ilk.encoders.recipe import Recipe
+from ilk.errors import InputError
 
 TUNED = "tuned:"
 """What a tuned encoder's name has before that of its base model."""
 SEEN = "seen.npy"
+MAX_GRAPH_BYTES = 2**31 - 1  # a graph in a zip must hold its weights, and this is protobuf's limit
+
+
+def require_storable(base: EncoderSpec, recipe: Recipe, prepared: Path) -> None:
+    if recipe.way == "torch":
+        raise InputError(f"{base.name} cannot be exported to ONNX; tune another encoder")
+    graph = (file for file in prepared.iterdir() if is_graph_file(file.name))
+    if sum(file.stat().st_size for file in graph) > MAX_GRAPH_BYTES:
+        raise InputError(
+            f"{base.name} exports to over 2 GiB, too much to store; tune a smaller one"
+        )
 
 
 class TunedEncoder(PreparedEncoder):
@@ -23,11 +36,16 @@ class TunedEncoder(PreparedEncoder):
 
     @classmethod
     def of(cls, base: EncoderSpec, prepared: Path, seen: Ints) -> "TunedEncoder":
+        import onnx
+
         np.save(prepared / SEEN, seen)
         file = io.BytesIO()
         with zipfile.ZipFile(file, "w") as archive:
             for path in sorted(filter(Path.is_file, prepared.iterdir())):
-                archive.writestr(zipfile.ZipInfo(path.name), path.read_bytes())
+                if path.name == GRAPH:  # with the weights that lie beside it
+                    archive.writestr(zipfile.ZipInfo(GRAPH), onnx.load(path).SerializeToString())
+                elif path.name == SEEN or not is_graph_file(path.name):
+                    archive.writestr(zipfile.ZipInfo(path.name), path.read_bytes())
         content = file.getvalue()
         return cls(fitted_spec(TUNED + base.name, base.revision, content), content)
 

@@ -23,11 +23,21 @@ MOST_WORDS = 250_000
 LONGEST_SENTENCE = 10_000  # gensim silently drops the words past it
 # gensim's 5 epochs suit a million words, and leave the vectors of a small corpus nearly random.
 FEWEST_EPOCHS, MOST_EPOCHS, WORDS_TO_READ = 5, 200, 4_000_000
-_WORD = re.compile(r"\w+(?:'\w+)*")
+JOINERS = "\u200c\u200d"  # they shape the letters within Persian and Indic words
 
 
-def words_of(text: str) -> list[str]:
-    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'"))
+@functools.cache
+def word_pattern(marks: bool) -> re.Pattern[str]:
+    """With `marks`, a word includes its combining marks, such as Hindi's vowel signs."""
+    characters = map(chr, range(0x20000 if marks else 0))  # later planes hold no letters' marks
+    inner = "".join(each for each in characters if unicodedata.category(each).startswith("M"))
+    part = rf"\w[\w{inner}{JOINERS}]*" if marks else r"\w+"
+    return re.compile(f"{part}(?:'{part})*")
+
+
+def words_of(text: str, marks: bool = True) -> list[str]:
+    plain = unicodedata.normalize("NFKC", text).casefold().replace("\u2019", "'")
+    return word_pattern(marks and not plain.isascii()).findall(plain)
 
 
 class Word2VecEncoder:
@@ -37,6 +47,7 @@ class Word2VecEncoder:
         self.spec, self.archive = spec, archive
         with np.load(io.BytesIO(archive)) as saved:
             words, self._table = saved["words"].tobytes().decode().split(), saved["table"]
+            self._marks = "marks" in saved  # it must read texts as it did when it was fitted
         self._ids = {word: place for place, word in enumerate(words)}
 
     @functools.cached_property
@@ -52,7 +63,7 @@ class Word2VecEncoder:
         _ = self.piece_vectors, self.baseline
 
     def tokenize(self, texts: Sequence[str]) -> Pieces:
-        split, unknown = list(map(words_of, texts)), len(self._ids)
+        split, unknown = [words_of(text, self._marks) for text in texts], len(self._ids)
         ids = np.array([self._ids.get(word, unknown) for word in chain(*split)], np.int32)
         starts = np.cumsum([0, *map(len, split)])
         known = np.concatenate([[0], np.cumsum(ids < unknown)])[starts]
@@ -92,5 +103,5 @@ def fit_word2vec(texts: Iterable[str]) -> Word2VecEncoder:
     )
     file = io.BytesIO()
     words = np.frombuffer(" ".join(model.wv.index_to_key).encode(), np.uint8)
-    np.savez(file, words=words, table=model.wv.vectors)
+    np.savez(file, words=words, table=model.wv.vectors, marks=True)
     return Word2VecEncoder(fitted_spec(WORD2VEC, None, file.getvalue()), file.getvalue())

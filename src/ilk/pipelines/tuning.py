@@ -25,7 +25,7 @@ from ilk.encoders import (
     tokenize_all,
 )
 from ilk.encoders.prepared import PreparedEncoder
-from ilk.encoders.torch_model import require_extra
+from ilk.encoders.torch_runner import require_extra
 from ilk.encoders.training import Course, train
 from ilk.errors import InputError, StoreError, quote
 from ilk.index import cache, catalog
