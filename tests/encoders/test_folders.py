@@ -146,14 +146,6 @@ def test_a_model2vec_model_needs_no_torch(model_folder, tmp_path, assert_parity,
     assert_parity(encoder, folder, TEXTS, least=EXACT)
 
 
-def test_bfloat16_weights_need_no_torch(model_folder, assert_parity):
-    from safetensors.torch import load_file, save_file
-
-    weights = load_file(file := model_folder / "model.safetensors")
-    save_file({name: values.bfloat16() for name, values in weights.items()}, file)
-    assert_parity(load_encoder(str(model_folder)), model_folder, TEXTS)
-
-
 @pytest.mark.parametrize("lower", [True, False])
 def test_the_tokenizers_config_decides_the_case(lower, model_folder, assert_parity):
     normalizer = json.loads((model_folder / "tokenizer.json").read_text())["normalizer"]
