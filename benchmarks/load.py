@@ -10,13 +10,15 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from http.client import HTTPConnection
 from pathlib import Path
 
 import httpx
 
 COLLECTION = "/v1/collections/banking77"
+JSON = {"Content-Type": "application/json"}
 # wrk posts the lines of a file in turn, and prints its statuses and latencies as JSON.
 SCRIPT = """
 local requests, turn, only = {}, 0
@@ -65,8 +67,8 @@ class Server:
     port: int
     http: httpx.Client
 
-    def post(self, route, **body):
-        return self.http.post(f"{COLLECTION}/{route}", json=body).raise_for_status().json()
+    def post(self, route, collection=COLLECTION, **body):
+        return self.http.post(f"{collection}/{route}", json=body).raise_for_status().json()
 
     def _stats(self):
         pid = self.process.pid
@@ -81,11 +83,14 @@ class Server:
 
     def hammer(self, texts, seconds, connections=32, size=1):
         """Each connection sends its next request of `size` texts as soon as it has an answer."""
+        return self.repeat(_bodies(texts, size), seconds, connections)
+
+    def repeat(self, bodies, seconds, connections=32, collection=COLLECTION):
         with tempfile.TemporaryDirectory() as scratch:
             script, lines = Path(scratch, "post.lua"), Path(scratch, "bodies.jsonl")
             script.write_text(SCRIPT)
-            lines.write_text("\n".join(_bodies(texts, size)))
-            url = f"http://127.0.0.1:{self.port}{COLLECTION}/classify"
+            lines.write_text("\n".join(bodies))
+            url = f"http://127.0.0.1:{self.port}{collection}/classify"
             options = ("-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=60s", "-s", script)
             before = self.cpu_seconds()
             printed = subprocess.check_output(["wrk", *options, url, "--", lines])
@@ -93,16 +98,32 @@ class Server:
         statuses = Counter({int(status): count for status, count in statuses.items()})
         return Load(statuses, *figures, self.cpu_seconds() - before)
 
+    def steady(self, texts, rate, until):
+        """The milliseconds of single texts sent at `rate`, each counted from when it was due.
+
+        So a stall counts against every request that it holds up, and not against one alone.
+        """
+        waits, start = [], time.monotonic()
+        with closing(HTTPConnection("127.0.0.1", self.port, timeout=60)) as connection:
+            for turn, body in enumerate(itertools.cycle(_bodies(texts, 1))):
+                if until():
+                    break
+                time.sleep(max(0, (due := start + turn / rate) - time.monotonic()))
+                connection.request("POST", f"{COLLECTION}/classify", body.encode(), JSON)
+                response = connection.getresponse()
+                if response.read() and response.status != 200:
+                    sys.exit(f"a single text got the status {response.status}")
+                waits.append(1e3 * (time.monotonic() - due))
+        return waits
+
     def flood(self, texts, seconds, rate, size):
         """Requests arrive at `rate`, answered or not. The latencies are of the accepted ones."""
 
         async def ask(body, due):
             await asyncio.sleep(due - time.monotonic())
-            head = f"POST {COLLECTION}/classify HTTP/1.0\r\nHost: localhost\r\n"
-            head += f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
             try:
                 reader, writer = await asyncio.open_connection("127.0.0.1", self.port)
-                writer.write((head + body).encode())
+                writer.write(raw_request(body))
                 status = int((await reader.read())[9:12] or 0)
                 writer.close()
             except OSError:
@@ -119,6 +140,12 @@ class Server:
         latencies = (waits[int(share * len(waits))] for share in (0.5, 0.99))
         statuses = Counter(status for status, _ in answers)
         return Load(statuses, time.monotonic() - start, *latencies, self.cpu_seconds() - before)
+
+
+def raw_request(body):
+    head = f"POST {COLLECTION}/classify HTTP/1.0\r\nHost: localhost\r\n"
+    head += f"Content-Type: application/json\r\nContent-Length: {len(body)}\r\n\r\n"
+    return (head + body).encode()
 
 
 def _bodies(texts, size):

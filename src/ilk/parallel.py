@@ -26,6 +26,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 CHARACTERS_PER_TEXT = 200  # what a batch allows on average
+MAX_BATCH_CHARACTERS = 300_000  # tokenizing a batch keeps other threads from the GIL, some 7 ms
 CGROUPS, OWN_CGROUP = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
 
 _worker = threading.local()
@@ -144,20 +145,17 @@ def slices(count: int, largest: int, fewest: int = 64) -> list[slice]:
 
 def batches(texts: Iterable[str], size: int) -> Iterator[list[str]]:
     """At most `size` texts at a time, and fewer when they are long, so that memory stays flat."""
-    if (
-        isinstance(texts, list)
-        and 0 < len(texts) <= size
-        and sum(map(len, texts)) <= size * CHARACTERS_PER_TEXT
-    ):
+    characters = min(size * CHARACTERS_PER_TEXT, MAX_BATCH_CHARACTERS)
+    if isinstance(texts, list) and 0 < len(texts) <= size and sum(map(len, texts)) <= characters:
         yield texts
         return
     batch: list[str] = []
-    room = size * CHARACTERS_PER_TEXT
+    room = characters
     for text in texts:
         batch.append(text)
         room -= len(text)
         if len(batch) == size or room <= 0:
             yield batch
-            batch, room = [], size * CHARACTERS_PER_TEXT
+            batch, room = [], characters
     if batch:
         yield batch

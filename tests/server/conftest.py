@@ -48,13 +48,16 @@ class Server:
     def label(self, name, text):
         return self.post(name, "classify", texts=[text])["results"][0]["label"]
 
+    def wait_until_ready(self):
+        eventually(lambda: self.http.get("/readyz").status_code == 200)
+
     def metric(self, series):
         lines = self.http.get("/metrics").text.splitlines()
         return sum(float(line.split()[-1]) for line in lines if line.startswith(series))
 
 
 @contextmanager
-def _serving(store, log, *options, **variables):
+def _serving(store, log, *options, probe="/readyz", **variables):
     command = [sys.executable, "-m", "ilk", "serve", "--store", store.path, "--port", "0", *options]
     environment = os.environ | dict.fromkeys(KEYS, "") | variables
     key = variables.get("ILK_API_KEY")
@@ -66,7 +69,7 @@ def _serving(store, log, *options, **variables):
         assert url, log.read_text()
         headers = {"authorization": f"Bearer {key}"} if key else {}
         with httpx.Client(base_url=url[0], headers=headers, timeout=90, trust_env=False) as http:
-            eventually(lambda: http.get("/readyz").status_code == 200)
+            eventually(lambda: http.get(probe).status_code == 200)
             yield Server(url[0], store, process, log, http)
     finally:
         process.terminate()

@@ -2,8 +2,11 @@
 
 import asyncio
 import gc
+import json
+import sqlite3
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -114,6 +117,13 @@ def test_a_correction_relabels_every_copy_in_one_edit(server, fresh):
     assert sorted(example.labels for example in collection.export()) == [("a",), ("b",), ("c",)]
 
 
+@pytest.mark.parametrize("how", [{"json": {"dry_run": True}}, {"params": {"dry_run": "true"}}])
+def test_a_dry_run_of_a_deletion_deletes_nothing(server, fresh, how):
+    collection = fresh()
+    done = server.http.request("DELETE", server.path(collection.name, "examples", "3"), **how)
+    assert (done.json()["dry_run"], done.json()["removed"], collection.revision) == (True, 1, 1)
+
+
 @pytest.mark.parametrize("label", ["", " ", [""]])
 def test_a_blank_label_erases_none(server, fresh, label):
     collection = fresh([BREAD, "my invoice"], ["a", "b"])
@@ -140,14 +150,14 @@ def test_undoing_a_tuning_is_left_to_the_command_line(server, fresh):
     assert collection.revision == 4
 
 
-@pytest.mark.parametrize("then", ["listing", "opening another"])
+@pytest.mark.parametrize("then", ["listing", "probing"])
 def test_a_dropped_collection_leaves_memory(store, then):
     for name in ("monday", "tuesday"):
         store.build(name, ["x", "y"], ["east", "north"], vectors=np.eye(2))
     service = Service(Settings(store.path))
-    handle = weakref.ref(asyncio.run(service.collection("monday"))._handle)
+    handle = weakref.ref(asyncio.run(service.loader.collection("monday"))._handle)
     store.drop("monday")
-    service.each(len) if then == "listing" else asyncio.run(service.collection("tuesday"))
+    service.each(len) if then == "listing" else asyncio.run(service.loader.check_ready())
     service.lookups.close()
     gc.collect()
     assert handle() is None
@@ -162,6 +172,27 @@ def test_examples_come_in_filtered_pages(server):
         if example.labels == ("refund",) and "refund" in example.text.lower()
     ]
     assert (page["total"], page["examples"]) == (len(matching), matching[1:3])
+
+
+def test_stored_metadata_is_served_however_deep(server, fresh, monkeypatch):
+    deep = json.loads(f"{'[' * 300}{']' * 300}")
+    monkeypatch.setattr("ilk.limits.METADATA_DEPTH", 400, raising=False)  # older stores had none
+    name = fresh([BREAD, "my invoice"], ["a", "b"], metadata=[{"deep": deep}, {}]).name
+    shown = [
+        server.http.get(server.path(name, "examples")).json()["examples"][1],
+        server.http.get(server.path(name, "examples", "1")).json(),
+        server.post(name, "search", texts=[BREAD])["results"][0]["neighbors"][0],
+        server.post(name, "remove", ids=[1])["difference"][0]["before"],
+    ]
+    assert [example["metadata"] for example in shown] == [{"deep": deep}] * 4
+
+
+def test_an_encoders_folder_is_shown_by_its_name_alone(server, fresh):
+    name = fresh().name
+    with closing(sqlite3.connect(server.store.path / "ilk.sqlite")) as database, database:
+        database.execute("UPDATE collections SET encoder = '/srv/mine' WHERE name = ?", [name])
+    listed = server.http.get("/v1/collections").json()["collections"]
+    assert [each["encoder"] for each in listed if each["name"] == name] == ["mine"]
 
 
 def test_names_and_ids_may_hold_anything(server, fresh):

@@ -1,6 +1,7 @@
 """Merging, bounds and isolation, with work that the test holds back."""
 
 import asyncio
+import sys
 import threading
 
 import pytest
@@ -18,7 +19,7 @@ def while_busy(submit, **bounds):
         return [10 // item for item in items]
 
     async def main():
-        lane = Lane(1, **{"most_held": 100, "batch_weight": 100} | bounds)
+        lane = Lane(1, **{"max_held": 100, "batch_weight": 100} | bounds)
         blocker = lane.run(release.wait)
         await asyncio.sleep(0)
         try:
@@ -53,10 +54,35 @@ def test_a_cancelled_request_spares_the_others():
         put(1).cancel()
         return [put(2)]
 
-    assert while_busy(submit)[0] == [5]
+    assert while_busy(submit) == ([5], [[2]])
 
 
-@pytest.mark.parametrize("bound", [{"most_held": 3}, {"backlog": 2}])
+def test_a_job_that_ends_in_any_way_leaves_the_lane_working():
+    async def main():
+        lane = Lane(1, 10)
+        with pytest.raises(RuntimeError, match="SystemExit"):
+            await asyncio.wait_for(lane.run(sys.exit), 30)
+        return await lane.run(lambda: "it recovers")
+
+    assert asyncio.run(main()) == "it recovers"
+
+
+def test_a_cancelled_request_gives_up_its_place_in_the_queue():
+    async def main():
+        lane, release = Lane(1, 2), threading.Event()
+        blocker = lane.run(release.wait)
+        lane.run(list).cancel()
+        await asyncio.sleep(0)
+        try:
+            later = lane.run(lambda: "taken")
+        finally:
+            release.set()
+        return await blocker and await later
+
+    assert asyncio.run(main()) == "taken"
+
+
+@pytest.mark.parametrize("bound", [{"max_held": 3}, {"backlog": 2}])
 def test_a_full_lane_refuses(bound):
     def submit(put):
         accepted = [put(1), put(2)]

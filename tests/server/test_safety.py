@@ -4,9 +4,13 @@ import json
 import socket
 import sys
 
+import numpy as np
 import pytest
+from starlette.testclient import TestClient
 
+from ilk.server.app import create_app
 from ilk.server.replies import refusal_for
+from ilk.server.settings import Settings
 
 CLASSIFY, EXAMPLES = "/v1/collections/support/classify", "/v1/collections/support/examples"
 JSON = {"content-type": "application/json"}
@@ -35,7 +39,8 @@ def test_the_read_key_cannot_edit(keyed):
         ("classify", "search", "audit", "discover"),
     )
     for method, path in operations(keyed):
-        status = keyed.http.request(method, path, headers=headers, json={"odd": 1}).status_code
+        body = None if method == "get" else {"odd": 1}
+        status = keyed.http.request(method, path, headers=headers, json=body).status_code
         if path != "/readyz":  # the second worker may still be loading
             assert status == (200 if method == "get" else 422 if path.endswith(reads) else 403)
     assert not keyed.http.get("/v1/server", headers=headers).json()["may_edit"]
@@ -90,6 +95,58 @@ def test_a_bad_body_gets_one_line(server, body, cause):
     response = server.http.post(CLASSIFY, content=body, headers=JSON)
     assert response.status_code == 422
     assert cause in response.json()["detail"]
+
+
+def test_every_route_refuses_what_it_does_not_take(server):
+    for method, path in operations(server):
+        for extra in ({"params": {"odd": 1}}, {"json": {"odd": 1}}):
+            response = server.http.request(method, path, **extra)
+            assert response.status_code == 422, (method, path, extra)
+    assert server.store["support"].revision == 1
+
+
+@pytest.mark.parametrize(
+    ("method", "route", "body", "cause"),
+    [
+        ("POST", "remove?dry_run=true", '{"ids": [3]}', "no query"),
+        ("POST", "search?where=tenant", '{"texts": ["a"]}', "no query"),
+        ("GET", "examples?label=refund&label=privacy", "", "'label' is given more than once"),
+        ("POST", "remove", '{"dry_run": true, "ids": [3], "dry_run": false}', "more than once"),
+        ("POST", "search", '{"texts": [], "where": {"label": 1, "label": 2}}', "more than once"),
+    ],
+)
+def test_a_misplaced_or_repeated_parameter_is_an_error(server, fresh, method, route, body, cause):
+    collection = fresh()
+    path = f"{server.path(collection.name)}/{route}"
+    response = server.http.request(method, path, content=body, headers=JSON)
+    assert (response.status_code, collection.revision) == (422, 1)
+    assert cause in response.json()["detail"]
+
+
+def test_an_edit_is_refused_even_if_its_route_does_not_say_that_it_edits(full_store, monkeypatch):
+    monkeypatch.setattr("ilk.server.editing.EDITS", "another tag")
+    client = TestClient(create_app(Settings(full_store.path, read_only=True)), "http://localhost")
+    assert client.delete(f"{EXAMPLES}/3").status_code == 403
+    assert full_store["support"].revision == 1
+
+
+def test_the_limit_on_work_counts_tokens_and_not_characters(server):
+    prose = server.http.post(CLASSIFY, json={"texts": ["where is my parcel " * 50] * 300})
+    marks = server.http.post(CLASSIFY, json={"texts": ["!?" * 475] * 300})
+    assert (prose.status_code, marks.status_code) == (200, 413)
+    assert "--max-tokens" in marks.json()["detail"]
+
+
+@pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
+def test_a_reply_past_its_limit_is_refused_but_an_edits_is_cut(server, fresh):
+    texts = [letter * 1_000_000 for letter in "abcdefghijklmnopq"]
+    name = fresh(texts, ["long"] * len(texts), vectors=np.eye(len(texts))).name
+    body = {"texts": ["q"] * 5, "vectors": [[1] * len(texts)] * 5, "k": 10}
+    refused = server.http.post(server.path(name, "search"), json=body)
+    assert refused.status_code == 413
+    assert "--max-reply" in refused.json()["detail"]
+    done = server.post(name, "relabel", labels=["long"], to="longer")
+    assert 0 < len(done["difference"]) < done["replaced"] == len(texts)
 
 
 @pytest.mark.parametrize(

@@ -34,6 +34,8 @@ def _limit(flag: str, field: str, about: str, most: int | None = None) -> option
     text_characters=_limit(
         "--max-characters", "text_characters", "Characters in a text.", TEXT_CHARACTERS
     ),
+    tokens=_limit("--max-tokens", "tokens", "Estimated tokens in a request's texts."),
+    reply_bytes=_limit("--max-reply", "reply_bytes", "Bytes in a reply."),
     queue=_limit("--queue", "queue", "Requests of one kind that a worker holds at once."),
 )
 @options.store

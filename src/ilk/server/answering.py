@@ -7,18 +7,20 @@ from typing import Any
 
 from fastapi import APIRouter
 
+from ilk import Prediction, SearchResult
+from ilk.blocking import may_block
 from ilk.server import schemas
-from ilk.server.replies import Refusal, encode
+from ilk.server.replies import Refusal
 from ilk.server.route import Served
-from ilk.server.service import Service
+from ilk.server.service import Result, Service
 
-QUICK_WEIGHT = 2_000  # some twenty short texts
 ENCODER_FACTOR = 4  # when no text can take the fast lane
-NEIGHBOR_WEIGHT = 2
+NEIGHBORS_PER_TOKEN = 2  # at equal work
 # For each text that a request may hold, its answer may hold this many:
-MOST_NEIGHBORS, MOST_PROBABILITIES = 20, 200
+MAX_NEIGHBORS, MAX_PROBABILITIES = 20, 200
+TRIAL_TEXT = "a text to warm up on"
 
-Answer = Callable[..., list[dict[str, Any]]]
+Answer = Callable[..., Sequence[Result]]
 """From texts, `vectors` and options to one result for each text."""
 
 
@@ -34,50 +36,62 @@ async def classify(service: Served, name: str, body: schemas.Classify) -> bytes:
     if body.explain or not body.fast_lane or body.allowed or body.threshold is not None:
         weight *= ENCODER_FACTOR
     weight += _weigh_results(service, body, body.k if body.explain else 0, body.top)
-    collection = await service.collection(name)
+    collection = await service.loader.collection(name)
 
-    def answer(texts: list[str], top: int = 0, **options: Any) -> list[dict[str, Any]]:
-        predictions = collection.classify(texts, **options)
+    def show(predictions: Sequence[Prediction]) -> list[dict[str, Any]]:
         service.metrics.classified(collection.name, predictions)
-        return [prediction.to_dict(top) for prediction in predictions]
+        return [prediction.to_dict(body.top) for prediction in predictions]
 
-    # The untrained methods calibrate themselves at their first call.
-    may_fit = bool(body.where) or body.method not in ("blend", "fast")
-    return await _merged(service, name, body, answer, weight, may_fit)
+    return await _merged(service, collection.name, body, collection.classify, show, weight)
 
 
 async def search(service: Served, name: str, body: schemas.Search) -> bytes:
     """Find the `k` examples nearest to each text."""
     weight = ENCODER_FACTOR * service.weigh(body.texts) + _weigh_results(service, body, body.k)
-    collection = await service.collection(name)
+    collection = await service.loader.collection(name)
 
-    def answer(texts: list[str], **options: Any) -> list[dict[str, Any]]:
-        return [result.to_dict() for result in collection.search(texts, **options)]
+    def show(results: Sequence[SearchResult]) -> list[dict[str, Any]]:
+        return [result.to_dict() for result in results]
 
-    return await _merged(service, name, body, answer, weight, bool(body.where))
+    return await _merged(service, collection.name, body, collection.search, show, weight)
 
 
 def _weigh_results(service: Service, body: schemas.Texts, k: int, top: int = 0) -> int:
     count = len(body.texts)
-    for field, asked, each in (("k", k, MOST_NEIGHBORS), ("top", top, MOST_PROBABILITIES)):
+    for field, asked, each in (("k", k, MAX_NEIGHBORS), ("top", top, MAX_PROBABILITIES)):
         if count * asked > (most := each * service.limits.texts):
             problem = f"{count:,} texts times {field}={asked} is over the limit of {most:,}"
             raise Refusal(413, f"{problem}; send fewer texts, or raise --max-texts")
-    return NEIGHBOR_WEIGHT * count * k
+    return count * k // NEIGHBORS_PER_TOKEN
 
 
 async def _merged(
-    service: Service, name: str, body: schemas.Texts, answer: Answer, weight: int, may_fit: bool
+    service: Service,
+    name: str,
+    body: schemas.Texts,
+    answer: Answer[Result],
+    show: Callable[[Sequence[Result]], list[dict[str, Any]]],
+    weight: int,
 ) -> bytes:
     """Requests that differ only in their texts and vectors share one call."""
     given = body.model_fields_set - {"texts", "vectors"}
     options = {field: getattr(body, field) for field in sorted(given)}
+    key = type(body), repr(options), not body.vectors
+    top = options.pop("top", 0)  # it is for `show`
+    split = bool(top) or not isinstance(body, schemas.Classify) or body.explain
 
     def work(bodies: Sequence[schemas.Texts]) -> list[bytes]:
+        if options.get("where") or options.get("method", "blend") not in ("blend", "fast"):
+            may_block()  # these may fit something first
         texts = [text for each in bodies for text in each.texts]
         vectors = body.vectors and [vector for each in bodies for vector in each.vectors or ()]
-        results = iter(answer(texts, vectors=vectors or None, **options))
-        return [encode({"results": [*itertools.islice(results, len(b.texts))]}) for b in bodies]
+        results = iter(show(answer(texts, vectors=vectors or None, **options)))
+        return [
+            service.encode({"results": [*itertools.islice(results, len(each.texts))]}, split)
+            for each in bodies
+        ]
 
-    lane = service.slow if may_fit or weight > QUICK_WEIGHT else service.quick
-    return await lane.merge((name, type(body), repr(options), not body.vectors), work, body, weight)
+    def trial() -> None:
+        answer([TRIAL_TEXT], vectors=body.vectors[:1] if body.vectors else None, **options)
+
+    return await service.query(name, key, work, body, weight, trial)

@@ -1,13 +1,15 @@
 """The routes that show a store: its collections, their examples and their history."""
 
 import functools
+from dataclasses import replace
+from pathlib import PurePath
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query
 
-from ilk import Collection, Info
+from ilk import Collection, Info, Summary
+from ilk.encoders.tuned import TUNED
 from ilk.server import schemas
-from ilk.server.replies import encode
 from ilk.server.route import Served
 
 
@@ -22,14 +24,24 @@ def add_routes(router: APIRouter) -> None:
 
 async def list_collections(service: Served) -> bytes:
     """Every collection's sizes and labels."""
-    return await service.lookups.run(
-        lambda: encode({"collections": [*service.each(Collection.summary).values()]})
-    )
+
+    def summaries() -> bytes:
+        found = service.each(Collection.summary).values()
+        return service.encode({"collections": [*map(_without_path, found)]})
+
+    return await service.lookups.run(summaries)
+
+
+def _without_path(summary: Summary) -> Summary:
+    """An encoder in one of the server's folders goes by that folder's name."""
+    base = summary.encoder.removeprefix(TUNED)
+    name = PurePath(base).name if PurePath(base).is_absolute() else base
+    return replace(summary, encoder=summary.encoder.replace(base, name))
 
 
 async def info(service: Served, name: str) -> bytes:
     """Labels, the threshold and what moving it would cost, the fast lane, and freshness."""
-    return await service.look_up(name, Collection.info)
+    return await service.look_up(name, lambda collection: _without_path(collection.info()))
 
 
 async def list_examples(

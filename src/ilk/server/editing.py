@@ -2,9 +2,9 @@
 
 import functools
 from dataclasses import replace
-from typing import Any
+from typing import Annotated, Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Body, Query
 
 from ilk import Collection, Edit, Example
 from ilk.server import schemas
@@ -52,9 +52,16 @@ async def change_example(service: Served, name: str, id: str, body: schemas.Patc
     return await service.edit(name, change, body.dry_run, service.weigh([body.text or ""]))
 
 
-async def delete_example(service: Served, name: str, id: str) -> bytes:
-    """Remove one example."""
-    return await service.edit(name, functools.partial(Collection.remove, ids=[id]))
+async def delete_example(
+    service: Served,
+    name: str,
+    id: str,
+    query: Annotated[schemas.DryRun, Query()],
+    body: Annotated[schemas.Change, Body(default_factory=schemas.Change)],
+) -> bytes:
+    """Remove one example. `dry_run` may be in the query too, as some proxies drop the body."""
+    change = functools.partial(Collection.remove, ids=[id])
+    return await service.edit(name, change, query.dry_run or body.dry_run)
 
 
 async def correct(service: Served, name: str, body: schemas.Correct) -> bytes:

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import hmac
 import ipaddress
+from contextvars import ContextVar
 from urllib.parse import quote, urlsplit
 
 from starlette.types import ASGIApp, Receive, Scope, Send
@@ -12,6 +13,8 @@ from ilk.server.replies import Refusal
 from ilk.server.settings import EDIT_KEY, Settings
 
 Headers = dict[bytes, bytes]
+
+_may_edit = ContextVar("may_edit", default=False)  # each request runs in a context of its own
 
 
 @functools.lru_cache(maxsize=64)
@@ -62,22 +65,28 @@ class Keys:
             _digest(key.encode()) if key else b"" for key in (settings.edit_key, settings.read_key)
         )
 
-    def may_edit(self, headers: Headers) -> bool:
-        """It refuses a request that may not even read."""
-        if not self._settings.has_key:
-            return not self._settings.read_only
+    def admit(self, headers: Headers) -> bool:
+        """Whether this request may edit. It refuses one that may not even read."""
+        edits = not self._settings.has_key or self._has_edit_key(headers)
+        _may_edit.set(edits and not self._settings.read_only)
+        return _may_edit.get()
+
+    def check_may_edit(self) -> None:
+        """Refuses unless the request under way was admitted as one that may edit."""
+        if _may_edit.get():
+            return
+        if self._settings.read_only:
+            raise Refusal(403, "this server is read-only; edit through another, or with `ilk`")
+        raise Refusal(403, f"this key only reads; edit with the server's {EDIT_KEY}")
+
+    def _has_edit_key(self, headers: Headers) -> bool:
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
         given = _digest(key.strip() if scheme.lower() == b"bearer" else b"")
         edits = hmac.compare_digest(given, self._edit)
         if not edits | hmac.compare_digest(given, self._read):
             detail = "the key is missing or wrong; send the header Authorization: Bearer KEY"
             raise Refusal(401, detail, {"www-authenticate": "Bearer"})
-        return edits and not self._settings.read_only
-
-    def forbidden(self) -> Refusal:
-        if self._settings.read_only:
-            return Refusal(403, "this server is read-only; edit through another, or with `ilk`")
-        return Refusal(403, f"this key only reads; edit with the server's {EDIT_KEY}")
+        return edits
 
 
 def _digest(key: bytes) -> bytes:

@@ -2,10 +2,12 @@
 
 A call into a collection has a fixed cost of many texts' worth. No request ever waits for company:
 batches form only while every thread is busy. A batch is closed before it starts, so it sees every
-edit that was acknowledged before any of its requests arrived.
+edit that was acknowledged before any of its requests arrived. Work that nobody waits for any
+more leaves the queue, or stops at its next step.
 """
 
 import asyncio
+import functools
 import math
 from collections import deque
 from collections.abc import Callable, Hashable, Sequence
@@ -13,6 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
+from ilk.blocking import Cancelled, WouldBlock, cancellable
 from ilk.server.replies import busy
 
 Item = TypeVar("Item")
@@ -21,26 +24,29 @@ Work = Callable[[Sequence[Item]], Sequence[Result]]
 """One result for each item, whichever items share the call."""
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class _Batch:
     key: Hashable
     work: Work[Any, Any]
     weight: float = 0
-    items: list[Any] = field(default_factory=list)
-    futures: list[asyncio.Future[Any]] = field(default_factory=list)
+    items: dict[asyncio.Future[Any], Any] = field(default_factory=dict)
+    started: bool = False
+
+    def is_abandoned(self) -> bool:
+        return all(future.cancelled() for future in self.items)
 
 
 class Lane:
-    """It holds `most_held` items at most, and takes none while a `backlog` of weight waits.
+    """It holds `max_held` items at most, and takes none while a `backlog` of weight waits.
 
     Weights estimate work, in any one unit. Use it from the event loop only.
     """
 
     def __init__(
-        self, threads: int, most_held: int, batch_weight: float = 0, backlog: float = math.inf
+        self, threads: int, max_held: int, batch_weight: float = 0, backlog: float = math.inf
     ) -> None:
         self._pool, self._idle = ThreadPoolExecutor(threads), threads
-        self._most_held, self._batch_weight, self._backlog = most_held, batch_weight, backlog
+        self._max_held, self._batch_weight, self._backlog = max_held, batch_weight, backlog
         self._queue: deque[_Batch] = deque()
         self._open: dict[Hashable, _Batch] = {}
         self._held, self._weight = 0, 0.0
@@ -49,7 +55,7 @@ class Lane:
         self, key: Hashable, work: Work[Item, Result], item: Item, weight: float
     ) -> asyncio.Future[Result]:
         """`work` on `item`, in one call with the items that wait under the same key."""
-        if self._held >= self._most_held or self._weight >= self._backlog:
+        if self._held >= self._max_held or self._weight >= self._backlog:
             raise busy()
         loop = asyncio.get_running_loop()
         batch = self._open.get(key)
@@ -59,8 +65,8 @@ class Lane:
             if self._idle:
                 loop.call_soon(self._start, loop)  # after the other requests that are already here
         future: asyncio.Future[Result] = loop.create_future()
-        batch.items.append(item)
-        batch.futures.append(future)
+        future.add_done_callback(functools.partial(self._withdraw, batch, weight))
+        batch.items[future] = item
         batch.weight += weight
         self._held += 1
         self._weight += weight
@@ -80,12 +86,24 @@ class Lane:
             batch = self._queue.popleft()
             if self._open.get(batch.key) is batch:
                 del self._open[batch.key]
-            self._idle -= 1
-            self._weight -= batch.weight
-            self._pool.submit(self._work, loop, batch)
+            if batch.items:
+                batch.started = True
+                self._idle -= 1
+                self._weight -= batch.weight
+                self._pool.submit(self._work, loop, batch)
+
+    def _withdraw(self, batch: _Batch, weight: float, future: asyncio.Future[Any]) -> None:
+        """A future that is done before its batch has started was cancelled."""
+        if not batch.started:
+            del batch.items[future]
+            batch.weight -= weight
+            self._held -= 1
+            self._weight -= weight
 
     def _work(self, loop: asyncio.AbstractEventLoop, batch: _Batch) -> None:
-        loop.call_soon_threadsafe(self._finish, loop, batch, _outcomes(batch.work, batch.items))
+        with cancellable(batch.is_abandoned):
+            outcomes = _outcomes(batch.work, list(batch.items.values()))
+        loop.call_soon_threadsafe(self._finish, loop, batch, outcomes)
 
     def _finish(
         self, loop: asyncio.AbstractEventLoop, batch: _Batch, outcomes: Sequence[Any]
@@ -93,7 +111,7 @@ class Lane:
         self._idle += 1
         self._held -= len(batch.items)
         self._start(loop)
-        for future, outcome in zip(batch.futures, outcomes, strict=True):
+        for future, outcome in zip(batch.items, outcomes, strict=True):
             if future.cancelled():
                 continue
             if isinstance(outcome, Exception):
@@ -106,7 +124,12 @@ def _outcomes(work: Work[Any, Any], items: Sequence[Any]) -> Sequence[Any]:
     """Each item's result or error. After a failure each is tried alone, to spare the others."""
     try:
         return work(items)
+    except (Cancelled, WouldBlock) as error:
+        return [error] * len(items)
     except Exception as error:
         if len(items) == 1:
             return [error]
+    except BaseException as error:  # such as a panic in a Rust library; it must not end the loop
+        failure = RuntimeError(type(error).__name__).with_traceback(error.__traceback__)
+        return [failure] * len(items)
     return [_outcomes(work, [item])[0] for item in items]

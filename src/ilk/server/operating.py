@@ -11,7 +11,7 @@ from fastapi.responses import PlainTextResponse
 import ilk
 from ilk.server import metrics as prometheus
 from ilk.server import schemas
-from ilk.server.replies import POLICY, RETRY, Refusal, reply
+from ilk.server.replies import POLICY, Refusal, reply
 from ilk.server.route import OPEN, MayEdit, Served, Unkeyed
 
 MEDIA_TYPES = {
@@ -51,9 +51,8 @@ async def healthz(service: Unkeyed) -> dict[str, str]:
 
 
 async def readyz(service: Unkeyed) -> dict[str, str]:
-    """Every collection is loaded and warm."""
-    if not service.ready:
-        raise Refusal(503, "the collections are loading; try again in a second", RETRY)
+    """Every collection is loaded and can answer."""
+    await service.loader.check_ready()
     return {"status": "ready"}
 
 

@@ -1,16 +1,27 @@
 """From results and failures to HTTP responses."""
 
+import dataclasses
+import json
 import logging
 import re
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from cachetools import TTLCache
 from pydantic import ValidationError
-from pydantic_core import to_json
+from pydantic_core import PydanticSerializationError, to_json
 from starlette.responses import Response
 
-from ilk.errors import IlkError, InputError, NotFoundError, OutdatedError, quote
+from ilk.errors import (
+    EncoderError,
+    IlkError,
+    InputError,
+    NotFoundError,
+    OutdatedError,
+    quote,
+)
 
 RETRY = {"retry-after": "1"}
 # Nothing but the console's own files may run, and no string may become markup.
@@ -21,7 +32,10 @@ POLICY = (
 )
 _ALWAYS = [(b"x-content-type-options", b"nosniff"), (b"cache-control", b"no-store")]
 
+SPLIT_LEVELS = 4  # a reply, its results, one result, its neighbors
+
 log = logging.getLogger("uvicorn.error")
+_logged: TTLCache[str, bool] = TTLCache(maxsize=1_000, ttl=60)
 
 
 class Refusal(Exception):
@@ -35,7 +49,50 @@ class Refusal(Exception):
 
 
 def encode(value: Any) -> bytes:
-    return to_json(value, inf_nan_mode="null")
+    try:
+        return to_json(value, inf_nan_mode="null")
+    except PydanticSerializationError:  # stored metadata may be nested deeper than it goes
+        return json.dumps(value, default=_fields).encode()
+
+
+def encode_within(max_bytes: int, value: Any, split: bool = True) -> bytes:
+    """Refuses as soon as the limit is passed. Between the parts, other threads may run.
+
+    `split=False` is quicker, for a value that cannot be much larger than its request.
+    """
+    parts, size = [], 0
+    for part in _parts(value, SPLIT_LEVELS if split else 0):
+        parts.append(part)
+        if (size := size + len(part)) > max_bytes:
+            problem = f"the reply would be over {max_bytes:,} bytes"
+            raise Refusal(413, f"{problem}; ask for less at a time, or raise --max-reply")
+    return b"".join(parts)
+
+
+def _parts(value: Any, levels: int) -> Iterator[bytes]:
+    """The JSON of `value`, with each record of a list as a part of its own."""
+    if levels and dataclasses.is_dataclass(value):
+        value = _fields(value)
+    if (
+        levels
+        and isinstance(value, dict)
+        and not {list, tuple}.isdisjoint(map(type, value.values()))
+    ):
+        for place, (key, each) in enumerate(value.items()):
+            yield (b"," if place else b"{") + encode(key) + b":"
+            yield from _parts(each, levels - 1)
+        yield b"}"
+    elif levels and isinstance(value, list | tuple) and value:
+        for place, each in enumerate(value):
+            yield b"," if place else b"["
+            yield from _parts(each, levels - 1)
+        yield b"]"
+    else:
+        yield encode(value)
+
+
+def _fields(record: Any) -> dict[str, Any]:
+    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
 
 
 def reply(
@@ -53,27 +110,45 @@ def busy() -> Refusal:
     return Refusal(429, "too many requests are waiting; try again in a second", RETRY)
 
 
+def unavailable(error: Exception) -> Refusal:
+    """The server's fault. Its cause may name the server's files, so only the log has that."""
+    what = "a collection's encoder" if isinstance(error, EncoderError) else "the store"
+    return Refusal(503, f"{what} cannot be used now; the server's log says why", RETRY)
+
+
 def refusal_for(error: Exception, store: Path) -> Refusal:
     """The client learns nothing of the server's folders, and the log nothing of users' texts."""
     if isinstance(error, Refusal):
         return error
     if isinstance(error, ValidationError):
         return Refusal(422, _first_fault(error))
+    for kind, status in ((OutdatedError, 409), (NotFoundError, 404), (InputError, 422)):
+        if isinstance(error, kind):
+            return Refusal(status, without_path(str(error), store))
+    log_failure(error, "Cannot answer a request")
     if isinstance(error, IlkError):
-        detail = re.sub(f"(the store )?{re.escape(str(store))}", "the store", str(error))
-        if isinstance(error, OutdatedError):
-            return Refusal(409, detail)
-        if isinstance(error, NotFoundError | InputError):
-            return Refusal(404 if isinstance(error, NotFoundError) else 422, detail)
-        return Refusal(503, detail, RETRY)
-    log_failure(error)
+        return unavailable(error)
     return Refusal(500, "ilk failed on this request; the server's log says where")
 
 
-def log_failure(error: Exception) -> None:
-    """The place and the kind, but not the message, which could quote a text."""
-    frames = "".join(traceback.format_tb(error.__traceback__))
-    log.error("Unexpected %s at\n%s", type(error).__name__, frames)
+def without_path(message: str, store: Path) -> str:
+    return re.sub(f"(the store )?{re.escape(str(store))}", "the store", message)
+
+
+def log_failure(error: Exception, what: str) -> None:
+    """Of an unexpected error the place and the kind, but not the message: it could quote a text."""
+    if isinstance(error, IlkError):
+        warn_operator(f"{what}: {error}")
+    else:
+        frames = "".join(traceback.format_tb(error.__traceback__))
+        log.error("%s. Unexpected %s at\n%s", what, type(error).__name__, frames)
+
+
+def warn_operator(message: str) -> None:
+    """Logs a message at most once a minute. Call it from the event loop."""
+    if message not in _logged:
+        _logged[message] = True
+        log.warning("%s", message)
 
 
 def _first_fault(error: ValidationError) -> str:

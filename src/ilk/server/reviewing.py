@@ -7,10 +7,10 @@ from fastapi import APIRouter
 from ilk import Collection
 from ilk.pipelines.health import Audit, Decision, Discovery
 from ilk.server import schemas
-from ilk.server.replies import encode
 from ilk.server.route import EDITS, Served
 
-TRAFFIC_ALLOWANCE = 20  # clusters need many times the texts of another request
+# Clusters need many times the texts of another request.
+TRAFFIC_TEXTS, TRAFFIC_TOKENS = 20, 4
 
 
 def add_routes(router: APIRouter) -> None:
@@ -23,16 +23,14 @@ def add_routes(router: APIRouter) -> None:
 
 async def audit(service: Served, name: str, body: schemas.AuditRequest) -> bytes:
     """Find suspect labels, duplicates and outliers. It takes about as long as a refit."""
-    collection = await service.collection(name)
-    return await service.reviews.run(lambda: encode(collection.audit(top=body.top)))
+    return await service.review(name, lambda collection: collection.audit(top=body.top))
 
 
 async def discover(service: Served, name: str, body: schemas.Discover) -> bytes:
     """In unlabelled traffic, find missing labels, the texts to label next, and any drift."""
-    service.weigh(body.texts, TRAFFIC_ALLOWANCE)
-    collection = await service.collection(name)
-    return await service.reviews.run(
-        lambda: encode(collection.discover(body.texts, vectors=body.vectors, count=body.count))
+    service.weigh(body.texts, TRAFFIC_TEXTS, TRAFFIC_TOKENS)
+    return await service.review(
+        name, lambda found: found.discover(body.texts, vectors=body.vectors, count=body.count)
     )
 
 

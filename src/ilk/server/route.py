@@ -3,19 +3,24 @@
 FastAPI reads each endpoint's signature to write the OpenAPI document. Its general way of then
 filling that signature costs more than an answer from the fast lane, so `Route` does it directly.
 An endpoint may take `service`, `may_edit`, path parameters, a `query` model and a `body` model.
+Whatever else a request holds is an error, and so is anything that it holds twice.
 """
 
 import asyncio
+import json
 import time
 import typing
-from collections.abc import Callable, Coroutine
+from collections import Counter
+from collections.abc import Awaitable, Callable, Coroutine, Sequence
 from typing import Annotated, Any
 from urllib.parse import unquote
 
 from fastapi import Depends, Request, Response
 from fastapi.routing import APIRoute
 from fastapi.security import HTTPBearer
+from pydantic import BaseModel
 
+from ilk.errors import NotFoundError, quote
 from ilk.server.guard import Headers
 from ilk.server.replies import Refusal, encode, refusal_for, reply
 from ilk.server.schemas import Problem
@@ -24,6 +29,7 @@ from ilk.server.service import Service
 SECONDS_FOR_BODY = 30
 # Or clients that retry at once keep the server so busy refusing that its answers halve.
 SECONDS_BEFORE_SHEDDING = 0.1
+SECONDS_BEFORE_WATCHING = 0.02  # for a disconnect; it would slow the answers that come sooner
 OPEN, EDITS = "open", "edits"
 """Tags of the routes that need no key, and of those that need the one that edits."""
 
@@ -44,20 +50,20 @@ class Route(APIRoute):
 
         async def answer(service: Service, request: Request) -> Response:
             headers: Headers = dict(request.scope["headers"])
-            may_edit = not is_open and service.keys.may_edit(headers)
-            if edits and not may_edit:
-                raise service.keys.forbidden()
+            may_edit = not is_open and service.keys.admit(headers)
+            if edits:
+                service.keys.check_may_edit()  # the edit does too, but this spares the body
             values: dict[str, Any] = {
                 key: unquote(value) for key, value in request.path_params.items()
             }
             if "may_edit" in takes:
                 values["may_edit"] = may_edit
-            if "query" in takes:
-                values["query"] = takes["query"].model_validate(dict(request.query_params))
-            if "body" in takes:
-                body = await _read(request, headers, service.limits.body_bytes)
-                values["body"] = takes["body"].model_validate_json(body or b"{}")
-            result = await self.endpoint(service, **values)
+            if "query" in takes or request.scope["query_string"]:
+                values["query"] = _parse_query(request, takes.get("query"))
+            body = await _read(request, headers, service.limits.body_bytes)
+            if "body" in takes or body:
+                values["body"] = _parse_body(body or b"{}", takes.get("body"))
+            result = await _while_connected(request, self.endpoint(service, **values))
             if isinstance(result, Response):
                 return result
             return reply(result if isinstance(result, bytes) else encode(result))
@@ -66,6 +72,9 @@ class Route(APIRoute):
             start, service = time.perf_counter(), request.app.state.service
             try:
                 response = await answer(service, request)
+            except NotFoundError as error:
+                cause = service.loader.lost_store() or error
+                response = refusal_for(cause, service.store.path).response()
             except Exception as error:
                 response = refusal_for(error, service.store.path).response()
             if response.status_code == 429:
@@ -74,6 +83,57 @@ class Route(APIRoute):
             return response
 
         return handle
+
+
+def _parse_query(request: Request, model: type[BaseModel] | None) -> BaseModel:
+    if model is None:
+        raise Refusal(422, "this route takes no query string; /openapi.json says what it takes")
+    _refuse_repeats(pairs := request.query_params.multi_items())
+    return model.model_validate(dict(pairs))
+
+
+def _parse_body(body: bytes | bytearray, model: type[BaseModel] | None) -> BaseModel:
+    if model is None:
+        raise Refusal(422, "this route takes no body; /openapi.json says what it takes")
+    parsed = model.model_validate_json(body)
+    if body.count(b":") > 1:  # pydantic silently takes the last of a repeated field
+        _FIND_REPEATS.decode(body.decode())
+    return parsed
+
+
+def _refuse_repeats(pairs: Sequence[tuple[str, Any]]) -> None:
+    if len(dict(pairs)) < len(pairs):
+        ((name, _),) = Counter(name for name, _ in pairs).most_common(1)
+        raise Refusal(422, f"{quote(name)} is given more than once; give it once")
+
+
+# The values are not used, so `len` stands in for the slower reading of numbers.
+_FIND_REPEATS = json.JSONDecoder(object_pairs_hook=_refuse_repeats, parse_float=len, parse_int=len)
+
+
+async def _while_connected(request: Request, answer: Awaitable[Any]) -> Any:
+    """`answer`, which is cancelled if the client leaves first."""
+    task = typing.cast("asyncio.Task[Any]", asyncio.current_task())
+    watchers: list[asyncio.Task[None]] = []
+
+    async def watch() -> None:
+        while (await request.receive())["type"] != "http.disconnect":
+            pass
+        task.cancel()
+
+    timer = task.get_loop().call_later(
+        SECONDS_BEFORE_WATCHING, lambda: watchers.append(asyncio.create_task(watch()))
+    )
+    try:
+        return await answer
+    except asyncio.CancelledError:
+        if watchers and watchers[0].done() and not task.uncancel():
+            raise Refusal(499, "the client left before the answer") from None
+        raise
+    finally:
+        timer.cancel()
+        for watcher in watchers:
+            watcher.cancel()
 
 
 async def _read(request: Request, headers: Headers, most: int) -> bytearray:

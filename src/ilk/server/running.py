@@ -18,10 +18,10 @@ from uvicorn.supervisors import Multiprocess
 from ilk.errors import InputError, quote
 from ilk.parallel import cores
 from ilk.server.app import create_app
+from ilk.server.connections import KEEP_ALIVE_SECONDS, Connection
 from ilk.server.settings import EDIT_KEY, Settings
 
 SECONDS_TO_FINISH = 30
-KEEP_ALIVE_SECONDS = 75  # longer than proxies keep a connection, so that they close it first
 # A call gives up the interpreter's lock many times, and waits up to this long to get it back.
 SWITCH_SECONDS = 0.001
 
@@ -71,6 +71,7 @@ def _configure(settings: Settings) -> uvicorn.Config:
         factory=True,
         workers=settings.workers,
         lifespan="on",
+        http=Connection,
         ws="none",
         log_level="warning",
         access_log=False,  # a path or a query may hold a text

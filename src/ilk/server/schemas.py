@@ -63,9 +63,15 @@ class Classify(Search):
     )
 
 
-class Range(BaseModel):
+class QueryString(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
+
+class DryRun(QueryString):
+    dry_run: bool = False
+
+
+class Range(QueryString):
     offset: int = Field(0, ge=0, lt=2**53)
     limit: int = Field(50, ge=1, le=1_000)
 

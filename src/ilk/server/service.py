@@ -1,33 +1,41 @@
-"""One worker's state: the open collections, and a lane for each kind of work.
+"""One worker's state: a lane for each kind of work, and for each size of query.
 
 Each lane has its own threads and its own bound, so slow work never stands in front of quick work.
 """
 
 import asyncio
+import bisect
 import contextlib
-import gc
+import functools
+import string
 import threading
 import warnings
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Callable, Hashable, Sequence
 from typing import Any, TypeVar
 
-from ilk import Collection, Edit, IlkError, IlkWarning, InputError, NotFoundError, Store
-from ilk.errors import quote
+from ilk import Collection, Edit, IlkWarning, NotFoundError, Store
+from ilk.blocking import WouldBlock, nonblocking
 from ilk.parallel import cores, serial_blas
 from ilk.server.guard import Keys
-from ilk.server.lanes import Lane
+from ilk.server.lanes import Item, Lane, Work
+from ilk.server.loading import Loader
 from ilk.server.metrics import Metrics
 from ilk.server.refitting import Refitter
-from ilk.server.replies import Refusal, encode, log, log_failure
+from ilk.server.replies import Refusal, encode, encode_within, without_path
 from ilk.server.settings import Settings
 
 Result = TypeVar("Result")
 
-# Work is weighed in characters for the encoder, of which a core takes some 30,000 a second.
-TEXT_WEIGHT = 40  # of a text, beside its characters
-BATCH_WEIGHT = 32_000  # past some 300 short texts, merging saves little and makes everyone wait
-BACKLOG_PER_CORE = 250_000
-MOST_REVIEWS = 4
+# Work is weighed in tokens for the encoder, of which a core takes some 7,000 a second.
+TEXT_WEIGHT = 10  # of a text, beside its tokens
+BATCH_WEIGHT = 8_000  # past some 300 short texts, merging saves little and makes everyone wait
+# The heaviest query of each lane but the last. The first is some twenty short texts.
+QUERY_WEIGHTS = (500, BATCH_WEIGHT, 64_000)
+BACKLOG_PER_CORE = 60_000
+MAX_REVIEWS = 4
+# English words take about a token for four bytes. Any other character may be a token of its own.
+PROSE_PER_TOKEN = 4
+PROSE_AND_UTF8_TAILS = f"{string.ascii_letters} ".encode() + bytes(range(0x80, 0xC0))
 
 _caught = threading.local()
 
@@ -36,42 +44,74 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.store, self.limits = Store(settings.store), settings.limits
         self.keys, self.metrics = Keys(settings), Metrics(settings.workers)
-        self.ready = False
-        threads, most = max(2, cores()), self.limits.queue
-        self.quick = Lane(cores(), most, BATCH_WEIGHT, BACKLOG_PER_CORE * cores())
-        self.slow = Lane(threads, most, BATCH_WEIGHT, BACKLOG_PER_CORE * cores())
-        self.lookups = Lane(threads, most)
-        self.edits = Lane(1, most, backlog=BACKLOG_PER_CORE * cores())
-        self.reviews = Lane(1, min(most, MOST_REVIEWS))
+        threads, held, backlog = max(2, cores()), self.limits.queue, BACKLOG_PER_CORE * cores()
+        self._queries = [Lane(n, held, BATCH_WEIGHT, backlog) for n in (cores(), threads, 2, 1)]
+        self._edits = Lane(1, held, backlog=backlog)
+        self._reviews = Lane(1, min(held, MAX_REVIEWS))
+        self.lookups = Lane(threads, held)
+        self.loader = Loader(self.store, held)
         self._refitter = Refitter(self.store.path)
-        self._collections: dict[str, Collection] = {}
+        self.encode = functools.partial(encode_within, self.limits.reply_bytes)
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
         with serial_blas(), warnings.catch_warnings():
             warnings.simplefilter("always", IlkWarning)
             warnings.showwarning = _catch_warning
-            tasks = [asyncio.create_task(job) for job in (self._warm_up(), self._refitter.run())]
+            jobs = self.loader.follow_store(), self._refitter.run()
+            tasks = [asyncio.create_task(job) for job in jobs]
             yield
             for task in tasks:
                 task.cancel()
             await asyncio.wait(tasks)
-            for lane in (self.quick, self.slow, self.lookups, self.edits, self.reviews):
+            await self.loader.close()
+            for lane in (*self._queries, self.lookups, self._edits, self._reviews):
                 lane.close()
 
-    async def collection(self, name: str) -> Collection:
-        """Loaded and warm, so that its first call does not hold up a quick lane."""
-        found = self._collections.get(name)
-        return await self.lookups.run(lambda: self._open(name)) if found is None else found
+    async def query(
+        self,
+        name: str,
+        options: Hashable,
+        work: Work[Item, bytes],
+        item: Item,
+        weight: int,
+        trial: Callable[[], object],
+    ) -> bytes:
+        """`work` on `item`, in the lane for its weight. `trial` is a small call that fits alike."""
+        lane, key = self._queries[bisect.bisect_left(QUERY_WEIGHTS, weight)], (name, options)
+
+        def work_at_once(items: Sequence[Item]) -> Sequence[bytes]:
+            with nonblocking():
+                return work(items)
+
+        try:
+            return await lane.merge(key, work_at_once, item, weight)
+        except WouldBlock:
+            await self.loader.load(name)
+            await self.loader.fit(key, trial)
+        with contextlib.suppress(WouldBlock):  # an edit or a refit may have come between
+            return await lane.merge(key, work_at_once, item, weight)
+        return await self.loader.run(lambda: work([item])[0])
 
     async def look_up(self, name: str, job: Callable[[Collection], Any]) -> bytes:
-        collection = await self.collection(name)
-        return await self.lookups.run(lambda: encode(job(collection)))
+        collection = await self.loader.collection(name)
+
+        def work() -> bytes:
+            return self.encode(job(collection))
+
+        with contextlib.suppress(WouldBlock):
+            return await self.lookups.run(nonblocking()(work))
+        await self.loader.load(collection.name)
+        return await self.loader.run(work)
+
+    async def review(self, name: str, job: Callable[[Collection], Any]) -> bytes:
+        collection = await self._loaded(name)
+        return await self._reviews.run(lambda: self.encode(job(collection)))
 
     def each(self, job: Callable[[Collection], Result]) -> dict[str, Result]:
         """`job` on every collection of the store, but one that is dropped meanwhile."""
         results = {}
-        for name in self._names():
+        for name in self.loader.names():
             with contextlib.suppress(NotFoundError):
                 results[name] = job(self.store[name])
         return results
@@ -80,65 +120,57 @@ class Service:
         self, name: str, change: Callable[..., Edit], dry_run: bool = False, weight: int = 0
     ) -> bytes:
         """`change(collection, **options)`. It is on disk before the answer leaves."""
-        collection = await self.collection(name)
+        self.keys.check_may_edit()
 
-        def job() -> tuple[bool, bytes]:
+        def job(collection: Collection) -> tuple[bool, bytes]:
             _caught.warnings = said = list[str]()
             done = change(collection, dry_run=dry_run, refit=False)
             shown = done.to_dict(collection.multi_label, dry_run)
-            del shown["difference"][self.limits.texts :]
-            return done.refit_due and not dry_run, encode(shown | {"warnings": said})
+            shown["warnings"] = [without_path(warning, self.store.path) for warning in said]
+            return done.refit_due and not dry_run, self._encode_edit(shown)
 
-        refit_due, answer = await self.edits.run(job, weight)
-        if refit_due:
-            self._refitter.ask(collection.name)
-        return answer
+        async def run() -> bytes:
+            collection = await self._loaded(name)
+            refit_due, answer = await self._edits.run(lambda: job(collection), weight)
+            if refit_due:
+                self._refitter.ask(collection.name)
+            return answer
 
-    def weigh(self, texts: Sequence[str], allowance: int = 1) -> int:
-        """The work in a request's texts. It refuses those past the limits."""
-        most, longest = allowance * self.limits.texts, self.limits.text_characters
-        if len(texts) > most:
-            problem = f"{len(texts):,} texts are over the limit of {most:,} a request"
+        # Whether an edit is made must not hang on the moment at which its client leaves.
+        return await (run() if dry_run else asyncio.shield(run()))
+
+    def weigh(self, texts: Sequence[str], more_texts: int = 1, more_tokens: int = 1) -> int:
+        """The work in a request's texts. It refuses those past the limits, times `more_*`."""
+        max_texts, longest = more_texts * self.limits.texts, self.limits.text_characters
+        if len(texts) > max_texts:
+            problem = f"{len(texts):,} texts are over the limit of {max_texts:,} a request"
             raise Refusal(413, f"{problem}; send fewer, or raise --max-texts")
         sizes = list(map(len, texts))
         if (size := max(sizes, default=0)) > longest:
             problem = f"text {sizes.index(size)} has {size:,} characters, over {longest:,}"
             raise Refusal(413, f"{problem}; split it, or raise --max-characters")
-        return sum(sizes) + TEXT_WEIGHT * len(sizes)
+        others = len("".join(texts).encode().translate(None, PROSE_AND_UTF8_TAILS))
+        tokens = others + (sum(sizes) - others) // PROSE_PER_TOKEN
+        if tokens > (max_tokens := more_tokens * self.limits.tokens):
+            problem = f"the texts have about {tokens:,} tokens, over {max_tokens:,} a request"
+            raise Refusal(413, f"{problem}; send fewer, or raise --max-tokens")
+        return tokens + TEXT_WEIGHT * len(sizes)
 
-    def _names(self) -> list[str]:
-        """The store's collections. The memory of those that were dropped is let go."""
-        names = self.store.names()
-        for name in self._collections.copy().keys() - names:
-            self._collections.pop(name, None)
-            with contextlib.suppress(NotFoundError):
-                self.store[name]  # the store forgets one that it does not find
-        return names
+    async def _loaded(self, name: str) -> Collection:
+        collection = await self.loader.collection(name)
+        await self.loader.load(collection.name)
+        return collection
 
-    def _open(self, name: str) -> Collection:
-        try:
-            collection = self.store[name]
-        except NotFoundError:
-            problem = f"there is no collection {quote(name)}"
-            raise Refusal(404, f"{problem}; /v1/collections lists them") from None
-        if collection.name not in self._collections:
-            self._names()
-            with contextlib.suppress(InputError):  # one with its own vectors has no encoder
-                for fast_lane in (False, True):
-                    collection.classify(["a text to warm up on"], fast_lane=fast_lane)
-        return self._collections.setdefault(collection.name, collection)
-
-    async def _warm_up(self) -> None:
-        """A collection that cannot be opened fails its own requests, and no others."""
-        for name in await self.lookups.run(self.store.names):
-            try:
-                await self.collection(name)
-            except (IlkError, Refusal) as error:
-                log.warning("Cannot open the collection %s: %s", quote(name), error)
-            except Exception as error:
-                log_failure(error)
-        gc.freeze()  # or each full collection would go through every library, while requests wait
-        self.ready = True
+    def _encode_edit(self, shown: dict[str, Any]) -> bytes:
+        """The edit is made, so its lists are cut to the limits and never refused."""
+        count = self.limits.texts
+        while True:
+            cut = {key: shown[key][:count] for key in ("difference", "conflicts")}
+            if not count:
+                return encode(shown | cut)
+            with contextlib.suppress(Refusal):
+                return self.encode(shown | cut)
+            count //= 2
 
 
 def _catch_warning(message: Warning | str, category: type[Warning], *_: Any, **more: Any) -> None:

@@ -17,6 +17,8 @@ class Limits:
     body_bytes: int = 4_000_000
     texts: int = 1_000
     text_characters: int = 100_000
+    tokens: int = 250_000
+    reply_bytes: int = 32_000_000
     queue: int = 256
 
 
