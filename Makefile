@@ -4,7 +4,7 @@ BIN := .venv/bin
 LOWEST := .venv/lowest
 # What exercises each dependency of the core and the service, without torch or TensorFlow.
 LOWEST_TESTS := tests/classifiers tests/commands/test_commands.py tests/encoders/test_tokenizer.py \
-	tests/index/test_format_2.py tests/index/test_inverted.py tests/pipelines/files \
+	tests/encoders/test_weights.py tests/index/test_format_2.py tests/index/test_inverted.py tests/pipelines/files \
 	tests/server/test_api.py tests/server/test_running.py tests/test_sklearn.py
 NEEDS_OTHER_EXTRAS := torch or read_english or undoing_a_tuning
 
@@ -43,7 +43,7 @@ $(LOWEST)/.installed: pyproject.toml Makefile | .venv/.dev
 	$(BIN)/uv pip compile --quiet --python $(LOWEST) --resolution lowest-direct pyproject.toml \
 		--extra parquet --extra serve --extra xlsx --output-file $(LOWEST)/pins.txt
 	$(BIN)/uv pip install --quiet --python $(LOWEST) -r $(LOWEST)/pins.txt -e . \
-		httpx hypothesis pandas pytest
+		httpx hypothesis pandas pytest pytest-timeout pytest-xdist
 	touch $@
 
 DATA ?= $(ILK_DATA)

@@ -75,6 +75,7 @@ def built(tmp_path_factory, sample, topical):
     store = ilk.Store(tmp_path_factory.mktemp("built"))
     store.build("support", *sample)
     store.build("topics", *topical[0])
+    store.close()
     return store
 
 
@@ -146,10 +147,13 @@ def encoded(monkeypatch):
 
 @pytest.fixture(scope="session")
 def files_of():
-    """Every file of a store, with its bytes."""
-    return lambda store: {
-        path: path.read_bytes() for path in store.path.rglob("*") if path.is_file()
-    }
+    """Every file of a store that holds anything, with its bytes. SQLite's -shm holds only locks."""
+
+    def read(store):
+        files = (path for path in store.path.rglob("*") if path.is_file() and path.stat().st_size)
+        return {path: path.read_bytes() for path in files if not path.name.endswith("-shm")}
+
+    return read
 
 
 class Ran(NamedTuple):

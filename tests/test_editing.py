@@ -62,12 +62,13 @@ def test_adding_a_stored_text_under_another_label_names_relabel(support, sample)
 def test_ids_never_shift_and_are_never_reused(store):
     collection = store.build("c", ["cat", "dog", "bus"], ["pet", "pet", "car"])
     collection.remove([3])
-    assert collection.add(["van"], ["car"]).added[0].id == "4"
+    van = collection.add(["van"], ["car"]).added[0].id
     collection.undo()
     collection.add(["tram"], ["car"], ids=["9"])
-    collection.add(["taxi"], ["car"])
+    taxi = collection.add(["taxi"], ["car"]).added[0].id
+    assert len({"1", "2", "3", "9", van, taxi}) == 6
     found = {n.text: n.id for n in collection.search(["cat"], k=9)[0].neighbors}
-    assert found == {"cat": "1", "dog": "2", "tram": "9", "taxi": "10"}
+    assert found == {"cat": "1", "dog": "2", "tram": "9", "taxi": taxi}
     edit = collection.add(["puppy", "ferry"], ["pet", "boat"], ids=["2", "new"])
     assert ([e.text for e in edit.added], edit.changed[0][0].text) == (["ferry"], "dog")
 
@@ -94,7 +95,7 @@ def test_sync_keeps_the_ids_of_matching_texts(store):
     assert [(e.id, e.label()) for e in collection.export()] == [
         ("2", "food"),
         ("3", "wolf"),
-        ("5", "car"),
+        (edit.added[0].id, "car"),
     ]
     assert collection.sync(*wanted).revision == edit.revision
     with pytest.raises(ilk.NeedsForceError, match="removes 2 of the 3"):

@@ -6,7 +6,7 @@ from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import ilk
-from ilk.pipelines import subsets
+from ilk.pipelines import handle
 from ilk.records import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
@@ -71,7 +71,7 @@ def test_filters_apply_before_the_search(tenants):
     assert found(tenant="C") == found(tenant="B", n=3) == []
     with pytest.raises(ilk.NotFoundError, match=r"'tenat'.*'tenant'"):
         found(tenat="B")
-    tenants.add(["refund"], ["refund"], metadata=[{"tenant": "B"}])
+    tenants.add(["refund"], ["refund"], ids=["102"], metadata=[{"tenant": "B"}])
     assert found(tenant="B") == ["101", "102"]
     tenants.relabel(["101"], to="rocks")
     tenants.remove(["102"])
@@ -83,8 +83,8 @@ def test_filters_apply_before_the_search(tenants):
 
 
 def test_a_tenant_is_fitted_again_only_after_its_own_edits(tenants, monkeypatch):
-    fits, fit = [], subsets.fit_model
-    monkeypatch.setattr(subsets, "fit_model", lambda *all_: fits.append(1) or fit(*all_))
+    fits, fit = [], handle.fit_model
+    monkeypatch.setattr(handle, "fit_model", lambda *all_: fits.append(1) or fit(*all_))
 
     def asked():
         (answer,) = tenants.classify(["lava"], where={"tenant": "B"})

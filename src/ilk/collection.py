@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from ilk.arrays import Floats
 from ilk.classifiers.methods import Method, MethodOptions, check_search
-from ilk.encoders import DEFAULT_MODEL, PRECOMPUTED, encoder_for
+from ilk.encoders import DEFAULT_MODEL, encoder_for
 from ilk.errors import InputError
 from ilk.index.cache import Embeddings
 from ilk.index.examples import Sample
@@ -19,6 +19,7 @@ from ilk.pipelines.evaluation import Evaluation, evaluate
 from ilk.pipelines.filters import Filter, Where
 from ilk.pipelines.handle import Handle
 from ilk.pipelines.querying import Query
+from ilk.pipelines.syncing import sync
 from ilk.pipelines.undoing import undo
 from ilk.records import (
     Example,
@@ -75,6 +76,10 @@ class Collection:
         with self._handle.reading() as (entry, _):
             return entry.multi_label
 
+    def load(self) -> None:
+        """Load now all that answering needs, so that no later call waits for it or needs a file."""
+        self._handle.snapshot().encoder.warm()
+
     def classify(
         self,
         texts: Texts,
@@ -89,7 +94,7 @@ class Collection:
 
         explain:   add the `k` nearest examples.
         where:     answer as a collection of only the examples with this metadata would, as in
-                   `{"tenant": "acme"}`. The first such call after they change fits that collection.
+                   `{"tenant": "acme"}`. The first such call fits that collection.
         allowed:   choose among these labels only.
         vectors:   the texts' vectors, in a collection that was built from your own.
         method:    "blend" (the default), "fast", "knn", "centroid" or "threshold".
@@ -101,7 +106,7 @@ class Collection:
         method = Method(**options) if options else DEFAULT_METHOD
         texts = inputs.as_texts(texts)
         query = self._query(where, allowed)
-        return list(query.classify(texts, method, explain, self._vectors(vectors, len(texts))))
+        return query.classify_all(texts, method, explain, self._vectors(vectors, len(texts)))
 
     def stream(
         self,
@@ -233,16 +238,52 @@ class Collection:
         refit:   False puts off the refit that is due once a fifth of the texts have changed.
         only_at: refuse unless this is still the collection's revision.
         """
-        examples, given = self._examples(texts, labels, ids, metadata, vectors)
+        examples, given = self._examples(inputs.as_examples(texts, labels, ids, metadata), vectors)
         return edit(self._handle, lambda table: changes.add(table, examples), given, **options)
 
     def correct(
-        self, texts: Texts, labels: Column, *, vectors: Any = None, **options: Unpack[EditOptions]
+        self,
+        texts: Texts,
+        labels: Column,
+        *,
+        where: Where | None = None,
+        ids: Column | None = None,
+        metadata: Column | None = None,
+        vectors: Any = None,
+        **options: Unpack[EditOptions],
     ) -> Edit:
-        """Make these the texts' labels: every stored copy is relabelled, and a new text added."""
+        """Make these the texts' labels: every stored copy is relabelled, and a new text added.
+
+        where:    correct only the copies with this metadata, and give it to a new text. Copies
+                  whose metadata differ are refused without it; `{}` means all of them.
+        ids:      per text, None or the id to store it under, in place of any example that has it.
+        metadata: per text, None or metadata to add.
+        """
         new = list(map(inputs.as_new_labels, inputs.one_each(labels, "labels")))
-        examples, given = self._examples(texts, new, None, None, vectors)
-        return edit(self._handle, lambda table: changes.correct(table, examples), given, **options)
+        rows = inputs.as_examples(texts, new, ids, metadata, optional_ids=True)
+        (examples, given), scope = self._examples(rows, vectors), _scope(where)
+        return edit(self._handle, lambda t: changes.correct(t, examples, scope), given, **options)
+
+    def update(
+        self,
+        id: str,
+        *,
+        text: str | None = None,
+        label: Any = None,
+        vector: Any = None,
+        **options: Unpack[EditOptions],
+    ) -> Edit:
+        """Change one example's text, its label, or both. All else about it stays."""
+        if text is None and (label is None or vector is not None):
+            raise InputError("give a new text or label; a vector belongs to a new text")
+        if text is not None and not inputs.text_at(text, "text").strip():
+            raise InputError("the new text is empty; give one, or remove the example")
+        identity = inputs.required_name(id, "the id")
+        labels = None if label is None else inputs.as_new_labels(label)
+        given = None if vector is None else self._embeddings([text or ""], [vector])
+        return edit(
+            self._handle, lambda t: changes.update(t, identity, text, labels), given, **options
+        )
 
     def sync(
         self,
@@ -257,11 +298,12 @@ class Collection:
     ) -> Edit:
         """Make the collection equal to these examples, matching on id if given, else on text.
 
-        Removing over half of the collection needs `force`.
+        Removing over half of the collection needs `force`. A metadata key that no row has stays
+        as it is. `Edit.reverted` lists the corrections that the rows lack.
         """
-        examples, given = self._examples(texts, labels, ids, metadata, vectors)
+        examples, given = self._examples(inputs.as_examples(texts, labels, ids, metadata), vectors)
         force = force or options.get("dry_run", False)
-        return edit(self._handle, lambda t: changes.sync(t, examples, force), given, **options)
+        return edit(self._handle, lambda t: sync(t, examples, force), given, **options)
 
     def remove(
         self,
@@ -269,15 +311,16 @@ class Collection:
         *,
         texts: Texts = (),
         labels: Column = (),
+        where: Where | None = None,
         purge: bool = False,
         **options: Unpack[EditOptions],
     ) -> Edit:
-        """Remove examples by id, every copy of some texts, or whole labels.
+        """Remove examples by id, every copy of some texts, or whole labels, that pass `where`.
 
         `purge` also erases their history and vectors and refits; it cannot be undone, and it
         works on examples that were removed earlier. See `Edit.still_held_by`.
         """
-        selection = _selection(ids, texts, labels)
+        selection = _selection(ids, texts, labels, where)
         plan = changes.purge if purge else changes.remove
         return edit(self._handle, lambda table: plan(table, selection), **options)
 
@@ -288,18 +331,19 @@ class Collection:
         to: Any,
         texts: Texts = (),
         labels: Column = (),
+        where: Where | None = None,
         **options: Unpack[EditOptions],
     ) -> Edit:
         """Give the label `to` to examples by id, every copy of some texts, or whole labels.
 
         The last renames a label, or merges it into `to` if that exists. In a multi-label
-        collection `to` may be a list.
+        collection `to` may be a list. `where` is as in `correct`.
         """
-        selection, new = _selection(ids, texts, labels), inputs.as_new_labels(to)
+        selection, new = _selection(ids, texts, labels, where), inputs.as_new_labels(to)
         return edit(self._handle, lambda table: changes.relabel(table, selection, new), **options)
 
     def undo(self, **options: Unpack[EditOptions]) -> Edit:
-        """Reverse the latest edit or tuning that stands, as a new revision. It can be repeated."""
+        """Reverse the latest edit, tuning or rebuild that stands, as a new revision."""
         return undo(self._handle, **options)
 
     def refit(self, *, if_due: bool = False, progress: Progress = no_progress) -> bool:
@@ -371,7 +415,7 @@ class Collection:
 
     def example(self, id: str) -> Example:
         with self._handle.reading() as (_, table):
-            return _selection([id], (), ()).named(table)[0]
+            return _selection([id]).named(table)[0]
 
     def browse(
         self, *, label: str | None = None, containing: str = "", offset: int = 0, limit: int = 50
@@ -400,7 +444,7 @@ class Collection:
 
     def _dimension(self) -> int:
         snapshot = self._handle.snapshot()
-        if snapshot.entry.encoder.name != PRECOMPUTED:
+        if not snapshot.entry.has_own_vectors:
             raise InputError(
                 f"{self.name!r} encodes its own texts, and other vectors must not mix with those; "
                 "leave out vectors=, or build a collection from them"
@@ -414,18 +458,24 @@ class Collection:
         return None if vectors is None else inputs.as_embeddings(texts, vectors, self._dimension())
 
     def _examples(
-        self, texts: Any, labels: Any, ids: Any, metadata: Any, vectors: Any
+        self, examples: list[Example], vectors: Any
     ) -> tuple[list[Example], Embeddings | None]:
-        examples = inputs.as_examples(texts, labels, ids, metadata)
         given = self._embeddings([example.text for example in examples], vectors)
         points = self._handle.snapshot().points
         known = () if points.is_unlabelled else points.labels
         return inputs.storable(examples, points.multi_label, known), given
 
 
-def _selection(ids: Column, texts: Texts, labels: Column) -> changes.Selection:
+def _scope(where: Where | None) -> Filter | None:
+    return None if where is None else Filter.of(where)
+
+
+def _selection(
+    ids: Column, texts: Texts = (), labels: Column = (), where: Where | None = None
+) -> changes.Selection:
     return changes.Selection(
         [inputs.required_name(value, "an id") for value in inputs.one_each(ids, "ids")],
         inputs.as_texts(texts),
         [inputs.required_name(value, "a label") for value in inputs.one_each(labels, "labels")],
+        _scope(where),
     )

@@ -17,6 +17,10 @@ class NeedsForceError(InputError):
     """An edit that removes so much that it is likelier a mistake. Nothing was changed."""
 
 
+class NeedsRefitError(InputError):
+    """An edit that cannot be made without a refit, which the call forbade. Nothing was changed."""
+
+
 class OutdatedError(InputError):
     """Another edit came between reading a collection and editing it. Nothing was changed."""
 
@@ -47,7 +51,8 @@ def warn(message: str) -> None:
 
 def quote(value: object, width: int = 60) -> str:
     """A user's value for a one-line message: escaped, and shortened if long."""
-    shown = repr(value)
+    too_long = isinstance(value, int) and value.bit_length() > 4_000  # `repr` refuses it
+    shown = "a huge number" if too_long else repr(value)
     return shown if len(shown) <= width else f"{shown[: width - 4]}...{shown[-1]}"
 
 

@@ -2,5 +2,6 @@
 
 TEXT_CHARACTERS = 1_000_000
 NAME_CHARACTERS = 500  # of a label, an id or a collection's name
+METADATA_DEPTH = 64
 LABELS = 2_000
 NEIGHBORS = 1_000

@@ -1,5 +1,6 @@
 """The values that the public API takes and returns."""
 
+import copy
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
@@ -80,10 +81,16 @@ class SearchResult:
     text: str
     neighbors: tuple[Neighbor, ...]
     revision: int
+    fit: str = field(compare=False)
 
     def to_dict(self) -> dict[str, Any]:
         neighbors = [neighbor.to_dict() for neighbor in self.neighbors]
-        return {"text": self.text, "neighbors": neighbors, "revision": self.revision}
+        return {
+            "text": self.text,
+            "neighbors": neighbors,
+            "revision": self.revision,
+            "fit": self.fit,
+        }
 
 
 @dataclass(slots=True)  # freezing it would add a sixth to the time of the method `fast`
@@ -92,7 +99,8 @@ class Prediction:
 
     `label` is None when the text is rejected, and `reason` then says why. `best` is the likeliest
     label either way, and `probability` the chance that it is right, given that some label
-    applies. `familiarity` is what rejection thresholds; it is None on the fast lane.
+    applies. `familiarity` is what rejection thresholds; it is None on the fast lane. A refit
+    changes `fit` and an edit `revision`: while both stay, so does the answer.
     """
 
     text: str
@@ -102,6 +110,7 @@ class Prediction:
     familiarity: float | None
     reason: Reason | None
     revision: int
+    fit: str = field(compare=False)
     neighbors: tuple[Neighbor, ...] | None
     _labels: Sequence[str] = field(repr=False, compare=False)
     _shares: "Floats" = field(repr=False, compare=False)
@@ -114,6 +123,22 @@ class Prediction:
     def probabilities(self) -> dict[str, float]:
         """Every label's probability, largest first."""
         return self.top(len(self._labels))
+
+    def copy(self) -> "Prediction":
+        """One that shares nothing changeable with this."""
+        return Prediction(
+            self.text,
+            self.label.copy() if isinstance(self.label, list) else self.label,
+            self.best,
+            self.probability,
+            self.familiarity,
+            self.reason,
+            self.revision,
+            self.fit,
+            self.neighbors and copy.deepcopy(self.neighbors),
+            self._labels,
+            self._shares,
+        )
 
     def top(self, count: int) -> dict[str, float]:
         """The probabilities of the `count` likeliest labels, largest first."""
@@ -131,7 +156,7 @@ class Prediction:
         shares, near = result.get("probabilities", {}), result.get("neighbors")
         return cls(
             *(result["text"], result["label"], result["best"], result["probability"]),
-            *(result["familiarity"], result["reason"], result["revision"]),
+            *(result["familiarity"], result["reason"], result["revision"], result["fit"]),
             None if near is None else tuple(Neighbor(**{"metadata": {}} | each) for each in near),
             list(shares),
             np.array(list(shares.values())),
@@ -147,6 +172,7 @@ class Prediction:
             "familiarity": self.familiarity,
             "reason": self.reason,
             "revision": self.revision,
+            "fit": self.fit,
         }
         if top:
             result["probabilities"] = self.top(top)

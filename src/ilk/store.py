@@ -96,7 +96,7 @@ class Store:
         multi_label:  by default, true if any text has several labels. A string is true, and is
                       also the separator with which commands split this collection's label cells.
         keep:         the share of in-scope texts to answer.
-        replace:      overwrite a collection of this name, and its history.
+        replace:      take the place of a collection of this name; `undo` brings that one back.
         scheduler:    encode on a Dask cluster: its scheduler's address, or "local".
         """
         handle = self._handle(name)

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import ilk
-from ilk.index.database import MIGRATIONS
+from ilk.index.schema import MIGRATIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 
@@ -58,7 +58,7 @@ def test_the_store_opens_whole(store, encoded, source):
     assert tickets.search(["Wrong invoice"])[0].neighbors[0].similarity > 0.99
     assert tickets.classify(["my parcel is so late"])[0].best == "delivery"
     assert tickets.undo().added[0].text == "charged twice"
-    assert tickets.add(["new"], ["login"]).added[0].id == "5"
+    assert tickets.add(["new"], ["login"]).added[0].id.startswith("ilk-")
     (nearest, _) = tags.search(["?"], metric="euclidean", vectors=[[1, 0]])[0].neighbors
     assert (nearest.label, nearest.distance) == (["x", "y"], 2)
 

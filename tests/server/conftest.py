@@ -4,8 +4,10 @@ import itertools
 import os
 import re
 import shutil
+import socket
 import subprocess
 import sys
+import threading
 import time
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -14,8 +16,11 @@ from urllib.parse import quote
 
 import httpx
 import pytest
+import uvicorn
 
 import ilk
+from ilk.server.app import create_app
+from ilk.server.settings import Settings
 
 KEYS = {"ILK_API_KEY": "edit-secret", "ILK_READ_KEY": "read-secret"}
 _numbers = itertools.count()
@@ -88,6 +93,23 @@ def serve(tmp_path):
         yield lambda store, *options, **variables: stack.enter_context(
             _serving(store, tmp_path / f"{next(_numbers)}.log", *options, **variables)
         )
+
+
+@pytest.fixture
+def server_here(full_store):
+    """A server in a thread of this process, where a test can watch its work and hold it back."""
+    app = create_app(Settings(full_store.path))
+    running = uvicorn.Server(uvicorn.Config(app, log_config=None))
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        (thread := threading.Thread(target=running.run, args=[[listener]])).start()
+        try:
+            with httpx.Client(base_url=url, timeout=30, trust_env=False) as http:
+                (server := Server(url, full_store, None, None, http)).wait_until_ready()
+                yield server
+        finally:
+            running.should_exit = True
+            thread.join()
 
 
 @pytest.fixture(scope="package")

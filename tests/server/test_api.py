@@ -117,6 +117,31 @@ def test_a_correction_relabels_every_copy_in_one_edit(server, fresh):
     assert sorted(example.labels for example in collection.export()) == [("a",), ("b",), ("c",)]
 
 
+def test_each_tenant_has_its_own_corrections(server, fresh):
+    tenants = [{"tenant": tenant} for tenant in "aabb"]
+    name = fresh([BREAD, "my invoice"] * 2, ["food", "billing"] * 2, metadata=tenants).name
+
+    def labels(text):
+        answers = (server.post(name, "classify", texts=[text], where=w) for w in tenants[1:3])
+        return [answer["results"][0]["label"] for answer in answers]
+
+    row, own = {"text": BREAD, "label": "recipes"}, {"tenant": "a"}
+    refused = server.http.post(server.path(name, "correct"), json={"examples": [row]})
+    assert (refused.status_code, "where" in refused.text) == (422, True)
+    server.post(name, "correct", examples=[row], where=own)
+    assert labels(BREAD) == ["recipes", "food"]
+
+    new = {"text": "tune my guitar", "label": "music", "id": "g", "metadata": {"by": "ann"}}
+    done = server.post(name, "correct", examples=[new], where=own)
+    assert done["difference"][0]["after"] == new | {"metadata": own | {"by": "ann"}}
+    assert [label == "music" for label in labels(new["text"])] == [True, False]
+    assert server.post(name, "relabel", labels=["billing"], to="money", where=own)["replaced"] == 1
+    assert labels("my invoice") == ["money", "billing"]
+    assert server.post(name, "correct", examples=[row | {"label": "x"}], where={})["replaced"] == 2
+    assert server.post(name, "remove", texts=[BREAD], where=own)["removed"] == 1
+    assert labels(BREAD)[1] == "x"
+
+
 @pytest.mark.parametrize("how", [{"json": {"dry_run": True}}, {"params": {"dry_run": "true"}}])
 def test_a_dry_run_of_a_deletion_deletes_nothing(server, fresh, how):
     collection = fresh()
@@ -137,7 +162,7 @@ def test_a_blank_label_erases_none(server, fresh, label):
 def test_undoing_a_tuning_is_left_to_the_command_line(server, fresh):
     def record(connection, now):
         logged = ilk.Revision(2, now.fitted_at, "tune", 0, 0, 0)
-        ExampleTable(connection, now.id, 2).write(logged, [], [])
+        ExampleTable(connection, now).add_to_log(logged)
         return replace(now, revision=2).with_tunings({2: (now.encoder, None)})
 
     collection = fresh()

@@ -101,6 +101,23 @@ def test_an_answer_follows_typing_and_one_click_corrects_it(page, server, fresh)
     page.find(".verdict", "privacy")
 
 
+def test_a_filter_goes_with_both_the_answer_and_the_correction(page, server, fresh):
+    tenants = [{"tenant": tenant} for tenant in "aabb"]
+    collection = fresh(
+        [BREAD, "my invoice"] * 2, ["food", "bills", "meal", "fee"], metadata=tenants
+    )
+    page.open(server, collection.name)
+    page.type(".filter", "tenant")
+    page.type("textarea", BREAD)
+    page.find(".problem", "key=value")
+    page.type(".filter", " = b")
+    page.find(".answer[aria-busy=false] .verdict", "meal")
+    assert "food" not in page.find(".neighbors").text
+    page.click("fee", ".choice")
+    page.find(".verdict", "fee")
+    assert sorted(labels_of(collection, BREAD)) == [("fee",), ("food",)]
+
+
 def test_examples_are_searched_added_changed_and_deleted(page, server, fresh):
     collection = fresh()
     page.open(server, collection.name, "examples")

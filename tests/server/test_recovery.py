@@ -1,12 +1,14 @@
 """The server's own faults: it says so, logs why, and recovers without a restart."""
 
 import asyncio
+import os
 import shutil
 import subprocess
 
 import numpy as np
 import pytest
 
+import ilk
 from ilk.encoders.cache import cache_folder
 from ilk.server import refitting
 
@@ -41,6 +43,35 @@ def test_a_missing_encoder_is_the_servers_fault_until_it_is_back(serve, full_sto
     answer = server.post("support", "classify", texts=["I want a refund!!"], fast_lane=False)
     assert answer["results"][0]["label"] == "refund"
     assert server.http.get("/readyz").status_code == 200
+
+
+@pytest.mark.skipif(os.name != "posix", reason="it moves files that are open")
+def test_a_store_that_is_moved_into_place_is_served(serve, store, tmp_path):
+    with store, ilk.Store(tmp_path / "restored") as restored:
+        for each, label, name in ((store, "old", "before"), (restored, "new", "after")):
+            build_compass(each, "compass", label)
+            build_compass(each, name, "east")
+    server = serve(store)
+    assert east_of(server, "compass") == "old"
+
+    store.path.rename(tmp_path / "old")
+    for path in ("/readyz", server.path("compass")):
+        assert server.http.get(path).status_code == 503
+    store.path.mkdir()
+    (store.path / "ilk.sqlite").write_bytes(b"not a database" * 1_000)
+    refused = server.http.get("/readyz")
+    assert (refused.status_code, str(tmp_path) in refused.text) == (503, False)
+    assert "damaged" in server.log.read_text()
+
+    shutil.rmtree(store.path)
+    restored.path.rename(store.path)
+    assert east_of(server, "compass") == "new"
+    listed = server.http.get("/v1/collections").json()["collections"]
+    assert {each["name"] for each in listed} == {"compass", "after"}
+    assert server.http.get(server.path("before")).status_code == 404
+    server.wait_until_ready()
+    server.post("compass", "relabel", labels=["new"], to="newer")
+    assert "newer" in ilk.Store(store.path)["compass"].summary().labels
 
 
 @pytest.mark.parametrize("fault", ["it cannot start", "the loop has no subprocesses"])

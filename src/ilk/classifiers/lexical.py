@@ -20,6 +20,8 @@ UNSEEN_PAIR, UNSEEN_PIECE = 0, 1  # the two columns that stand for everything el
 MOST_COEFFICIENTS = 4_000_000  # features x labels; past it the rarest features are left out
 FEWEST_FEATURES = 5_000
 CENTER_SAMPLE = 2_000
+MAX_SEARCHED_KEYS = 2_500  # some 200 short examples: a tenant, of which there may be thousands
+TABLE_BYTES = 4 << PAIR_BITS
 
 
 @dataclass(frozen=True)
@@ -83,11 +85,11 @@ class Vocabulary:
     @classmethod
     def fit(cls, texts: Pieces, piece_vectors: Floats, labels: int) -> "Vocabulary":
         pieces, width = piece_vectors.shape
-        frequency = np.bincount(_count(texts, pieces).columns)
-        keys = np.flatnonzero(frequency)
+        keys, frequency = np.unique(_count(texts, pieces).columns, return_counts=True)
         room = max(FEWEST_FEATURES, MOST_COEFFICIENTS // labels)
-        keys = np.sort(keys[np.argsort(-frequency[keys], kind="stable")[:room]])
-        idf = 1 + np.log((1 + len(texts)) / (1 + np.concatenate([[0, 0], frequency[keys]])))
+        kept = np.sort(np.argsort(-frequency, kind="stable")[:room])
+        keys, frequency = keys[kept], frequency[kept]
+        idf = 1 + np.log((1 + len(texts)) / (1 + np.concatenate([[0, 0], frequency])))
         idf = np.sqrt(idf)  # a milder one than usual: common words such as "who" tell labels apart
         plain = cls(pieces, keys.astype(np.int32), idf.astype(np.float32), np.zeros(width, "f4"))
         sample = plain.read(texts.take(slice(CENTER_SAMPLE)), piece_vectors).static
@@ -100,9 +102,23 @@ class Vocabulary:
         columns[self.keys] = 2 + np.arange(len(self.keys))
         return columns
 
+    @property
+    def table_bytes(self) -> int:
+        return TABLE_BYTES if len(self.keys) > MAX_SEARCHED_KEYS else 0
+
+    def _find(self, keys: Ints) -> Ints:
+        """Each feature's column. The table of all keys is quicker, but takes 8 MB."""
+        if self.table_bytes:
+            return self._columns.take(keys)
+        unseen = np.where(keys < self.pieces, UNSEEN_PIECE, UNSEEN_PAIR)
+        if not len(self.keys):
+            return unseen
+        places = self.keys.searchsorted(keys.astype(self.keys.dtype))
+        return np.where(self.keys.take(places, mode="clip") == keys, 2 + places, unseen)
+
     def read(self, texts: Pieces, piece_vectors: Floats) -> Wording:
         counts = _count(texts, self.pieces)
-        rows, columns = counts.rows, self._columns.take(counts.columns)
+        rows, columns = counts.rows, self._find(counts.columns)
         idf = self.idf.take(columns)
         values = counts.values * idf
         is_piece, seen = counts.columns < self.pieces, columns > UNSEEN_PIECE

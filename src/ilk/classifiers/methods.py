@@ -10,20 +10,24 @@ from ilk.classifiers.base import Classifier, Points
 from ilk.classifiers.baselines.recipes import Recipe
 from ilk.classifiers.centroid import Centroid
 from ilk.classifiers.knn import Knn, Threshold
-from ilk.errors import InputError
+from ilk.errors import InputError, quote
 from ilk.records import METHODS, METRICS, Metric
+
+MAX_THRESHOLD = 1e30  # far past any distance, and still a float32
 
 
 def check_search(k: int, metric: str) -> None:
     if not isinstance(k, int | Integral) or not 1 <= k <= limits.NEIGHBORS:
-        raise InputError(f"k is {k!r}; give a whole number from 1 to {limits.NEIGHBORS}")
+        raise InputError(f"k is {quote(k)}; give a whole number from 1 to {limits.NEIGHBORS}")
     if metric not in METRICS:
         raise InputError(f"unknown metric {metric!r}; choose {' or '.join(METRICS)}")
 
 
 def check_threshold(threshold: float | None) -> None:
-    if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
-        raise InputError(f"the threshold is {threshold!r}; give a finite number")
+    if threshold is not None and not (
+        isinstance(threshold, Real) and abs(threshold) <= MAX_THRESHOLD
+    ):
+        raise InputError(f"the threshold is {quote(threshold)}; give a finite number")
 
 
 class MethodOptions(TypedDict, total=False):

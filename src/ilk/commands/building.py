@@ -71,7 +71,9 @@ def demo(store: Store, as_json: bool) -> None:
 @click.option(
     "--keep", default=0.95, show_default=True, help="The share of in-scope texts to answer."
 )
-@click.option("--replace", is_flag=True, help="Overwrite a collection of this name.")
+@click.option(
+    "--replace", is_flag=True, help="Take the place of a collection of this name; undo reverses it."
+)
 @options.scheduler
 @options.store
 @options.as_json

@@ -20,7 +20,16 @@ from ilk.pipelines.files.options import column_key
 from ilk.pipelines.files.writer import is_stream
 from ilk.records import Metric, Progress
 
-RESULT_COLUMNS = ("text", "label", "best", "probability", "familiarity", "reason", "revision")
+RESULT_COLUMNS = (
+    "text",
+    "label",
+    "best",
+    "probability",
+    "familiarity",
+    "reason",
+    "revision",
+    "fit",
+)
 ROWS_PER_REPORT = 512
 
 

@@ -1,13 +1,13 @@
-"""Commands that change a collection's examples: add, remove, relabel, sync, undo, and their log."""
+"""Commands that change a collection's examples: correct, add, sync and the like, and their log."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import click
 
-from ilk import Collection, Edit, NeedsForceError, Store
+from ilk import Collection, Edit, Example, NeedsForceError, Store
 from ilk.commands import options
 from ilk.commands.reading import for_collection, read_examples, read_texts
 from ilk.commands.terminal import (
@@ -21,7 +21,9 @@ from ilk.commands.terminal import (
     show_table,
 )
 from ilk.errors import plural
+from ilk.pipelines.changes import Pair
 from ilk.pipelines.files import ReadOptions
+from ilk.pipelines.filters import Where
 
 LONGEST_LIST = 50
 MOST_HOLDERS = 10
@@ -78,30 +80,30 @@ editing = options.bundle(
 )
 
 
-def _difference(result: Edit) -> Iterator[tuple[str, str, str, str]]:
-    for old in result.removed:
-        yield "-", old.id or "", label_text(list(old.labels)), old.text
-    for old, new in result.changed:
-        labels = dict.fromkeys(label_text(list(example.labels)) for example in (old, new))
-        text = " -> ".join(dict.fromkeys([old.text, new.text]))
-        keys = [
-            k
-            for k in {**old.metadata, **new.metadata}
-            if old.metadata.get(k) != new.metadata.get(k)
-        ]
-        text += f"  (metadata changed: {', '.join(keys)})" * bool(keys)
-        yield "~", new.id or "", " -> ".join(labels), text
-    for new in result.added:
-        yield "+", new.id or "", label_text(list(new.labels)), new.text
+def _row(old: Example | None, new: Example | None) -> tuple[str, str, str, str]:
+    both = [example for example in (old, new) if example]
+    labels = " -> ".join(dict.fromkeys(label_text(list(example.labels)) for example in both))
+    text = " -> ".join(dict.fromkeys(example.text for example in both))
+    if old and new and old.metadata != new.metadata:
+        keys = {**old.metadata, **new.metadata}
+        changed = [key for key in keys if old.metadata.get(key) != new.metadata.get(key)]
+        text += f"  (metadata changed: {', '.join(changed)})"
+    return "~" if old and new else "-" if old else "+", both[0].id or "", labels, text
+
+
+def _show_pairs(pairs: Sequence[Pair]) -> None:
+    if pairs:
+        show_table(("", "id", "label", "text"), itertools.starmap(_row, pairs[:LONGEST_LIST]))
+    if len(pairs) > LONGEST_LIST:
+        show(f"... and {len(pairs) - LONGEST_LIST:,} more; --json lists them all.")
 
 
 def _show(result: Edit, dry_run: bool) -> None:
-    counts = len(result.added), len(result.changed), len(result.removed)
-    if any(counts):
-        show_table(("", "id", "label", "text"), itertools.islice(_difference(result), LONGEST_LIST))
-    if sum(counts) > LONGEST_LIST:
-        show(f"... and {sum(counts) - LONGEST_LIST:,} more; --json lists them all.")
-    summary = "{:,} added, {:,} replaced, {:,} removed".format(*counts)
+    _show_pairs(result.difference)
+    if result.reverted:
+        show(f"Of these, {len(result.reverted):,} revert corrections that the file lacks:")
+        _show_pairs(result.reverted)
+    summary = "{:,} added, {:,} replaced, {:,} removed".format(*result.counts)
     summary += ", and a refit" * result.refitted
     show(f"Dry run: {summary}." if dry_run else f"{summary}; now at revision {result.revision}.")
     if result.flips is not None:
@@ -113,6 +115,57 @@ def _show(result: Edit, dry_run: bool) -> None:
 
 def _split(label: str, separator: str | None) -> list[str] | str:
     return label.split(separator) if separator else label
+
+
+def _scope(where: Where | None, all_copies: bool) -> Where | None:
+    if where and all_copies:
+        raise click.UsageError("Give --where or --all-copies, not both.")
+    return {} if all_copies else where
+
+
+scope = options.bundle(
+    "where",
+    _scope,
+    where=options.where,
+    all_copies=click.option(
+        "--all-copies", is_flag=True, help="Change a text's copies even if their metadata differ."
+    ),
+)
+
+
+@click.command()
+@options.name
+@click.argument("text")
+@click.argument("label")
+@scope
+@click.option("--id", "identity", metavar="ID", help="Store the text under this id.")
+@click.option("--multi-label", metavar="SEP", help="LABEL is several labels, joined by SEP.")
+@editing
+@options.store
+def correct(
+    store: Store,
+    name: str,
+    text: str,
+    label: str,
+    where: Where | None,
+    identity: str | None,
+    multi_label: str | None,
+    run: Run,
+) -> None:
+    """Give a text its right label, whether it is stored or not. It counts from the next query.
+
+    With --where, only the copies with that metadata change, and a new text gets it.
+
+    \b
+    ilk correct tickets "cancel my plan" churn
+    ilk correct tickets "cancel my plan" churn --where tenant=acme
+    """
+    if not text.strip():
+        raise click.UsageError("TEXT is empty.")
+    collection = store[name]
+    read = for_collection(ReadOptions(multi_label=multi_label), collection.summary())
+    labels = [_split(label, read.multi_label)]
+    run(collection, collection.correct, [text], labels, where=where, ids=[identity])
 
 
 @click.command()
@@ -182,6 +235,7 @@ def sync(store: Store, name: str, file: str, read: ReadOptions, yes: bool, run: 
 @click.option("--example", "texts", metavar="TEXT", multiple=True, help="Every copy of this text.")
 @click.option("--label", "labels", metavar="LABEL", multiple=True, help="This whole label.")
 @click.option("--purge", is_flag=True, help="Erase the text, its vector and its history for good.")
+@scope
 @editing
 @options.store
 def remove(
@@ -191,6 +245,7 @@ def remove(
     texts: tuple[str, ...],
     labels: tuple[str, ...],
     purge: bool,
+    where: Where | None,
     run: Run,
 ) -> None:
     """Remove examples by id, by text or by label.
@@ -200,7 +255,7 @@ def remove(
     ilk remove tickets --example "my card number is 1234" --purge
     """
     collection = store[name]
-    run(collection, collection.remove, ids, texts=texts, labels=labels, purge=purge)
+    run(collection, collection.remove, ids, texts=texts, labels=labels, where=where, purge=purge)
 
 
 @click.command()
@@ -218,16 +273,18 @@ def remove(
     help="Rename a label, or merge it.",
 )
 @click.option("--multi-label", metavar="SEP", help="LABEL is several labels, joined by SEP.")
+@scope
 @editing
 @options.store
 def relabel(
     store: Store,
     name: str,
+    where: Where | None,
     multi_label: str | None,
     run: Run,
     **kinds: tuple[tuple[str, str], ...],
 ) -> None:
-    """Correct an example's label, or rename or merge labels.
+    """Change a stored example's label, or rename or merge labels.
 
     \b
     ilk relabel tickets --example "I was charged twice" billing
@@ -240,7 +297,13 @@ def relabel(
         )
     (kind, which, label), collection = given[0], store[name]
     read = for_collection(ReadOptions(multi_label=multi_label), collection.summary())
-    run(collection, collection.relabel, to=_split(label, read.multi_label), **{kind: [which]})
+    run(
+        collection,
+        collection.relabel,
+        to=_split(label, read.multi_label),
+        where=where,
+        **{kind: [which]},
+    )
 
 
 @click.command()
@@ -248,7 +311,7 @@ def relabel(
 @editing
 @options.store
 def undo(store: Store, name: str, run: Run) -> None:
-    """Reverse the latest edit. Repeat to go further back.
+    """Reverse the latest edit, tuning or `build --replace`. Repeat to go further back.
 
     \b
     ilk undo tickets

@@ -56,7 +56,7 @@ where = click.option(
     metavar="KEY=VALUE",
     multiple=True,
     callback=_pairs,
-    help="See only examples with this metadata. Repeat a key for any of several values.",
+    help="Only the examples with this metadata. Repeat a key for any of several values.",
 )
 k = click.option("-k", default=5, show_default=True, help="How many neighbors.")
 metric = click.option("--metric", type=click.Choice(METRICS), default="cosine", show_default=True)

@@ -15,7 +15,6 @@ from ilk.parallel import batches
 # others, which is about the largest collection that is too small to calibrate.
 FLOOR_QUANTILE = 0.95
 FLOOR_EXAMPLES = 20
-SCRAMBLE = 0x2545F4914F6CDD1D  # an odd multiplier that spreads bits well; products wrap around
 UNMEASURED_COSINE_FLOOR = 0.5  # a guess, for vectors from an encoder that ilk cannot run
 
 
@@ -48,16 +47,6 @@ class Pieces:
 
     def of(self, row: int) -> Ints:
         return self.ids[self.starts[row] : self.starts[row + 1]]
-
-    def keys(self) -> Ints:
-        """A 64-bit hash of each text's pieces: the same for texts that the encoder reads alike."""
-        sizes = self.starts[1:] - self.starts[:-1]
-        places = np.arange(len(self.ids)) - self.starts[:-1].repeat(sizes)
-        mixed = ((places << 21) + self.ids + 1) * SCRAMBLE
-        sums = np.zeros(len(mixed) + 1, np.int64)
-        ((mixed ^ mixed >> 29) * SCRAMBLE).cumsum(out=sums[1:])
-        sums = sums.take(self.starts)
-        return sums[1:] - sums[:-1]
 
     def take(self, rows: Ints | slice) -> "Pieces":
         first, sizes = self.starts[:-1][rows], np.diff(self.starts)[rows]

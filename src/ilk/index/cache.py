@@ -1,18 +1,20 @@
 """The embedding cache: one vector per text and encoder, shared by all collections."""
 
+import itertools
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from sqlite3 import Connection
 
 import numpy as np
 
 from ilk.arrays import Floats, Ints, same_vectors
-from ilk.encoders import Encoder, encode
-from ilk.errors import InputError, quote
+from ilk.encoders import PRECOMPUTED, Encoder, encode
+from ilk.errors import InputError, StoreError, quote, warn
 from ilk.index.database import Database
-from ilk.index.keys import text_keys
+from ilk.index.keys import checksum, text_keys
 from ilk.parallel import batches
-from ilk.records import Progress, no_progress
+from ilk.records import Example, Progress, no_progress
 
 READ_BATCH = 900  # below the fewest variables that any SQLite allows in a statement
 LARGEST_SAVE = 50_000
@@ -37,17 +39,22 @@ class Embeddings:
         whole = np.array_equal(keys, self.keys)
         return self.vectors if whole else self.vectors[self.keys.searchsorted(keys)]
 
+    def covered(self, examples: Sequence[Example]) -> list[Example]:
+        """The examples whose vectors are here."""
+        here = np.isin(text_keys(example.text for example in examples), self.keys)
+        return list(itertools.compress(examples, here))
+
     def save(self, connection: Connection, fingerprint: str) -> None:
         """Store those that are missing."""
         rows = zip(self.keys.tolist(), self.vectors.astype("<f4", copy=False), strict=True)
         connection.executemany(
-            "INSERT OR IGNORE INTO vectors VALUES (?, ?, ?)",
-            ((key, fingerprint, vector.data) for key, vector in rows),
+            "INSERT OR IGNORE INTO vectors VALUES (?, ?, ?, ?)",
+            ((key, fingerprint, vector.data, checksum(vector.data)) for key, vector in rows),
         )
 
 
 def save_gradually(database: Database, embeddings: Embeddings, fingerprint: str) -> None:
-    """A transaction is held in memory, so store a great many vectors in several."""
+    """Store a great many vectors in several transactions, so that other writers get a turn."""
     for start in range(LARGEST_SAVE, len(embeddings.keys), LARGEST_SAVE):
         part = slice(start - LARGEST_SAVE, start)
         with database.writing() as connection:
@@ -63,13 +70,15 @@ def embed(
     *,
     given: Embeddings | None = None,
     save: bool = False,
+    skip_damaged: bool = False,
     progress: Progress = no_progress,
     encode_batches: BatchEncoder | None = None,
 ) -> Embeddings:
     """The texts' vectors: from the cache, else from those `given`, else encoded.
 
     With `save`, a long run stores its work as it goes, so that it can resume. Either way, whoever
-    stores the texts saves the result in the same transaction.
+    stores the texts saves the result in the same transaction. A damaged vector is made again. One
+    of the user's own cannot be: that is an error or, with `skip_damaged`, a warning.
     """
     keys, first = np.unique(text_keys(texts), return_index=True)
     missing = np.ones(len(keys), bool) if given is None else ~np.isin(keys, given.keys)
@@ -79,17 +88,13 @@ def embed(
         vectors = np.zeros((len(keys), encoder.baseline.vectors.shape[1]), np.float32)
         if given is not None:
             vectors[~missing] = given.at(keys[~missing])
+    damaged = np.zeros(len(keys), bool)
     for start in range(0, len(keys) if database.exists() else 0, READ_BATCH):
-        wanted = keys[start : start + READ_BATCH].tolist()
         with database.reading() as connection:
-            rows = connection.execute(
-                f"SELECT key, vector FROM vectors WHERE key IN ({','.join('?' * len(wanted))}) "
-                "AND fingerprint = ? AND length(vector) = ?",
-                [*wanted, encoder.spec.fingerprint, 4 * vectors.shape[1]],
-            ).fetchall()
-        places = keys.searchsorted(np.array([key for key, _ in rows], np.int64))
-        found = np.frombuffer(b"".join(vector for _, vector in rows), "<f4")
-        found = found.reshape(-1, vectors.shape[1])
+            rows = _read(connection, encoder.spec.fingerprint, keys[start : start + READ_BATCH])
+        damaged[keys.searchsorted([key for key, vector in rows.items() if not vector])] = True
+        places = keys.searchsorted([key for key, vector in rows.items() if vector])
+        found = np.frombuffer(b"".join(rows.values()), "<f4").reshape(-1, vectors.shape[1])
         twice = ~missing[places]
         if len(clashes := places[twice][~same_vectors(vectors[places[twice]], found[twice])]):
             raise InputError(
@@ -98,21 +103,59 @@ def embed(
             )
         vectors[places], missing[places] = found, False
 
+    if encoder.spec.name == PRECOMPUTED and (lost := damaged & missing).any():
+        problem = (
+            f"the stored vector of {quote(texts[first[lost.argmax()]])} is damaged; "
+            "remove the example, and add it again with its vector"
+        )
+        if not skip_damaged:
+            raise StoreError(problem)
+        warn(problem)
+        keys, first, vectors = keys[~lost], first[~lost], vectors[~lost]
+        missing, damaged = missing[~lost], damaged[~lost]
+
     todo, done = np.flatnonzero(missing), 0
-    if not len(todo):
-        return Embeddings(keys, vectors)
-    progress("Encoding", 0, len(todo))
-    waiting = (texts[row] for row in first[todo])
-    here = (encode(encoder, batch) for batch in batches(waiting, SAVE_BATCH))
-    for encoded in encode_batches(waiting) if encode_batches else here:
-        places = todo[done : done + len(encoded)]
-        vectors[places] = encoded
-        if save and len(encoded) < len(todo):
-            with database.writing() as connection:
-                Embeddings(keys[places], vectors[places]).save(connection, encoder.spec.fingerprint)
-        done += len(encoded)
-        progress("Encoding", done, len(todo))
+    if len(todo):
+        progress("Encoding", 0, len(todo))
+        waiting = (texts[row] for row in first[todo])
+        here = (encode(encoder, batch) for batch in batches(waiting, SAVE_BATCH))
+        for encoded in encode_batches(waiting) if encode_batches else here:
+            places = todo[done : done + len(encoded)]
+            vectors[places] = encoded
+            if save and len(encoded) < len(todo):
+                with database.writing() as connection:
+                    Embeddings(keys[places], encoded).save(connection, encoder.spec.fingerprint)
+            done += len(encoded)
+            progress("Encoding", done, len(todo))
+    if damaged.any():
+        _repair(database, Embeddings(keys[damaged], vectors[damaged]), encoder.spec.fingerprint)
     return Embeddings(keys, vectors)
+
+
+def _read(connection: Connection, fingerprint: str, keys: Ints) -> dict[int, bytes]:
+    """The stored vectors among these. A damaged one is empty."""
+    rows = connection.execute(
+        "SELECT key, CAST(vector AS BLOB), checksum FROM vectors "
+        f"WHERE key IN ({','.join('?' * len(keys))}) AND fingerprint = ?",
+        [*keys.tolist(), fingerprint],
+    )
+    return {key: vector if checksum(vector) == expected else b"" for key, vector, expected in rows}
+
+
+def _repair(database: Database, embeddings: Embeddings, fingerprint: str) -> None:
+    """It only overwrites, so it cannot bring back what a purge has erased meanwhile."""
+    rows = zip(embeddings.keys.tolist(), embeddings.vectors.astype("<f4"), strict=True)
+    with suppress(StoreError), database.writing() as connection:  # it may be read-only
+        connection.executemany(
+            "UPDATE vectors SET vector = ?, checksum = ? WHERE key = ? AND fingerprint = ?",
+            ((vector.data, checksum(vector.data), key, fingerprint) for key, vector in rows),
+        )
+
+
+def damaged_keys(connection: Connection, fingerprint: str) -> set[int]:
+    query = "SELECT key, CAST(vector AS BLOB), checksum FROM vectors WHERE fingerprint = ?"
+    rows = connection.execute(query, [fingerprint])
+    return {key for key, vector, expected in rows if checksum(vector) != expected}
 
 
 def release(

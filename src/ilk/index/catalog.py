@@ -6,10 +6,10 @@ import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from sqlite3 import Connection
 from typing import Any
 
-from ilk.encoders import EncoderSpec
+from ilk.encoders import PRECOMPUTED, EncoderSpec
+from ilk.index.connections import Connection
 from ilk.index.database import Database
 
 Before = tuple[EncoderSpec, float | None]
@@ -30,6 +30,18 @@ class Entry:
     """The random name of the derived file that holds the index and the fitted models."""
     fitted_revision: int
     fitted_at: str
+    file_id: int = 0
+    """Of the database that it was read from. A restored store can repeat all the rest."""
+
+    def is_same_collection(self, other: "Entry") -> bool:
+        return (self.file_id, self.id) == (other.file_id, other.id)
+
+    def has_same_fit(self, other: "Entry") -> bool:
+        return (self.file_id, self.fit) == (other.file_id, other.fit)
+
+    @property
+    def has_own_vectors(self) -> bool:
+        return self.encoder.name == PRECOMPUTED
 
     @property
     def multi_label(self) -> bool:
@@ -55,36 +67,63 @@ def now() -> str:
     return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
 
 
-def _entry(row: tuple[Any, ...]) -> Entry:
-    return Entry(row[0], row[1], EncoderSpec(*row[2:5]), json.loads(row[5]), *row[6:])
+def new_id_prefix() -> str:
+    """Generated ids start with it, so no file's id equals one, nor another collection's."""
+    return f"ilk-{secrets.token_hex(3)}-"
+
+
+def _select(connection: Connection, condition: str, *values: object) -> list[Entry]:
+    def entry(row: Any) -> Entry:
+        rest: list[Any] = [*row[6:11], connection.file_id]
+        return Entry(row[0], row[1], EncoderSpec(*row[2:5]), json.loads(row[5]), *rest)
+
+    rows = connection.execute(f"SELECT * FROM collections WHERE {condition}", values)
+    return list(map(entry, rows))
 
 
 def entries(connection: Connection) -> list[Entry]:
-    return [_entry(row) for row in connection.execute("SELECT * FROM collections ORDER BY name")]
+    return _select(connection, "replaced_by IS NULL ORDER BY name")
+
+
+def all_entries(connection: Connection) -> list[Entry]:
+    """With those that `build --replace` has set aside."""
+    return _select(connection, "true ORDER BY name")
 
 
 def find(connection: Connection, name: str) -> Entry | None:
-    row = connection.execute("SELECT * FROM collections WHERE name = ?", [name]).fetchone()
-    return _entry(row) if row else None
+    return next(iter(_select(connection, "name = ?", name)), None)
+
+
+def replaced(connection: Connection, entry: Entry) -> list[Entry]:
+    """The collections that had this name before, the latest first."""
+    earlier = _select(connection, "replaced_by = ?", entry.id)
+    return [*earlier, *replaced(connection, earlier[0])] if earlier else []
 
 
 def is_current(database: Database, entry: Entry) -> bool:
     """Quickly: True only if the entry has not changed. Every query asks this first."""
-    rows = database.peek("SELECT fit, revision FROM collections WHERE name = ?", entry.name)
-    return rows == [(entry.fit, entry.revision)]
+    found = database.peek("SELECT fit, revision FROM collections WHERE name = ?", entry.name)
+    return found == (entry.file_id, [(entry.fit, entry.revision)])
 
 
-def save(connection: Connection, entry: Entry) -> Entry:
+def save(connection: Connection, entry: Entry, replaced_by: int | None = None) -> Entry:
     """Write the entry. One with id 0 is new, and comes back with an id that is never reused."""
-    identity, name, encoder, settings, *rest = dataclasses.astuple(entry)
+    identity, name, encoder, settings, *rest, _ = dataclasses.astuple(entry)
     cursor = connection.execute(
-        "INSERT OR REPLACE INTO collections VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-        [identity or None, name, *encoder, json.dumps(settings), *rest],
+        "INSERT OR REPLACE INTO collections VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+        [identity or None, name, *encoder, json.dumps(settings), *rest, replaced_by],
     )
-    return dataclasses.replace(entry, id=cursor.lastrowid or identity)
+    return dataclasses.replace(entry, id=cursor.lastrowid or identity, file_id=connection.file_id)
 
 
-def delete(connection: Connection, entry: Entry) -> None:
-    connection.execute("DELETE FROM collections WHERE id = ?", [entry.id])
+def set_aside(connection: Connection, entry: Entry, successor: Entry) -> None:
+    """Keep a replaced collection whole, for `undo`. No user's name ends in a space."""
+    name = f"{entry.name} as it was before revision {successor.revision} "
+    save(connection, dataclasses.replace(entry, name=name), successor.id)
+
+
+def delete(connection: Connection, *unwanted: Entry) -> None:
+    ids = [(entry.id,) for entry in unwanted]
+    connection.executemany("DELETE FROM collections WHERE id = ?", ids)
     for table in ("examples", "revisions", "samples", "models"):
-        connection.execute(f"DELETE FROM {table} WHERE collection = ?", [entry.id])
+        connection.executemany(f"DELETE FROM {table} WHERE collection = ?", ids)

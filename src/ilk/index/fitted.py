@@ -1,11 +1,11 @@
 """Encoders that were fitted on a collection's examples. They exist nowhere but in the database."""
 
 import hashlib
-from sqlite3 import Connection
 
 from ilk.encoders import Encoder, EncoderSpec, FittedEncoder
 from ilk.errors import StoreError
 from ilk.index import catalog
+from ilk.index.connections import Connection
 
 PART_BYTES = 64_000_000  # SQLite refuses a value of a gigabyte
 
@@ -37,7 +37,7 @@ def load(connection: Connection, spec: EncoderSpec) -> bytes:
 
 def release(connection: Connection) -> None:
     """Delete those that no collection uses, or could go back to."""
-    entries = catalog.entries(connection)
+    entries = catalog.all_entries(connection)
     used = {entry.encoder.fingerprint for entry in entries}
     used |= {spec.fingerprint for entry in entries for spec, _ in entry.before_tunings.values()}
     unused = _stored(connection) - used

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sqlite3 import Connection
 
 from ilk.index.catalog import Entry
+from ilk.index.keys import checksum
 
 
 @dataclass(frozen=True)
@@ -28,13 +29,26 @@ def find(connection: Connection, collection: int, name: str) -> Saved | None:
 
 
 def content(connection: Connection, collection: int, name: str) -> bytes:
-    query = "SELECT content FROM models WHERE collection = ? AND name = ?"
-    return bytes(connection.execute(query, [collection, name]).fetchone()[0])
+    """Empty if it is damaged."""
+    query = "SELECT content, checksum FROM models WHERE collection = ? AND name = ?"
+    packed, expected = connection.execute(query, [collection, name]).fetchone()
+    return bytes(packed) if checksum(packed) == expected else b""
 
 
 def save(connection: Connection, entry: Entry, name: str, packed: bytes) -> None:
     """`entry` is the collection as the model saw it."""
+    seen = entry.revision, entry.encoder.fingerprint
     connection.execute(
-        "INSERT OR REPLACE INTO models VALUES (?, ?, ?, ?, ?, ?)",
-        [entry.id, name, secrets.token_hex(12), entry.revision, entry.encoder.fingerprint, packed],
+        "INSERT OR REPLACE INTO models VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [entry.id, name, secrets.token_hex(12), *seen, packed, checksum(packed)],
     )
+
+
+def delete(connection: Connection, collection: int) -> None:
+    connection.execute("DELETE FROM models WHERE collection = ?", [collection])
+
+
+def skip_revisions(connection: Connection, collection: int, count: int) -> None:
+    """Revisions that changed nothing in the end do not outdate a model."""
+    query = "UPDATE models SET revision = revision + ? WHERE collection = ?"
+    connection.execute(query, [count, collection])

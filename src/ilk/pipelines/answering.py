@@ -13,7 +13,8 @@ from ilk.arrays import TINY, Floats, Ints, Mask, same_vectors
 from ilk.classifiers.base import Queries, Scores
 from ilk.classifiers.calibration import Calibration
 from ilk.classifiers.methods import Method
-from ilk.encoders import PRECOMPUTED, Pieces
+from ilk.encoders import Pieces
+from ilk.index.keys import text_keys
 from ilk.parallel import map_threads, serial_blas, slices
 from ilk.pipelines.snapshot import Snapshot
 from ilk.records import Label, Neighbor, Prediction, Reason
@@ -55,8 +56,8 @@ def answer(
     if not points.can_answer:
         return answers
     pieces = snapshot.encoder.tokenize(texts)
-    stored = snapshot.recognize(texts, pieces)
-    if vectors is not None and snapshot.entry.encoder.name == PRECOMPUTED:
+    stored = snapshot.recognize(texts)
+    if vectors is not None and snapshot.entry.has_own_vectors:
         # Beside the user's own vectors a text may be a mere name, which another vector can reuse.
         stored[~same_vectors(vectors, points.index.vectors(stored))] = -1
     waiting, new = ~empty, stored < 0
@@ -95,12 +96,13 @@ def _may_glance(snapshot: Snapshot, method: Method) -> bool:
 def embed_queries(snapshot: Snapshot, texts: Sequence[str], vectors: Floats | None) -> Floats:
     if vectors is not None:
         return vectors
-    pieces = snapshot.encoder.tokenize(texts)
-    return _embed(snapshot, texts, pieces, snapshot.recognize(texts, pieces))
+    return _embed(snapshot, texts, snapshot.encoder.tokenize(texts), snapshot.recognize(texts))
 
 
-def _embed(snapshot: Snapshot, texts: Sequence[str], pieces: Pieces, stored: Ints) -> Floats:
+def _embed(snapshot: Snapshot, texts: Sequence[str], pieces: Pieces, same: Ints) -> Floats:
     """A stored text's vector comes from the index, so its pieces are never encoded again."""
+    exact = snapshot.locate(text_keys(texts))  # an example without a label is not among `same`
+    stored = np.where(exact < 0, same, exact)
     vectors = snapshot.points.index.vectors(stored)
     if len(new := np.flatnonzero(stored < 0)):
         unseen = [texts[row] for row in new.tolist()]
@@ -143,13 +145,14 @@ def _glance(
 def _score(
     snapshot: Snapshot, queries: Queries, rows: Ints, method: Method, answers: Answers
 ) -> None:
-    points = snapshot.points
     if method.trained:
         rule = snapshot.calibration(replace(method, method="blend"))
         scores: Scores = snapshot.blend.score(queries)
     else:
         rule = snapshot.calibration(method)
-        scores = method.plain(points, rule.threshold if method.reject else -math.inf).score(queries)
+        scores = snapshot.plain(method, rule.threshold if method.reject else -math.inf).score(
+            queries
+        )
     probabilities = rule.scaling(scores.by_label)
     _decide(snapshot, probabilities, rule.familiarity(scores), rule, method, rows, answers)
 
@@ -157,7 +160,7 @@ def _score(
 def _trust_stored(snapshot: Snapshot, stored: Ints, method: Method, answers: Answers) -> None:
     """A labelled example is not rejected, and under a trained method it gets its own label."""
     points = snapshot.points
-    rows = np.flatnonzero((stored >= 0) & points.labelled[stored] & (answers.reasons != EMPTY))
+    rows = np.flatnonzero((stored >= 0) & (answers.reasons != EMPTY))
     if method.threshold is None and snapshot.calibration(method).source != "hand":
         answers.reasons[rows] = KEPT
     if method.trained and len(rows):
@@ -212,6 +215,7 @@ def predictions(
     texts: Sequence[str],
     answers: Answers,
     neighbors: Sequence[tuple[Neighbor, ...]] | None,
+    fit: str,
 ) -> list[Prediction]:
     names, shares = snapshot.points.labels, answers.probabilities
     blank = np.isnan(answers.familiarity)
@@ -233,6 +237,7 @@ def predictions(
             _unless(blank | answers.on_lane, answers.familiarity),
             [REASONS[reason] for reason in answers.reasons.tolist()],
             repeat(snapshot.entry.revision),
+            repeat(fit),
             repeat(None) if neighbors is None else neighbors,
             repeat(names),
             shares,

@@ -1,26 +1,30 @@
 """Building, refitting and dropping a collection. Each commits once, after all the slow work."""
 
 import dataclasses
+import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from sqlite3 import Connection
 from typing import Any
 
 from ilk.classifiers.calibration import Policy
 from ilk.encoders import Encoder, language_warning
 from ilk.errors import InputError, plural, quote, warn
-from ilk.index import cache, catalog, fitted
+from ilk.index import cache, catalog, fitted, models
 from ilk.index.cache import Embeddings
 from ilk.index.catalog import Entry
-from ilk.index.examples import ExampleTable, Sample
+from ilk.index.connections import Connection
+from ilk.index.examples import ExampleTable, Sample, text_identity
 from ilk.index.keys import text_keys
+from ilk.pipelines.changes import standing
 from ilk.pipelines.describing import rejection
 from ilk.pipelines.fitting import fit_model
 from ilk.pipelines.handle import Handle, sweep, write_model
-from ilk.pipelines.inputs import with_ids
+from ilk.pipelines.inputs import DESCRIPTION, with_ids
 from ilk.pipelines.snapshot import Snapshot
 from ilk.records import Example, Progress, Revision, no_progress
+
+MAX_REPLACED = 2  # earlier collections of one name that `undo` can bring back
 
 
 def check_name_is_free(handle: Handle) -> None:
@@ -46,8 +50,7 @@ def build(
     database, texts = handle.database, [example.text for example in examples]
     if given is None and (message := language_warning(encoder, texts)):
         warn(message)
-    with database.writing():  # fail now, not after the encoding, if the store cannot be written
-        pass
+    database.create()  # fail now, not after the encoding, if the store cannot be written
     embeddings = cache.embed(
         database,
         encoder,
@@ -65,26 +68,70 @@ def build(
         if not overwrite:
             check_name_is_free(handle)
         old = catalog.find(connection, handle.name)
-        old_keys = ExampleTable(connection, old.id, old.revision).keys() if old else []
-        if old:
-            catalog.delete(connection, old)
+        settings = settings | {"id_prefix": catalog.new_id_prefix()}
+        if old is None:
+            examples = _numbered(examples)
+        examples, next_id = with_ids(examples, settings["id_prefix"], 1)
         revision = old.revision + 1 if old else 1
-        examples, next_id = with_ids(examples, old.next_id if old else 1)
         entry = Entry(0, handle.name, encoder.spec, settings, revision, next_id, "", 0, "")
-        entry = catalog.save(connection, entry.refitted())
+        dropped = _dropped_by(ExampleTable(connection, old), entry, connection) if old else []
+        entry = catalog.save(connection, entry.refitted())  # it takes the old one's row
+        if old:
+            catalog.set_aside(connection, old, entry)
         logged = Revision(revision, catalog.now(), "build", len(examples), 0, 0)
-        ExampleTable(connection, entry.id, revision).write(logged, [], examples)
+        ExampleTable(connection, entry).write(logged, [], examples)
         embeddings.save(connection, encoder.spec.fingerprint)
         fitted.save(connection, encoder)
-        if old:
-            cache.release(connection, old_keys, old.encoder.fingerprint)
-            fitted.release(connection)
+        discard(connection, catalog.replaced(connection, entry)[MAX_REPLACED:])
         write_model(database, entry, model)
     handle.adopt(entry, encoder, model)
     sweep(database)
-    warn_of_conflicts(conflicts(examples))
+    if dropped:
+        warn(
+            f"the new {quote(entry.name)} lacks the old one's {', '.join(dropped)}; "
+            "`undo` brings the old one back"
+        )
+    warn_of_conflicts(conflicts(examples, entry))
     if (rule := rejection(Snapshot(entry, encoder, model))).source == "encoder":
         warn(f"{rule.explanation}: {rule.threshold:g}")
+
+
+def _numbered(examples: Sequence[Example]) -> Sequence[Example]:
+    """Where a source has no ids at all, its rows' numbers are its ids."""
+    if any(example.id for example in examples):
+        return examples
+    return [
+        example if example.metadata.get(DESCRIPTION) else replace(example, id=str(number))
+        for number, example in enumerate(examples, 1)
+    ]
+
+
+def _dropped_by(old: ExampleTable, new: Entry, connection: Connection) -> list[str]:
+    """What a collection has that a build from a file does not bring along."""
+    entry, dropped = old.entry, []
+    edits = itertools.takewhile(lambda line: line.action != "build", standing(old.log()))
+    if count := sum(line.action != "tune" for line in edits):
+        dropped.append(plural(count, "edit"))
+    if entry.settings["policy"] != new.settings["policy"] or old.on_damage("keep").sample().texts:
+        dropped.append("calibration")
+    if entry.multi_label and not new.multi_label:
+        dropped.append("--multi-label")
+    if entry.settings["group"] not in (None, new.settings["group"]):
+        dropped.append(f"--group {entry.settings['group']}")
+    if entry.encoder.name != new.encoder.name:
+        dropped.append(f"encoder {entry.encoder.name}")
+    if saved := models.names(connection, entry.id):
+        dropped.append(plural(len(saved), "saved model"))
+    return dropped
+
+
+def discard(connection: Connection, entries: Sequence[Entry]) -> None:
+    """Delete collections, and the vectors and encoders that only they used."""
+    for entry in entries:
+        keys = ExampleTable(connection, entry).keys()
+        catalog.delete(connection, entry)
+        cache.release(connection, keys, entry.encoder.fingerprint)
+        fitted.release(connection)
 
 
 def refit(
@@ -100,35 +147,42 @@ def refit(
     """Fit the current examples, with another encoder or an amended calibration if given.
 
     Edits go on meanwhile, and are laid over the new fit. With `only_from`, give up unless that
-    is still the collection's fit: someone else has then done the work. `record` logs a change of
-    encoder in the same transaction; without it, earlier tunings can no longer be undone.
+    is still the collection's fit: someone else has then done the work. `record` runs in the same
+    transaction. A change of encoder without it means that earlier tunings cannot be undone.
     """
     database = handle.database
     while True:
         with handle.reading() as (entry, table):
             if only_from not in (None, entry.fit):
                 return False
-            examples, old_sample = table.all(), table.sample()
+            examples, old_sample = table.all(), table.on_damage("skip").sample()
         used, policy = encoder or handle.encoder(entry), Policy(**entry.settings["policy"])
         policy, traffic = amend(policy, old_sample) if amend else (policy, old_sample)
         unsuited = encoder is not None and not amend and policy.threshold is not None
         policy = replace(policy, threshold=None) if unsuited else policy
         settings = entry.settings | {"policy": dataclasses.asdict(policy)}
         texts = [example.text for example in examples] + traffic.texts
-        embeddings = handle.vectors(entry, used, texts, given, encoder is not None, progress)
+        embeddings = handle.vectors(
+            entry, used, texts, given, save=encoder is not None, progress=progress
+        )
         if embeddings is None:
             continue
         model = fit_model(examples, traffic, embeddings, used, settings, progress)
         with database.writing() as connection:
             now = handle.entry(connection)
-            if now.fit != entry.fit:
+            if not now.has_same_fit(entry):
                 continue
             entry = replace(entry.refitted(), revision=now.revision, next_id=now.next_id)
             entry = replace(entry, settings=settings)
-            if encoder:
-                entry = record(connection, entry) if record else entry.with_tunings({})
+            if record:
+                entry = record(connection, entry)
+            elif encoder:
+                entry = entry.with_tunings({})
             entry = catalog.save(connection, replace(entry, encoder=used.spec))
-            table = ExampleTable(connection, entry.id, entry.revision)
+            table = ExampleTable(connection, entry)
+            if encoder:  # the texts that were added meanwhile have only the old encoder's vectors
+                added = [v.example.text for v in table.born_after(entry.fitted_revision)]
+                cache.embed(database, used, added).save(connection, used.spec.fingerprint)
             if amend or encoder:
                 table.set_sample(traffic)
                 embeddings.save(connection, used.spec.fingerprint)
@@ -151,21 +205,21 @@ def refit_if_due(handle: Handle, progress: Progress) -> bool:
 
 
 def drop(handle: Handle) -> None:
-    with handle.reading():  # a store that does not exist is not made just to say so
-        pass
     with handle.database.writing() as connection:
-        catalog.delete(connection, handle.entry(connection))
+        entry = handle.entry(connection)
+        catalog.delete(connection, entry, *catalog.replaced(connection, entry))
         cache.release(connection)
         fitted.release(connection)
     sweep(handle.database)
 
 
-def conflicts(examples: Iterable[Example]) -> dict[str, list[str]]:
-    """The texts whose copies disagree, each with all its labels."""
+def conflicts(examples: Iterable[Example], entry: Entry) -> dict[str, list[str]]:
+    """The texts whose copies disagree, each as it first comes, with all its labels."""
+    same, first = text_identity(entry), dict[str, str]()
     seen: dict[str, set[tuple[str, ...]]] = defaultdict(set)
     for example in examples:
         if example.labels:
-            seen[example.text].add(example.labels)
+            seen[first.setdefault(same(example.text), example.text)].add(example.labels)
     return {text: sorted(set().union(*sets)) for text, sets in seen.items() if len(sets) > 1}
 
 
@@ -174,5 +228,5 @@ def warn_of_conflicts(found: dict[str, list[str]]) -> None:
         text, labels = min(found.items())
         warn(
             f"conflicting labels on {plural(len(found), 'text')}, such as {quote(text)} under "
-            f"{quote(labels)}; every copy is kept, and `relabel` gives a text one label"
+            f"{quote(labels)}; every copy is kept, and `correct` or `relabel` settles it"
         )

@@ -1,23 +1,26 @@
 """What each kind of edit would do to a collection's examples. Nothing here writes."""
 
-from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from ilk.errors import InputError, NeedsForceError, NotFoundError, no_such_label, quote
-from ilk.index.examples import ExampleTable
-from ilk.index.keys import text_key
-from ilk.pipelines.handle import copies_of
-from ilk.pipelines.inputs import DESCRIPTION
+from ilk.errors import InputError, NotFoundError, OutdatedError, no_such_label, plural, quote
+from ilk.index.examples import ExampleTable, text_identity
+from ilk.pipelines.filters import NO_FILTER, Filter, values_of
 from ilk.records import Example, Revision
+
+Pair = tuple[Example | None, Example | None]
+"""An example before and after an edit. None where it does not exist."""
 
 
 @dataclass(frozen=True)
 class Erasure:
-    """Every version of these ids, and every past or sampled copy of these texts."""
+    """What a purge deletes for good."""
 
-    ids: set[str]
+    rows: set[int]
+    keys: set[int]
+    """Of the rows' texts."""
     texts: set[str]
+    from_sample: bool
 
 
 @dataclass(frozen=True)
@@ -30,63 +33,165 @@ class Change:
     note: str = ""
     undoes: int | None = None
     erasure: Erasure | None = None
+    scope: Filter = NO_FILTER
+    """The examples that the edit may see, and so may report conflicts with."""
+    reverted: Sequence[Pair] = ()
+    warnings: Sequence[str] = ()
 
 
-def _between(
-    action: str, pairs: Iterable[tuple[Example | None, Example | None]], note: str = ""
-) -> Change:
+def between(action: str, pairs: Iterable[Pair], note: str = "") -> Change:
     pairs = [(old, new) for old, new in pairs if old != new]
     return Change(action, [old for old, _ in pairs if old], [new for _, new in pairs if new], note)
 
 
 def add(table: ExampleTable, examples: Sequence[Example]) -> Change:
-    return _between("add", ((table.with_id(new.id) if new.id else None, new) for new in examples))
+    lenient = table.on_damage("keep")
+    pairs: list[Pair] = [(lenient.with_id(new.id) if new.id else None, new) for new in examples]
+    return _sparing_generated_ids("add", lenient, pairs)
 
 
-def correct(table: ExampleTable, examples: Sequence[Example]) -> Change:
-    """Every copy of a text takes its new labels; a text with no copy is added."""
-    pairs: list[tuple[Example | None, Example | None]] = []
-    for new in {example.text: example for example in examples}.values():
-        copies = copies_of(table, [new.text])
-        pairs += [(old, replace(old, labels=new.labels)) for old in copies] or [(None, new)]
-    return _between("correct", pairs)
+def _sparing_generated_ids(action: str, table: ExampleTable, pairs: Sequence[Pair]) -> Change:
+    """An example whose id may be a generated one is kept, under a new id, if a row takes that id.
+
+    Only formats 1 and 2 generated ids that a file can repeat, and they did not record which.
+    """
+    until, same = table.entry.settings.get("numbered_until", 0), text_identity(table.entry)
+    built = min(line.revision for line in table.log()) if until else 0
+
+    def is_taken(old: Example, new: Example) -> bool:
+        if (
+            until <= built
+            or not old.id
+            or not old.id.isdecimal()
+            or same(old.text) == same(new.text)
+        ):
+            return False
+        versions = [version for version in table.versions(old.id) if version.born <= until]
+        return bool(versions) and versions[0].born > built and versions[-1].example.text == old.text
+
+    spared = [old for old, new in pairs if old and new and is_taken(old, new)]
+    change = between(action, [*pairs, *((None, replace(old, id=None)) for old in spared)])
+    if not spared:
+        return change
+    warning = (
+        f"kept {plural(len(spared), 'example')} under a new id, such as {quote(spared[0].text)}: "
+        f"its id {quote(spared[0].id)} looks generated, and a row with another text has taken it"
+    )
+    return replace(change, warnings=[warning])
+
+
+def update(
+    table: ExampleTable, identity: str, text: str | None, labels: tuple[str, ...] | None
+) -> Change:
+    (old,) = Selection([identity]).named(table)
+    new = replace(old, text=text or old.text, labels=old.labels if labels is None else labels)
+    return between("update", [(old, new)])
+
+
+def correct(table: ExampleTable, examples: Sequence[Example], where: Filter | None) -> Change:
+    """Every copy of a text that passes `where` takes its new labels; a text with none is added.
+
+    An example with an id also goes under that id, and one with metadata adds it to its copies.
+    """
+    scope, same = where or NO_FILTER, text_identity(table.entry)
+    stored: dict[str | None, Pair] = {}
+    added: dict[Hashable, Example] = {}
+    by_id: dict[str | None, Pair] = {}
+    for new in examples:
+        if (named := table.with_id(new.id) if new.id else None) and not scope.passes(named):
+            raise InputError(f"example {quote(new.id)} does not match `where`; give another id")
+        copies = list(filter(scope.passes, table.copies(new.text)))
+        if where is None:
+            _check_one_owner(new, [*copies, *filter(None, [named])])
+        for old in copies:
+            metadata = {**old.metadata, **new.metadata}
+            stored[old.id] = old, replace(old, labels=new.labels, metadata=metadata)
+        if (new.id and any(old.id == new.id for old in copies)) or (copies and not new.id):
+            continue
+        inherited = named.metadata if named else scope.metadata()
+        new = replace(new, metadata={**inherited, **new.metadata})
+        _check_passes(new, scope)
+        if named:
+            by_id[named.id] = named, new
+        else:
+            added[new.id or (same(new.text), repr(sorted(new.metadata.items())))] = new
+    pairs = [*(stored | by_id).values(), *((None, new) for new in added.values())]
+    return replace(_sparing_generated_ids("correct", table, pairs), scope=scope)
+
+
+def _check_passes(new: Example, scope: Filter) -> None:
+    for key, values in scope.where:
+        if key != "label" and not values & values_of(new, key):
+            raise InputError(
+                f"{quote(new.text)} is new, and its {quote(key)} would not match `where`; "
+                "give `where` one value for it, or metadata that matches"
+            )
+
+
+def _check_one_owner(new: Example, copies: Sequence[Example]) -> None:
+    """Refuse to give one label to copies whose metadata differ: they may be several tenants'."""
+    if not copies:
+        return
+    keys = {key for example in copies for key in example.metadata}
+    values = {key: {repr(example.metadata.get(key)) for example in copies} for key in keys}
+    differing = [key for key in keys if len(values[key]) > 1]
+    if all(old.labels == new.labels for old in copies) and not new.metadata:
+        return
+    differing += [k for k in keys & {*new.metadata} if values_of(new, k) != values_of(copies[0], k)]
+    if differing:
+        key = min(differing, key=lambda key: (len(values[key]), key))
+        names = ", ".join(map(quote, sorted(set(differing))[:5]))
+        raise InputError(
+            f"the copies of {quote(new.text)} differ in their metadata ({names}); choose some with "
+            f"--where {key}=VALUE (where=), or all with --all-copies (where={{}})"
+        )
 
 
 @dataclass(frozen=True)
 class Selection:
-    """Examples by id, by text (every copy), or by label."""
+    """Examples by id, by text (every copy), or by label, among those that pass `where`."""
 
     ids: Sequence[str] = ()
     texts: Sequence[str] = ()
     labels: Sequence[str] = ()
+    where: Filter | None = None
 
     def __post_init__(self) -> None:
         if not (self.ids or self.texts or self.labels):
             raise InputError("no examples are named; give ids, texts or labels")
 
+    @property
+    def scope(self) -> Filter:
+        return self.where or NO_FILTER
+
+    def passing(self, examples: Iterable[Example | None]) -> list[Example]:
+        return [example for example in examples if example and self.scope.passes(example)]
+
     def named(self, table: ExampleTable) -> list[Example]:
         """Those named by id or text."""
-        found = [table.with_id(identity) for identity in self.ids]
-        self.check(found, [copies_of(table, [text]) for text in self.texts])
-        return [*filter(None, found), *copies_of(table, self.texts)]
+        by_id = [self.passing([table.with_id(identity)]) for identity in self.ids]
+        by_text = [self.passing(table.copies(text)) for text in self.texts]
+        self.check(by_id, by_text)
+        return [example for found in (*by_id, *by_text) for example in found]
 
-    def labelled(self, examples: Callable[[], list[Example]]) -> list[Example]:
+    def labelled(self, examples: Callable[[], Iterable[Example]]) -> list[Example]:
         wanted = set(self.labels)
-        found = [e for e in examples() if wanted.intersection(e.labels)] if wanted else []
+        found = [e for e in self.passing(examples()) if wanted & {*e.labels}] if wanted else []
         if missing := wanted.difference(*(example.labels for example in found)):
             raise no_such_label(missing)
         return found
 
     def check(self, by_id: Sequence[object], by_text: Sequence[object]) -> None:
         """Refuse an id or a text for which nothing was found."""
+        none = "no example that matches `where`" if self.scope.where else "no example"
         for identity, found in zip(self.ids, by_id, strict=True):
             if not found:
-                raise NotFoundError(f"no example has the id {quote(identity)}; `export` lists them")
+                raise NotFoundError(f"{none} has the id {quote(identity)}; `export` lists them")
         for text, found in zip(self.texts, by_text, strict=True):
             if not found:
                 raise NotFoundError(
-                    f"no example has exactly the text {quote(text)}; "
-                    "`search` finds similar ones, and `add` stores it"
+                    f"{none} has the text {quote(text)}; "
+                    "`search` finds similar ones, and `correct` stores it"
                 )
 
     def swap(self, example: Example, new: Iterable[str]) -> Example:
@@ -100,96 +205,91 @@ def _removal(selection: Selection, labelled: Iterable[Example], named: Iterable[
     pairs = {old.id: (old, rest if rest.labels else None) for old, rest in rests}
     pairs |= {example.id: (example, None) for example in named}
     note = f"label {', '.join(selection.labels)}" if selection.labels else ""
-    return _between("remove", pairs.values(), note)
+    return replace(between("remove", pairs.values(), note), scope=selection.scope)
 
 
 def remove(table: ExampleTable, selection: Selection) -> Change:
-    return _removal(selection, selection.labelled(table.all), selection.named(table))
+    named = selection.named(table.on_damage("keep"))
+    change = _removal(selection, selection.labelled(table.all), named)
+    for text in selection.texts if selection.where is None else ():
+        copies = table.on_damage("keep").copies(text)
+        if any(copy.metadata != copies[0].metadata for copy in copies):
+            warning = (
+                f"the copies of {quote(text)} differ in their metadata, and all are removed; "
+                "--where (where=) chooses among them"
+            )
+            return replace(change, warnings=[warning])
+    return change
 
 
 def purge(table: ExampleTable, selection: Selection) -> Change:
     """It reaches into the history, but removes only examples that match as they are now."""
+    table, same = table.on_damage("keep"), text_identity(table.entry)
+    tables, passing = [table, *table.replaced()], selection.passing
+    from_sample = not selection.scope.where
+    sampled = {same(text) for each in tables if from_sample for text in each.sample().texts}
     selection.check(
-        [table.versions(identity) for identity in selection.ids],
-        [table.has_held(text_key(text)) for text in selection.texts],
+        [passing(v.example for t in tables for v in t.versions(id_)) for id_ in selection.ids],
+        [
+            same(text) in sampled
+            or passing(v.example for t in tables for v in t.versions_of_text(text))
+            for text in selection.texts
+        ],
     )
-    ever = {example.id or "" for example in selection.labelled(table.history)}
+    history = (version.example for each in tables for version in each.history())
+    ever = {example.id or "" for example in selection.labelled(lambda: history)}
     live = {identity: table.with_id(identity) for identity in (*ever, *selection.ids)}
-    labelled = [e for id_ in ever if (e := live[id_]) and {*selection.labels} & {*e.labels}]
-    named = [*filter(None, map(live.get, selection.ids)), *copies_of(table, selection.texts)]
-    change = _removal(selection, labelled, named)
+    labelled = [e for e in passing(map(live.get, ever)) if {*selection.labels} & {*e.labels}]
+    copies = [copy for text in selection.texts for copy in table.copies(text)]
+    change = _removal(selection, labelled, passing([*map(live.get, selection.ids), *copies]))
+
     ids = {example.id or "" for example in change.before} - {example.id for example in change.after}
     ids |= {identity for identity, example in live.items() if example is None}
-    texts = {*selection.texts, *(old.text for identity in ids for old in table.versions(identity))}
-    return replace(change, action="purge", note="", erasure=Erasure(ids, texts))
+    versions = [version for identity in ids for version in table.versions(identity)]
+    texts = {*selection.texts, *(version.example.text for version in versions)}
+    past = (v for text in texts for v in table.versions_of_text(text) if v.died is not None)
+    versions += [version for version in past if selection.scope.passes(version.example)]
+    erasure = Erasure({v.row for v in versions}, {v.key for v in versions}, texts, from_sample)
+    return replace(change, action="purge", note="", erasure=erasure)
 
 
 def relabel(table: ExampleTable, selection: Selection, new: tuple[str, ...]) -> Change:
+    for text in selection.texts if selection.where is None else ():
+        _check_one_owner(Example(text, new), table.copies(text))
     pairs = {old.id: (old, selection.swap(old, new)) for old in selection.labelled(table.all)}
     pairs |= {old.id: (old, replace(old, labels=new)) for old in selection.named(table)}
     note = f"{', '.join(selection.labels)} to {', '.join(new) or 'no label'}"
-    return _between("relabel", pairs.values(), note.strip())
+    return replace(between("relabel", pairs.values(), note.strip()), scope=selection.scope)
 
 
-_MATCHES: tuple[Callable[[Example], Hashable], ...] = (
-    lambda example: (example.text, example.labels, repr(sorted(example.metadata.items()))),
-    lambda example: (example.text, example.labels),
-    lambda example: example.text,
-)
+def standing(log: Sequence[Revision]) -> list[Revision]:
+    """The lines that are no undo, and have not been undone. Like the log, newest first."""
+    undone = {line.undoes for line in log}
+    return [line for line in log if line.undoes is None and line.revision not in undone]
 
 
-def sync(table: ExampleTable, wanted: Sequence[Example], force: bool) -> Change:
-    """Rows with an id match on it; the others on their text, the most alike copy first."""
-    stored = {example.id: example for example in table.all()}
-    total = len(stored)
-    pairs: list[tuple[Example | None, Example | None]] = [
-        (stored.pop(new.id, None), new) for new in wanted if new.id
-    ]
-    waiting = [new for new in wanted if not new.id]
-    for match in _MATCHES:
-        candidates = defaultdict(list)
-        for old in reversed(stored.values()):
-            candidates[match(old)].append(old)
-        unmatched = []
-        for new in waiting:
-            if alike := candidates.get(match(new)):
-                old = stored.pop(alike.pop().id)
-                pairs.append((old, replace(new, id=old.id)))
-            else:
-                unmatched.append(new)
-        waiting = unmatched
-    # A label's description did not come from a file of examples, so it lasts as long as its label.
-    labels = {label for example in wanted for label in example.labels}
-    gone = [
-        old
-        for old in stored.values()
-        if not (old.metadata.get(DESCRIPTION) and labels.issuperset(old.labels))
-    ]
-    if 2 * len(gone) > total and not force:
-        raise NeedsForceError(
-            f"this sync removes {len(gone):,} of the {total:,} examples; "
-            "if that is meant, pass --yes (force=True)"
-        )
-    return _between("sync", [*pairs, *((None, new) for new in waiting), *((o, None) for o in gone)])
-
-
-def last_standing(table: ExampleTable, tunings: Iterable[int]) -> Revision:
-    """What an undo would reverse. `tunings` are those whose encoder has not been replaced."""
-    log = table.log()
-    over = {e.revision for e in log if e.action == "tune"}.difference(tunings)
-    over |= {e.undoes for e in log if e.undoes}
-    last = next(e for e in log if e.undoes is None and e.revision not in over)
-    if last.action in ("build", "purge"):
+def last_standing(table: ExampleTable) -> Revision:
+    """What an undo would reverse. A tuning whose encoder has been replaced is passed over."""
+    tunings = table.entry.before_tunings
+    last = next(e for e in standing(table.log()) if e.action != "tune" or e.revision in tunings)
+    if last.action == "purge" or (last.action == "build" and not table.replaced()):
         raise InputError(
             f"nothing to undo: no edit stands since the {last.action} of revision "
-            f"{last.revision}, and a {last.action} is final"
+            f"{last.revision}, and that {last.action} is final"
         )
     return last
 
 
-def undo(table: ExampleTable, tunings: Iterable[int]) -> Change:
+def undo(table: ExampleTable) -> Change:
     """Reverse the latest edit that still stands."""
-    last = last_standing(table, tunings)
-    span = (last.revision - 1, last.revision)
-    note = f"{last.action} of revision {last.revision}"
-    return Change("undo", table.born(*span), table.died(*span), note, last.revision)
+    last = last_standing(table)
+    if last.action in ("build", "tune"):
+        raise OutdatedError(
+            f"another edit has made revision {table.entry.revision}; look again first"
+        )
+    then, since = table.at_revision(last.revision), last.revision - 1
+    made = [version.example for version in then.on_damage("keep").born_after(since)]
+    replaced = [version.example for version in then.died_after(since)]
+    return Change(
+        "undo", made, replaced, f"{last.action} of revision {last.revision}", last.revision
+    )

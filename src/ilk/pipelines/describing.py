@@ -60,6 +60,8 @@ class FastLane:
 
 @dataclass(frozen=True)
 class Freshness:
+    fit: str
+    """As answers name it."""
     fitted_at: str
     fitted_revision: int
     changed_texts: int
@@ -112,6 +114,7 @@ def describe(snapshot: Snapshot, summary: Summary) -> Info:
         rejection=rejection(snapshot),
         fast_lane=_fast_lane(snapshot),
         freshness=Freshness(
+            snapshot.fit_id,
             entry.fitted_at,
             entry.fitted_revision,
             len(snapshot.live.changed),

@@ -1,20 +1,23 @@
 """Making an edit in one transaction, or showing what it would do."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
-from sqlite3 import Connection
 from typing import Any, TypedDict
 
+from ilk import limits
 from ilk.classifiers.methods import Method
-from ilk.errors import IlkError, InputError, OutdatedError, warn
+from ilk.errors import IlkError, InputError, OutdatedError, StoreError, warn
 from ilk.index import cache, catalog
 from ilk.index.cache import Embeddings
 from ilk.index.catalog import Entry
-from ilk.index.examples import ExampleTable
+from ilk.index.connections import Connection
+from ilk.index.examples import ExampleTable, text_identity
+from ilk.index.keys import text_keys
 from ilk.pipelines import building, purging
-from ilk.pipelines.changes import Change
+from ilk.pipelines.changes import Change, Pair
 from ilk.pipelines.fitting import fit_model
-from ilk.pipelines.handle import Handle, copies_of
+from ilk.pipelines.handle import Handle
 from ilk.pipelines.inputs import as_texts, check_label_counts, check_label_limit, with_ids
 from ilk.pipelines.overlay import Edits
 from ilk.pipelines.querying import Query
@@ -60,16 +63,39 @@ class Edit:
     flips: Sequence[Flip] | None = None
     still_held_by: Sequence[str] = ()
     """After a purge: the places in the store that hold one of its texts all the same."""
+    reverted: Sequence[Pair] = ()
+    """Of a sync: its changes that undo edits made since the last build or sync, as (was, is)."""
+
+    @classmethod
+    def between(cls, revision: int, before: Iterable[Example], after: Iterable[Example]) -> "Edit":
+        old = {example.id: example for example in before}
+        new = {example.id: example for example in after}
+        return cls(
+            revision,
+            added=[example for example in new.values() if example.id not in old],
+            changed=[(old[e.id], e) for e in new.values() if e.id in old and old[e.id] != e],
+            removed=[example for example in old.values() if example.id not in new],
+            conflicts={},
+        )
+
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        return len(self.added), len(self.changed), len(self.removed)
+
+    @property
+    def difference(self) -> list[Pair]:
+        return [*((None, e) for e in self.added), *self.changed, *((e, None) for e in self.removed)]
 
     def to_dict(self, multi_label: bool = False, dry_run: bool = False) -> dict[str, Any]:
-        def shown(example: Example | None) -> dict[str, Any] | None:
-            return example.to_dict(multi_label) if example else None
+        def shown(pairs: Iterable[Pair]) -> list[dict[str, Any]]:
+            return [
+                {
+                    "before": old and old.to_dict(multi_label),
+                    "after": new and new.to_dict(multi_label),
+                }
+                for old, new in pairs
+            ]
 
-        pairs = [
-            *((None, e) for e in self.added),
-            *self.changed,
-            *((e, None) for e in self.removed),
-        ]
         return {
             "revision": self.revision,
             "dry_run": dry_run,
@@ -78,7 +104,8 @@ class Edit:
             "removed": len(self.removed),
             "refitted": self.refitted,
             "refit_due": self.refit_due,
-            "difference": [{"before": shown(old), "after": shown(new)} for old, new in pairs],
+            "difference": shown(self.difference),
+            "reverted": shown(self.reverted),
             "conflicts": [{"text": text, "labels": ls} for text, ls in self.conflicts.items()],
             "flips": None if self.flips is None else list(map(asdict, self.flips)),
             "still_held_by": self.still_held_by,
@@ -91,27 +118,16 @@ class _Planned:
     """As it was found."""
     change: Change
     next_id: int
-    texts: list[str]
-    """Those that the change touches."""
-    copies: list[Example]
-    """All their examples afterwards."""
+    result: Edit
 
     @property
-    def result(self) -> Edit:
-        before = {example.id: example for example in self.change.before}
-        after = {example.id: example for example in self.change.after}
-        added_texts = {example.text for example in self.change.after}
-        return Edit(
-            self.entry.revision,
-            [new for new in after.values() if new.id not in before],
-            [(before[new.id], new) for new in after.values() if new.id in before],
-            [old for old in before.values() if old.id not in after],
-            building.conflicts(e for e in self.copies if e.text in added_texts),
-        )
+    def new_texts(self) -> list[str]:
+        return [example.text for example in self.change.after]
 
-    def applied_to(self, examples: Iterable[Example]) -> list[Example]:
-        gone = {example.id for example in self.change.before}
-        return [example for example in examples if example.id not in gone] + [*self.change.after]
+
+def _applied(change: Change, examples: Iterable[Example]) -> list[Example]:
+    gone = {example.id for example in change.before}
+    return [example for example in examples if example.id not in gone] + [*change.after]
 
 
 def check_revision(entry: Entry, only_at: int | None) -> None:
@@ -119,16 +135,35 @@ def check_revision(entry: Entry, only_at: int | None) -> None:
         raise OutdatedError(f"another edit has made revision {entry.revision}; look again first")
 
 
-def _plan(plan: Plan, entry: Entry, table: ExampleTable, only_at: int | None) -> _Planned:
+def _plan(plan: Plan, table: ExampleTable, only_at: int | None) -> _Planned:
+    entry = table.entry
     check_revision(entry, only_at)
     change = plan(table)
     check_label_counts(change.after, entry.multi_label)
-    after, next_id = with_ids(change.after, entry.next_id)
-    texts = list({example.text for example in (*change.before, *after)})
-    planned = _Planned(entry, replace(change, after=after), next_id, texts, [])
+    after, next_id = with_ids(change.after, entry.settings["id_prefix"], entry.next_id)
+    change = replace(change, after=after)
     if not after and not table.has_more_than(len(change.before)):
         raise InputError("that would leave no examples; use `drop` to delete the collection")
-    return replace(planned, copies=planned.applied_to(copies_of(table, texts)))
+    same, skipping = text_identity(entry), table.on_damage("skip")
+    texts = {same(example.text): example.text for example in after}.values()
+    copies = (copy for text in texts for copy in skipping.copies(text) if change.scope.passes(copy))
+    result = replace(
+        Edit.between(entry.revision, change.before, after),
+        conflicts=building.conflicts(_applied(change, copies), entry),
+        reverted=change.reverted,
+    )
+    return _Planned(entry, change, next_id, result)
+
+
+def _check_label_limit(handle: Handle, snapshot: Snapshot, planned: _Planned) -> None:
+    labels = {label for example in planned.change.after for label in example.labels}
+    if len(labels.union(snapshot.points.labels)) <= limits.LABELS:
+        return
+    left = Counter[tuple[str, ...]]()  # the edit may also empty some labels
+    with handle.as_of(planned.entry) as table:
+        left.update(dict(table.label_sets()))
+    left.subtract(example.labels for example in planned.change.before)
+    check_label_limit(labels.union(*+left))
 
 
 def edit(
@@ -149,67 +184,73 @@ def edit(
         snapshot = handle.snapshot()
         with handle.reading() as (entry, table):
             if entry == snapshot.entry or not dry_run:
-                planned = _plan(plan, entry, table, only_at)
+                planned = _plan(plan, table, only_at)
                 break
-    new_labels = (label for example in planned.change.after for label in example.labels)
-    check_label_limit({*snapshot.points.labels, *new_labels})
+    _check_label_limit(handle, snapshot, planned)
     # The slow part comes before the lock, so that other writers do not wait for it.
     embeddings = cache.embed(
         database,
         handle.encoder(entry),
-        planned.texts,
+        planned.new_texts,
         given=given,
         save=not dry_run,
         progress=progress,
     )
     if dry_run:
+        for message in planned.change.warnings:
+            warn(message)
         return _preview(handle, snapshot, planned, embeddings, against, refit)
 
     with database.writing() as connection:
         now = handle.entry(connection)
         if now != entry:
-            planned = _plan(plan, now, ExampleTable(connection, now.id, now.revision), only_at)
+            planned = _plan(plan, ExampleTable(connection, now), only_at)
             given = embeddings if now.encoder == entry.encoder else None
-            embeddings = cache.embed(database, handle.encoder(now), planned.texts, given=given)
-        result = _write(handle, connection, planned, embeddings)
+            embeddings = cache.embed(database, handle.encoder(now), planned.new_texts, given=given)
+        entry = _write(connection, planned, embeddings)
+    result, erasure = replace(planned.result, revision=entry.revision), planned.change.erasure
+    for message in planned.change.warnings:
+        warn(message)
     building.warn_of_conflicts(result.conflicts)
     try:
-        if erasure := planned.change.erasure:
-            result = replace(result, still_held_by=purging.holders(database, entry, erasure.texts))
-            database.vacuum()
+        if erasure:
+            holders = purging.erase(handle, entry, erasure, progress)
+            return replace(result, refitted=True, still_held_by=holders)
         due = handle.snapshot().changes_until_refit == 0
-        refitted = (refit and building.refit_if_due(handle, progress)) or erasure is not None
+        refitted = refit and building.refit_if_due(handle, progress)
         return replace(result, refitted=refitted, refit_due=due and not refit)
     except (IlkError, KeyboardInterrupt) as error:
         # Whoever took this for a failed edit would make it a second time.
-        unfinished = "rewriting the store and refitting" if planned.change.erasure else "the refit"
-        warn(
-            f"the edit is stored and counts, as revision {result.revision}, "
-            f"but {unfinished} did not finish: {str(error) or 'it was interrupted'}"
+        stored = f"the edit is stored and counts, as revision {result.revision}"
+        cause = str(error) or "it was interrupted"
+        unfinished = (
+            "erasing did not finish, so purge again" if erasure else "the refit did not finish"
         )
+        message = f"{stored}, but {unfinished}: {cause}"
+        if erasure and isinstance(error, IlkError):
+            raise StoreError(message) from error
+        warn(message)
         if isinstance(error, KeyboardInterrupt):
             raise
         return result
 
 
-def _write(
-    handle: Handle, connection: Connection, planned: _Planned, embeddings: Embeddings
-) -> Edit:
-    change, result = planned.change, planned.result
-    if not planned.texts and not change.erasure:
-        return result
-    entry = replace(planned.entry, revision=result.revision + 1, next_id=planned.next_id)
-    counts = len(result.added), len(result.changed), len(result.removed)
+def _write(connection: Connection, planned: _Planned, embeddings: Embeddings) -> Entry:
+    change, entry = planned.change, planned.entry
+    if not (change.before or change.after or change.erasure):
+        return entry
+    entry = replace(entry, revision=entry.revision + 1, next_id=planned.next_id)
     logged = Revision(
-        entry.revision, catalog.now(), change.action, *counts, change.note, change.undoes
+        entry.revision,
+        catalog.now(),
+        change.action,
+        *planned.result.counts,
+        change.note,
+        change.undoes,
     )
-    table = ExampleTable(connection, entry.id, entry.revision)
-    table.write(logged, change.before, change.after)
+    ExampleTable(connection, entry).write(logged, change.before, change.after)
     embeddings.save(connection, entry.encoder.fingerprint)
-    catalog.save(connection, entry)
-    if change.erasure:
-        purging.erase(handle.database, connection, entry, change.erasure)
-    return replace(result, revision=entry.revision)
+    return catalog.save(connection, entry)
 
 
 def _preview(
@@ -222,9 +263,15 @@ def _preview(
 ) -> Edit:
     """The edit made in memory alone, with the refit that it would bring on."""
     entry, encoder, after = planned.entry, before.encoder, before
-    if planned.texts:
-        edits = Edits.of(planned.texts, planned.copies, embeddings, before.model, encoder)
-        after = before.edited(entry, edits)
+    if touched := [example.text for example in (*planned.change.before, *planned.change.after)]:
+        by_key = dict(zip(text_keys(touched).tolist(), touched, strict=True))
+        with handle.as_of(entry) as table:
+            stored = [copy for key in by_key for copy in table.on_damage("skip").with_key(key)]
+        copies = _applied(planned.change, stored)
+        needed = [example.text for example in copies]
+        embeddings = cache.embed(handle.database, encoder, needed, given=embeddings)
+        edits = Edits.of(by_key, copies, embeddings, before.model, encoder)
+        after = before.edited(entry, edits, len(touched))
     refits = bool(planned.change.erasure) or (refit and after.changes_until_refit == 0)
     result = replace(planned.result, refitted=refits)
     if against is None:
@@ -232,7 +279,7 @@ def _preview(
     texts = list(dict.fromkeys(as_texts(against, "against")))
     if refits:
         with handle.as_of(entry) as table:
-            examples, sample = planned.applied_to(table.all()), table.sample()
+            examples, sample = _applied(planned.change, table.all()), table.sample()
         needed = [example.text for example in examples] + sample.texts
         embeddings = cache.embed(handle.database, encoder, needed, given=embeddings)
         after = Snapshot(

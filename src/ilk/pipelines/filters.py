@@ -46,11 +46,17 @@ class Filter:
             return NO_FILTER
         if not isinstance(where, Mapping | None):
             raise InputError(f"where is {quote(where)}; pass a dict, as in {{'tenant': 'acme'}}")
-        wanted = tuple((str(key), _spellings(value)) for key, value in (where or {}).items())
+        spelled = {str(key): _spellings(value) for key, value in (where or {}).items()}
+        wanted = tuple(sorted(spelled.items()))
         if labels is None:
             return cls(wanted)
         names = one_each(labels, "allowed")
         return cls(wanted, frozenset(required_name(name, "an allowed label") for name in names))
+
+    def metadata(self) -> dict[str, Any]:
+        """What a new example needs in order to pass, from the keys that have one value."""
+        single = (pair for pair in self.where if len(pair[1]) == 1 and pair[0] != "label")
+        return {key: value for key, (value,) in single if value}
 
     def passes(self, example: Example) -> bool:
         if self.labels is not None and self.labels.isdisjoint(example.labels):

@@ -20,7 +20,7 @@ from ilk.data import off_topic_texts
 from ilk.encoders import PRECOMPUTED, Baseline, Encoder, Pieces, tokenize_all
 from ilk.index.cache import Embeddings
 from ilk.index.examples import Sample
-from ilk.index.keys import text_keys
+from ilk.index.keys import canonical_keys, text_keys
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.parallel import map_threads, serial_blas
 from ilk.pipelines.holding_out import Kinship, tuned_on
@@ -120,7 +120,8 @@ def _fit(
     floor = encoder.baseline.cosine_floor
     calibration = calibrated(blend, sampled.blend[choice], policy, Blend.sharpness, floor)
 
-    unrelated = encoder.baseline.vectors
+    # With too few held-out texts the lookup model never answers, and needs no off-topic ones.
+    unrelated = encoder.baseline.vectors[: None if len(rows) >= FEWEST_FOR_FAST else 0]
     off_topic = whole.judge(
         Queries(unrelated, encoder.tokenize(off_topic_texts()[: len(unrelated)]))
     )
@@ -150,7 +151,7 @@ def _fit(
         segment=segment,
         tally=counted,
         multi_label=points.multi_label,
-        by_pieces=Finder.of(pieces.keys()),
+        by_canonical_key=Finder.of(canonical_keys(texts)),
         folds=folds,
         novel=novel,
         traffic=traffic,

@@ -1,17 +1,19 @@
 """An open collection: it follows the database, so any process's edit counts from the next query."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from sqlite3 import Connection
+from pathlib import Path
+from typing import Any
 
+from ilk.blocking import may_block
 from ilk.encoders import Encoder, EncoderChangedError, is_fitted, open_fitted, reopen_encoder
 from ilk.errors import InputError, NotFoundError, StoreError, quote
 from ilk.index import cache, catalog, derived, fitted
 from ilk.index.catalog import Entry
+from ilk.index.connections import Connection
 from ilk.index.database import Database
-from ilk.index.examples import ExampleTable
-from ilk.index.keys import text_keys
+from ilk.index.examples import ExampleTable, Sample
 from ilk.parallel import ProcessLock
 from ilk.pipelines.fitting import fit_model
 from ilk.pipelines.model import PARTS, VERSION, Model
@@ -19,32 +21,31 @@ from ilk.pipelines.overlay import Edits
 from ilk.pipelines.snapshot import Snapshot
 from ilk.records import Example, Progress, no_progress
 
+MAX_QUICK_ROWS = 200  # catching up with more edited rows than this is slow work
+
 
 class Handle:
     def __init__(self, database: Database, name: str, encoder: Encoder | None = None) -> None:
         """`encoder` is the collection's, for a machine that could not find it by its name."""
         self.database, self.name, self._given = database, name, encoder
+        self.memo: dict[str, Any] = {}
+        """Room for what callers derive from the collection, and keep across its fits."""
         self._snapshot: Snapshot | None = None
         self._lock = ProcessLock()
 
     @contextlib.contextmanager
     def reading(self) -> Iterator[tuple[Entry, ExampleTable]]:
-        if not self.database.exists():
-            raise NotFoundError(
-                f"there is no store at {self.database.folder}; "
-                "make one with `ilk build`, or name another with --store"
-            )
         with self.database.reading() as connection:
             entry = self.entry(connection)
-            yield entry, ExampleTable(connection, entry.id, entry.revision)
+            yield entry, ExampleTable(connection, entry)
 
     @contextlib.contextmanager
     def as_of(self, entry: Entry) -> Iterator[ExampleTable]:
         """The examples that a snapshot was made from, whatever has been edited since."""
         with self.database.reading() as connection:
-            if self.entry(connection).id != entry.id:
+            if not self.entry(connection).is_same_collection(entry):
                 raise StoreError(f"{quote(self.name)} was built anew during this call; try again")
-            yield ExampleTable(connection, entry.id, entry.revision)
+            yield ExampleTable(connection, entry)
 
     def vectors(
         self,
@@ -53,18 +54,28 @@ class Handle:
         texts: Sequence[str],
         given: cache.Embeddings | None = None,
         save: bool = False,
+        skip_damaged: bool = False,
         progress: Progress = no_progress,
     ) -> cache.Embeddings | None:
         """`cache.embed`, or None if a purge has since taken a vector that cannot be made again."""
         try:
             return cache.embed(
-                self.database, encoder, texts, given=given, save=save, progress=progress
+                self.database,
+                encoder,
+                texts,
+                given=given,
+                save=save,
+                skip_damaged=skip_damaged,
+                progress=progress,
             )
         except InputError:
-            with self.reading() as (now, _):
-                if now.fit == entry.fit:
-                    raise
+            if self.has_fit_of(entry):
+                raise
             return None
+
+    def has_fit_of(self, entry: Entry) -> bool:
+        with self.reading() as (now, _):
+            return now.has_same_fit(entry)
 
     def entry(self, connection: Connection) -> Entry:
         if entry := catalog.find(connection, self.name):
@@ -92,6 +103,10 @@ class Handle:
         known = self._snapshot
         if known and catalog.is_current(self.database, known.entry):
             return known
+        with self.reading() as (entry, table):
+            base = self._base(entry)
+            if base is None or table.rows_changed_after(base.entry.revision) > MAX_QUICK_ROWS:
+                may_block()  # before the lock, which another thread may hold for just that work
         with self._lock:
             while (snapshot := self._catch_up()) is None:
                 pass
@@ -105,59 +120,83 @@ class Handle:
                 replace(entry, revision=entry.fitted_revision), encoder, model
             )
 
+    def _base(self, entry: Entry) -> Snapshot | None:
+        """The snapshot in memory, if later edits are all that it lacks."""
+        known = self._snapshot
+        if known and known.entry.has_same_fit(entry) and known.entry.revision <= entry.revision:
+            return known
+        return None
+
     def _catch_up(self) -> Snapshot | None:
         """None if the collection was fitted anew in the meantime."""
         with self.reading() as (entry, table):
-            base = self._snapshot
-            if base and (base.entry.fit != entry.fit or base.entry.revision > entry.revision):
-                base = None
-            span = (base.entry.revision if base else entry.fitted_revision, entry.revision)
-            texts = list({example.text for example in table.born(*span) + table.died(*span)})
-            examples = copies_of(table, texts)
-            path = derived.path_of(self.database.folder, entry.fit)
-            file = None if base else derived.open_file(path)
+            base = self._base(entry)
+            since = base.entry.revision if base else entry.fitted_revision
+            lenient = table.on_damage("keep")
+            touched = [*lenient.born_after(since), *lenient.died_after(since)]
+            texts = {version.key: version.example.text for version in touched}
+            examples = [e for key in texts for e in table.on_damage("skip").with_key(key)]
             # A later transaction could find that a refit has deleted an encoder kept in the store.
             kept = self.encoder(entry) if is_fitted(entry.encoder) else None
         if base is None:
-            model = derived.read(file, VERSION, PARTS) if file else None
+            model = derived.read(derived.path_of(self.database.folder, entry.fit), VERSION, PARTS)
             encoder = kept or self.encoder(entry)
             if (model := model or self._fit_again(entry, encoder)) is None:
                 return None
             base = Snapshot(entry, encoder, model)
         if not texts:
             return base if base.entry == entry else replace(base, entry=entry)
-        if (embeddings := self.vectors(entry, base.encoder, texts)) is None:
+        edits = self.edits(base, texts, examples)
+        return base.edited(entry, edits, len(touched)) if edits else None
+
+    def edits(
+        self, base: Snapshot, texts: Mapping[int, str], examples: Sequence[Example]
+    ) -> Edits | None:
+        """`Edits.of` with the stored vectors, or None as for `vectors`."""
+        needed = [example.text for example in examples]
+        if (found := self.vectors(base.entry, base.encoder, needed, skip_damaged=True)) is None:
             return None
-        return base.edited(entry, Edits.of(texts, examples, embeddings, base.model, base.encoder))
+        return Edits.of(texts, found.covered(examples), found, base.model, base.encoder)
+
+    def fit(
+        self, entry: Entry, encoder: Encoder, examples: Sequence[Example], sample: Sample
+    ) -> Model | None:
+        """`fit_model` with the stored vectors, or None as for `vectors`."""
+        texts = [example.text for example in examples] + sample.texts
+        if (found := self.vectors(entry, encoder, texts, skip_damaged=True)) is None:
+            return None
+        return fit_model(found.covered(examples), sample, found, encoder, entry.settings)
 
     def _fit_again(self, entry: Entry, encoder: Encoder) -> Model | None:
         """Remake a lost derived file, from the very revision that it was fitted on."""
-        with self.database.reading() as connection:
-            if self.entry(connection).fit != entry.fit:
+        with self.reading() as (now, table):
+            if not now.has_same_fit(entry):
                 return None
-            table = ExampleTable(connection, entry.id, entry.fitted_revision)
+            table = table.at_revision(entry.fitted_revision).on_damage("skip")
             examples, sample = table.all(), table.sample()
-        texts = [example.text for example in examples] + sample.texts
-        if (embeddings := self.vectors(entry, encoder, texts)) is None:
+        if (model := self.fit(entry, encoder, examples, sample)) is None:
             return None
-        model = fit_model(examples, sample, embeddings, encoder, entry.settings)
         # A read-only or full store still answers; it just fits again at each start.
         with contextlib.suppress(StoreError), self.database.writing() as connection:
-            if self.entry(connection).fit == entry.fit:
+            if self.entry(connection).has_same_fit(entry):
                 write_model(self.database, entry, model)
         return model
 
 
-def copies_of(table: ExampleTable, texts: Sequence[str]) -> list[Example]:
-    return [example for key in text_keys(texts).tolist() for example in table.with_key(key)]
-
-
 def write_model(database: Database, entry: Entry, model: Model) -> None:
     """Call it inside the transaction that records the fit."""
-    derived.write(derived.path_of(database.folder, entry.fit), model, VERSION)
+    derived.write(derived.path_of(database.folder, entry.fit), model, VERSION, database.file)
 
 
-def sweep(database: Database) -> None:
-    """Delete the derived files that no collection names any more."""
+def sweep(database: Database, stale: Entry | None = None) -> list[Path]:
+    """Delete the derived files that no collection names any more, and the subsets of `stale`.
+
+    It returns those that another process keeps from being deleted.
+    """
+    folder = database.folder
     with database.writing() as connection:
-        derived.sweep(database.folder, [entry.fit for entry in catalog.entries(connection)])
+        keep = [derived.path_of(folder, entry.fit) for entry in catalog.all_entries(connection)]
+        for entry in catalog.entries(connection):
+            if stale is None or entry.id != stale.id:
+                keep += derived.subset_paths(folder, entry.id)
+        return derived.sweep(folder, keep)

@@ -27,6 +27,7 @@ DESCRIPTION = "describes_label"
 GROUP = "group"
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_TOO_MANY_DIGITS = 10**limits.NAME_CHARACTERS
 _LISTS = (list, tuple, AbstractSet, np.ndarray)
 
 
@@ -77,12 +78,14 @@ def as_name(value: Any, where: str) -> str | None:
     """A label, id or group as a string; None for a missing or blank one."""
     if value is None or type(value).__name__ in ("NAType", "NaTType"):
         return None
-    if isinstance(value, Real | np.bool_):
-        number = float(value)
-        if math.isnan(number):
+    if isinstance(value, float | np.floating):
+        if math.isnan(value):
             return None
-        whole_float = number.is_integer() and not isinstance(value, Integral | np.bool_)
-        value = str(int(number) if whole_float else value)
+        value = str(int(value) if value.is_integer() else value)
+    elif isinstance(value, int) and abs(value) >= _TOO_MANY_DIGITS:
+        raise InputError(f"{where} has over {limits.NAME_CHARACTERS} digits; give a shorter one")
+    elif isinstance(value, Real | np.bool_):
+        value = str(value)
     name = unicodedata.normalize("NFC", text_at(value, where).strip())
     if len(name) > limits.NAME_CHARACTERS:
         raise InputError(
@@ -119,9 +122,20 @@ def as_metadata(value: Any, where: str) -> dict[str, Any]:
         stored = json.dumps(dict(value), ensure_ascii=False, default=_plain)
         # JSON has no NaN or infinity, and pandas writes NaN for a missing value.
         plain: dict[str, Any] = json.loads(text_at(stored, where), parse_constant=lambda _: None)
-    except (TypeError, RecursionError) as error:
+    except InputError:
+        raise
+    except (TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{where} is not JSON ({error}); use strings, numbers and lists") from None
+    if stored.count("{") + stored.count("[") > limits.METADATA_DEPTH and _is_too_deep(plain):
+        raise InputError(f"{where} is nested over {limits.METADATA_DEPTH} deep; flatten it")
     return plain
+
+
+def _is_too_deep(value: Any, room: int = limits.METADATA_DEPTH) -> bool:
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
+    return room == 0 or any(_is_too_deep(item, room - 1) for item in items)
 
 
 def _plain(value: Any) -> Any:
@@ -140,7 +154,12 @@ def _column(values: Any, name: str, count: int) -> list[Any]:
 
 
 def as_examples(
-    texts: Any, labels: Any = None, ids: Any = None, metadata: Any = None, groups: Any = None
+    texts: Any,
+    labels: Any = None,
+    ids: Any = None,
+    metadata: Any = None,
+    groups: Any = None,
+    optional_ids: bool = False,
 ) -> list[Example]:
     """One checked example per row. `texts` may be `Example`s, which the other columns override."""
     rows = list(one_each(texts, "texts"))
@@ -153,7 +172,7 @@ def as_examples(
             identity = row.id if ids is None else identity
             extra = row.metadata if metadata is None else extra
             row = row.text
-        if ids is not None or identity is not None:
+        if identity is not None or (ids is not None and not optional_ids):
             identity = required_name(identity, f"ids[{place}]")
             if (first := seen.setdefault(identity, place)) != place:
                 raise InputError(
@@ -253,7 +272,7 @@ def as_embeddings(texts: Sequence[str], vectors: Any, dimension: int | None = No
 
 
 def as_share(value: Any, name: str) -> float:
-    if not isinstance(value, Real) or not 0 < float(value) <= 1:
+    if not isinstance(value, Real) or value <= 0 or not value <= 1:
         raise InputError(
             f"{name} is {quote(value)}; give a fraction above 0 and up to 1, like 0.95"
         )
@@ -266,13 +285,14 @@ def as_count(value: Any, name: str) -> int:
     return int(value)
 
 
-def with_ids(examples: Sequence[Example], next_id: int) -> tuple[list[Example], int]:
-    """Number the examples that have no id, past every number that was ever an id here."""
-    numbers = (e.id for e in examples if e.id and e.id.isascii() and e.id.isdecimal())
-    next_id = max([next_id, *(int(number) + 1 for number in numbers if len(number) < 19)])
+def with_ids(examples: Sequence[Example], prefix: str, next_id: int) -> tuple[list[Example], int]:
+    """Give ids to the examples that have none: the prefix, and a number never used with it."""
+    given = (e.id.removeprefix(prefix) for e in examples if e.id and e.id.startswith(prefix))
+    numbers = (int(n) for n in given if n.isascii() and n.isdecimal() and len(n) < 19)
+    next_id = max([next_id, *(number + 1 for number in numbers)])
     numbered = []
     for example in examples:
         if example.id is None:
-            example, next_id = replace(example, id=str(next_id)), next_id + 1
+            example, next_id = replace(example, id=f"{prefix}{next_id}"), next_id + 1
         numbered.append(example)
     return numbered, next_id

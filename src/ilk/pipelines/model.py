@@ -19,7 +19,7 @@ from ilk.index.inverted import Inverted
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.pipelines.tally import Tally
 
-VERSION = 4  # raise it when fitting or these classes change: older files are then fitted again
+VERSION = "5"  # raise it when fitting or these classes change: older files are then fitted again
 
 
 @dataclass(frozen=True)
@@ -34,10 +34,19 @@ class Finder:
         order = np.argsort(keys, kind="stable")
         return cls(keys[order], order)
 
-    def __call__(self, keys: Ints) -> Ints:
-        """Each key's first place, or -1."""
-        at = np.minimum(self.ordered.searchsorted(keys), len(self.ordered) - 1)
-        return np.where(self.ordered[at] == keys, self.places[at], -1)
+    def __call__(self, keys: Ints, wanted: Mask) -> Ints:
+        """Each key's first place among the `wanted` ones, or -1."""
+        found = np.full(len(keys), -1)
+        rows, at = np.arange(len(keys)), self.ordered.searchsorted(keys)
+        while len(rows):  # as often as a key repeats, which is seldom
+            equal = (at < len(self.ordered)) & (self.ordered.take(at, mode="clip") == keys[rows])
+            if not equal.any():
+                break
+            rows, at = rows[equal], at[equal]
+            good = wanted[self.places[at]]
+            found[rows[good]] = self.places[at[good]]
+            rows, at = rows[~good], at[~good] + 1
+        return found
 
 
 @dataclass(frozen=True)
@@ -68,7 +77,7 @@ class Model:
     segment: Segment
     tally: Tally
     multi_label: bool
-    by_pieces: Finder
+    by_canonical_key: Finder
     folds: Ints
     novel: Mask
     """Held out, the point had no near copy to lean on."""

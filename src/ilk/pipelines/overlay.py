@@ -4,7 +4,7 @@ An edited text's fitted point is hidden and the text joins a second, small segme
 copies none of the fitted vectors. A text that is back as it was fitted leaves no trace.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,9 +16,10 @@ from ilk.classifiers.blend import projection
 from ilk.classifiers.folds import only_rows
 from ilk.encoders import Encoder
 from ilk.index.cache import Embeddings
+from ilk.index.keys import canonical_keys
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.pipelines.model import Finder, Model, as_points
-from ilk.pipelines.tally import Tally, distinct, tally
+from ilk.pipelines.tally import Tally, tally
 from ilk.records import Example
 
 
@@ -27,39 +28,66 @@ class Edits:
     """Texts that have been edited, sorted by key, as they stand now."""
 
     tally: Tally
-    piece_keys: Ints
+    canonical_keys: Ints
     vectors: Floats
+    """Zero for a text that has no example left."""
     static: Floats
     expected: Sparse
 
     @classmethod
     def of(
         cls,
-        texts: Sequence[str],
+        texts: Mapping[int, str],
         examples: Sequence[Example],
         embeddings: Embeddings,
         model: Model,
         encoder: Encoder,
     ) -> "Edits":
-        """`examples` are all the copies of `texts` that are left."""
-        keys, texts = distinct(texts)
-        queries = Queries(embeddings.of(texts), encoder.tokenize(texts))
+        """`texts` are by key. `examples` are all their copies that are left, with `embeddings`."""
+        keys = np.array(sorted(texts), np.int64)
+        ordered, counted = [texts[key] for key in keys.tolist()], tally(examples, keys)
+        vectors = np.zeros((len(keys), model.points.index.dimension), np.float32)
+        vectors[counted.copies > 0] = embeddings.at(keys[counted.copies > 0])
+        queries = Queries(vectors, encoder.tokenize(ordered))
         static = model.heads.lookup.vocabulary.read(queries.pieces, encoder.piece_vectors).static
         expected = model.heads.expect_sparse(queries, encoder.piece_vectors)
-        return cls(tally(examples, keys), queries.pieces.keys(), queries.vectors, static, expected)
+        return cls(counted, canonical_keys(ordered), vectors, static, expected)
 
     def then(self, newer: "Edits") -> "Edits":
         parts = (newer, self)
-        keys, rows = np.unique(np.concatenate([p.tally.keys for p in parts]), return_index=True)
         labels = tuple(sorted({*newer.tally.labels, *self.tally.labels}))
         counts = [part.tally.counts @ projection(part.tally.labels, labels, {}) for part in parts]
-        copies = np.concatenate([part.tally.copies for part in parts])[rows]
+        keys = np.concatenate([part.tally.keys for part in parts])
+        copies = np.concatenate([part.tally.copies for part in parts])
+        both = Edits(
+            Tally(keys, labels, sp.vstack(counts, "csr"), copies),
+            np.concatenate([part.canonical_keys for part in parts]),
+            np.concatenate([part.vectors for part in parts]),
+            np.concatenate([part.static for part in parts]),
+            sp.vstack([part.expected for part in parts], "csr"),
+        )
+        return both._take(np.unique(keys, return_index=True)[1])
+
+    def differing_from(self, model: Model) -> "Edits | None":
+        """Without the texts that are back as they were fitted, or came and went since."""
+        fitted, edited = model.tally, self.tally
+        places = model.points.index.locate(edited.keys)
+        every = tuple(sorted({*fitted.labels, *edited.labels}))
+        before = only_rows(fitted.counts[places], places >= 0) @ projection(
+            fitted.labels, every, {}
+        )
+        differs = abs(edited.counts @ projection(edited.labels, every, {}) - before).sum(axis=1) > 0
+        differs |= edited.copies != fitted.copies[places] * (places >= 0)
+        return self._take(np.flatnonzero(differs)) if differs.any() else None
+
+    def _take(self, rows: Ints) -> "Edits":
+        counted = self.tally
         return Edits(
-            Tally(keys, labels, sp.vstack(counts, "csr")[rows], copies),
-            np.concatenate([part.piece_keys for part in parts])[rows],
-            np.concatenate([part.vectors for part in parts])[rows],
-            np.concatenate([part.static for part in parts])[rows],
-            sp.vstack([part.expected for part in parts], "csr")[rows],
+            Tally(counted.keys[rows], counted.labels, counted.counts[rows], counted.copies[rows]),
+            self.canonical_keys[rows],
+            self.vectors[rows],
+            self.static[rows],
+            self.expected[rows],
         )
 
 
@@ -73,7 +101,7 @@ class Live:
     """Fitted labels that none of their examples has any more: to the heir, or to ""."""
     changed: Floats
     """The static vectors of the texts that differ from the fit."""
-    by_pieces: Finder | None = None
+    by_canonical_key: Finder | None = None
     """Of the points of the second segment."""
 
 
@@ -107,7 +135,7 @@ def overlay(model: Model, edits: Edits | None) -> Live:
     copies = np.concatenate([fitted.copies * shown, edited.copies[extra]])
     now = Tally(index.keys, labels, sp.vstack([counts, after[extra]], "csr"), copies)
     expected = sp.vstack([model.expected, edits.expected[extra]], "csr")
-    finder = Finder.of(edits.piece_keys[extra]) if len(extra) else None
+    finder = Finder.of(edits.canonical_keys[extra]) if len(extra) else None
     points = as_points(index, now, model.multi_label)
     return Live(points, expected, moved, edits.static[differs], finder)
 

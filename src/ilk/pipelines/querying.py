@@ -9,13 +9,12 @@ import numpy as np
 from ilk.arrays import Floats
 from ilk.classifiers.methods import Method
 from ilk.errors import InputError, no_such_label
-from ilk.index.keys import text_keys
 from ilk.parallel import batches
 from ilk.pipelines.answering import Answers, answer, embed_queries, predictions
 from ilk.pipelines.filters import NO_FILTER, Filter
 from ilk.pipelines.handle import Handle
-from ilk.pipelines.snapshot import Snapshot
-from ilk.pipelines.subsets import Subsets, only_labels
+from ilk.pipelines.snapshot import Snapshot, fit_id
+from ilk.pipelines.subsets import only_labels, subset
 from ilk.records import Example, Metric, Neighbor, Prediction, SearchResult
 
 BATCH = 4_096
@@ -41,21 +40,21 @@ class Query:
         if wanted.labels and (missing := wanted.labels - {*snapshot.points.labels}):
             raise no_such_label(missing)
         if wanted.where:
-            subsets = snapshot.fit_memo.setdefault("subsets", Subsets())
-            self.snapshot = subsets.seen(handle, snapshot, wanted.where, fit=not only_search)
+            self.snapshot = subset(handle, snapshot, wanted.where, fit=not only_search)
         if wanted.labels is not None:
             self.snapshot = self.snapshot.narrow(only_labels(self.snapshot.points, wanted.labels))
 
     def answers(
         self, texts: Iterable[str], method: Method, vectors: Floats | None
     ) -> Iterator[Answers]:
-        answerer = self._answerer(method)
+        answerer, _ = self._answerer(method)
         for batch, given in _batches(texts, vectors):
             yield answerer(self.snapshot, batch, method, given)
 
-    def _answerer(self, method: Method) -> Answerer:
+    def _answerer(self, method: Method) -> tuple[Answerer, str]:
+        """With the id of its fit."""
         if not method.saved:
-            return answer
+            return answer, self.snapshot.fit_id
         from ilk.pipelines.saved import SavedModel
 
         if self.filter.where:
@@ -63,7 +62,8 @@ class Query:
                 f"the saved model {method.method} learned from all the examples, so it cannot "
                 "answer as only some would; leave out --where, or choose another method"
             )
-        return SavedModel.open(self._handle, self._whole, method.method).answer
+        saved = SavedModel.open(self._handle, self._whole, method.method)
+        return saved.answer, fit_id(self._whole.entry.fit, saved.token)
 
     def classify(
         self,
@@ -73,7 +73,7 @@ class Query:
         vectors: Floats | None = None,
     ) -> Iterator[Prediction]:
         """One prediction per text, in order. A text that comes again soon is computed once."""
-        predict = functools.partial(self._predict, self._answerer(method), method, explain)
+        predict = functools.partial(self._predict, *self._answerer(method), method, explain)
         if vectors is not None:
             for batch, given in _batches(texts, vectors):
                 yield from predict(batch, given)
@@ -88,11 +88,22 @@ class Query:
             if new := [text for text in dict.fromkeys(batch) if text not in known]:
                 known.update(zip(new, predict(new, None), strict=True))
                 used += each * len(new) + sum(map(len, new))
-            yield from map(known.__getitem__, batch)
+            # The caller may change a prediction before its text comes again.
+            yield from map(Prediction.copy, map(known.__getitem__, batch))
+
+    def classify_all(
+        self, texts: list[str], method: Method, explain: bool, vectors: Floats | None
+    ) -> list[Prediction]:
+        """`classify` as a list. Where no text repeats, it remembers and copies nothing."""
+        if vectors is not None or len(set(texts)) < len(texts):
+            return list(self.classify(texts, method, explain, vectors))
+        predict = functools.partial(self._predict, *self._answerer(method), method, explain)
+        return [each for batch in batches(texts, BATCH) for each in predict(batch, None)]
 
     def _predict(
         self,
         answerer: Answerer,
+        fit: str,
         method: Method,
         explain: bool,
         texts: Sequence[str],
@@ -103,15 +114,16 @@ class Query:
             vectors = embed_queries(self.snapshot, texts, vectors)
             neighbors = self._neighbors(texts, vectors, method.k, method.metric)
         answers = answerer(self.snapshot, texts, method, vectors)
-        return predictions(self.snapshot, texts, answers, neighbors)
+        return predictions(self.snapshot, texts, answers, neighbors, fit)
 
     def search(
         self, texts: Iterable[str], k: int, metric: Metric, vectors: Floats | None
     ) -> Iterator[SearchResult]:
         for batch, given in _batches(texts, vectors):
             found = self._neighbors(batch, embed_queries(self.snapshot, batch, given), k, metric)
-            yield from map(
-                SearchResult, batch, found, itertools.repeat(self.snapshot.entry.revision)
+            revision, fit = self.snapshot.entry.revision, self.snapshot.fit_id
+            yield from (
+                SearchResult(*each, revision, fit) for each in zip(batch, found, strict=True)
             )
 
     def _neighbors(
@@ -136,15 +148,16 @@ class Query:
         ]
 
     def _copies(self, keys: Sequence[int], most: int) -> dict[int, list[Example]]:
-        with self._handle.as_of(self.snapshot.entry) as table:
+        with self._handle.as_of(self.snapshot.entry) as whole:
+            table = whole.on_damage("skip")
             return {
                 key: list(itertools.islice(filter(self.filter.passes, table.with_key(key)), most))
                 for key in keys
             }
 
     def stored(self, texts: Sequence[str]) -> int:
-        """How many of the texts are examples."""
-        return int((self.snapshot.locate(text_keys(texts)) >= 0).sum())
+        """How many of the texts are labelled examples."""
+        return int((self.snapshot.recognize(texts) >= 0).sum())
 
 
 def _batches(

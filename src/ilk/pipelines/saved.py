@@ -29,10 +29,10 @@ def save(handle: Handle, entry: Entry, recipe: Recipe, trained: Trained) -> None
     packed = to_bytes(trained)
     with handle.database.writing() as connection:
         now = handle.entry(connection)
-        log = ExampleTable(connection, now.id, now.revision).log()
+        log = ExampleTable(connection, now).log()
         # A model holds words of its examples, so it must not outlive a purge that came meanwhile.
         purged = any(line.action == "purge" and line.revision > entry.revision for line in log)
-        if purged or now.id != entry.id:
+        if purged or not now.is_same_collection(entry):
             raise StoreError(f"{quote(handle.name)} was purged or built anew meanwhile; try again")
         models.save(connection, entry, recipe.name, packed)
 
@@ -41,6 +41,7 @@ def save(handle: Handle, entry: Entry, recipe: Recipe, trained: Trained) -> None
 class SavedModel:
     recipe: Recipe
     trained: Trained
+    token: str
 
     @classmethod
     def open(cls, handle: Handle, snapshot: Snapshot, name: str) -> "SavedModel":
@@ -67,7 +68,7 @@ class SavedModel:
             snapshot.memo[f"saved {name}"] = saved.token, trained
         if (edits := entry.revision - saved.revision) > 0:
             warn(f"the saved model {name} is outdated by {plural(edits, 'edit')}; {remedy}")
-        return cls(recipe, trained)
+        return cls(recipe, trained, saved.token)
 
     def answer(
         self, snapshot: Snapshot, texts: Sequence[str], method: Method, vectors: Floats | None

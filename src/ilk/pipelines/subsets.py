@@ -1,117 +1,49 @@
-"""What a filtered call sees of a collection."""
+"""What a filtered call sees of a collection.
 
-from array import array
-from collections import defaultdict
+With `where`, the matching examples answer as a collection of their own: the whole one's models
+would leak other examples' labels, and its threshold would reject far too much where examples are
+this much sparser. A subset's fit is kept, in memory and on disk, for as long as its rows stay.
+"""
+
+import contextlib
+import json
+import weakref
 from collections.abc import Set as AbstractSet
-from dataclasses import dataclass, field, replace
-from typing import TypeVar
+from dataclasses import dataclass, replace
+from typing import Any, NoReturn
 
 import numpy as np
+from cachetools import LRUCache
+from xxhash import xxh3_128_hexdigest
 
-from ilk.arrays import Ints
+from ilk.blocking import may_block
 from ilk.classifiers.base import Points
 from ilk.classifiers.blend import projection
-from ilk.errors import NotFoundError, quote
-from ilk.index.cache import Embeddings
-from ilk.index.examples import ExampleTable, Sample
+from ilk.errors import StoreError, quote
+from ilk.index import derived
+from ilk.index.catalog import Entry
+from ilk.index.examples import Sample
+from ilk.index.keys import text_keys
+from ilk.index.packing import pack
 from ilk.parallel import ProcessLock
-from ilk.pipelines.filters import Conditions, values_of
-from ilk.pipelines.fitting import fit_model
+from ilk.pipelines.filters import Conditions
 from ilk.pipelines.handle import Handle
-from ilk.pipelines.snapshot import Snapshot
+from ilk.pipelines.metadata_index import Versions, alive_at, matching
+from ilk.pipelines.model import PARTS, VERSION, Model
+from ilk.pipelines.snapshot import Snapshot, changes_allowed
 
-REMEMBERED = 16
+CACHE_BYTES = 400_000_000  # for the fits of one collection's subsets, in each process
+OBJECT_BYTES = 50_000  # what a fit takes beside its arrays
+CACHED_SEARCHES = 16  # these need no fit, so one that was dropped is soon made again
+MAX_ROWS_ALWAYS_REFITTED = 200  # so few are fitted about as quickly as edits are laid over them
 
-Key = TypeVar("Key")
 
-
-@dataclass
-class _Column:
-    """Every version of every example up to `revision`, by its values for one metadata key."""
-
-    revision: int = 0
-    keys: set[str] = field(default_factory=lambda: {"label"})
-    """All the metadata keys that were met."""
-    versions: dict[str, "array[int]"] = field(
-        default_factory=lambda: defaultdict(lambda: array("q"))
+def subset(handle: Handle, snapshot: Snapshot, where: Conditions, fit: bool) -> Snapshot:
+    """The examples that match; with `fit`, as a collection of their own if they have labels."""
+    fits: _Fits = handle.memo.get("subsets") or handle.memo.setdefault("subsets", _Fits())
+    return (fits.get(handle, snapshot, where) if fit else None) or _for_search(
+        handle, snapshot, where
     )
-    """End to end: a version's row, its text's key, and the revision of its birth."""
-
-
-class Subsets:
-    """It lasts as long as a fit, so an edit costs it only that edit's rows."""
-
-    def __init__(self) -> None:
-        self._columns: dict[str, _Column] = {}
-        self._fits: dict[bytes, Snapshot] = {}
-        self._lock = ProcessLock()
-
-    def seen(self, handle: Handle, snapshot: Snapshot, where: Conditions, fit: bool) -> Snapshot:
-        """The examples that match; with `fit`, as a collection of their own if they have labels."""
-        known: dict[tuple[Conditions, bool], Snapshot] = snapshot.memo.get("subsets", {})
-        if found := known.get((where, fit)):
-            return found
-        with self._lock, handle.as_of(snapshot.entry) as table:
-            rows, keys = self._matching(table, snapshot.entry.revision, where)
-        found = self._fitted(handle, snapshot, rows, keys) if fit else None
-        if found is None:
-            points = snapshot.points
-            copies = np.bincount(points.index.locate(keys), minlength=len(points.index))
-            found = snapshot.narrow(
-                replace(points, labels=(), counts=points.counts[:, :0], copies=copies)
-            )
-        snapshot.memo["subsets"] = _with(known, (where, fit), found)
-        return found
-
-    def _matching(self, table: ExampleTable, revision: int, where: Conditions) -> tuple[Ints, Ints]:
-        """The rows, in order, and their texts' keys."""
-        matches = []
-        for key, values in where:
-            versions = self._column(table, revision, key).versions
-            parts = [np.array(versions.get(value, ()), np.int64) for value in values]
-            matches.append(np.concatenate([np.arange(0), *parts]).reshape(-1, 3))
-        found = matches[0][np.unique(matches[0][:, 0], return_index=True)[1]]
-        for other in matches[1:]:
-            found = found[np.isin(found[:, 0], other[:, 0])]
-        found = found[(found[:, 2] <= revision) & ~np.isin(found[:, 0], table.dead_rows())]
-        return found[:, 0], found[:, 1]
-
-    def _column(self, table: ExampleTable, revision: int, key: str) -> _Column:
-        column = self._columns.pop(key, None) or _Column()  # if interrupted, it starts again
-        for numbers, example in table.outlines(column.revision, with_metadata=key != "label"):
-            column.keys.update(example.metadata)
-            for value in values_of(example, key):
-                column.versions[value].extend(numbers)
-        if key not in column.keys:
-            known = ", ".join(map(quote, sorted(column.keys)[:20]))
-            raise NotFoundError(f"no example has the metadata {quote(key)}; there is {known}")
-        column.revision, self._columns[key] = max(revision, column.revision), column
-        return column
-
-    def _fitted(
-        self, handle: Handle, snapshot: Snapshot, rows: Ints, keys: Ints
-    ) -> Snapshot | None:
-        """None if the examples teach no label.
-
-        The whole collection's models would leak the other examples' labels into the answers, and
-        its threshold would reject far too much where examples are this much sparser.
-        """
-        entry, encoder, points = snapshot.entry, snapshot.encoder, snapshot.points
-        if found := self._fits.get(rows.tobytes()):
-            return replace(found, entry=entry)
-        with handle.as_of(entry) as table:
-            examples = table.at(rows.tolist())
-        if not any(example.labels or points.is_unlabelled for example in examples):
-            return None
-        keys = np.unique(keys)
-        embeddings = Embeddings(keys, points.index.vectors(points.index.locate(keys)))
-        model = fit_model(examples, Sample(), embeddings, encoder, entry.settings)
-        self._fits = _with(self._fits, rows.tobytes(), found := Snapshot(entry, encoder, model))
-        return found
-
-
-def _with(latest: dict[Key, Snapshot], key: Key, value: Snapshot) -> dict[Key, Snapshot]:
-    return dict([*latest.items(), (key, value)][-REMEMBERED:])
 
 
 def only_labels(points: Points, allowed: AbstractSet[str]) -> Points:
@@ -120,3 +52,165 @@ def only_labels(points: Points, allowed: AbstractSet[str]) -> Points:
     # With several labels a text, the other examples still teach where these labels do not apply.
     copies = points.copies if points.multi_label else counts.sum(axis=1).astype(np.int32)
     return replace(points, labels=labels, counts=counts, copies=copies)
+
+
+def _for_search(handle: Handle, snapshot: Snapshot, where: Conditions) -> Snapshot:
+    """The whole index with the other examples hidden, and no labels."""
+    known: dict[Conditions, Snapshot] = snapshot.memo.get("searches", {})
+    if found := known.get(where):
+        return found
+    points, versions = snapshot.points, matching(handle, snapshot, where)
+    places = points.index.locate(versions["key"][alive_at(versions, snapshot.entry.revision)])
+    copies = np.bincount(places[places >= 0], minlength=len(points.index))
+    found = snapshot.narrow(replace(points, labels=(), counts=points.counts[:, :0], copies=copies))
+    snapshot.memo["searches"] = dict([*known.items(), (where, found)][-CACHED_SEARCHES:])
+    return found
+
+
+@dataclass(frozen=True)
+class _Fit:
+    snapshot: Snapshot
+    fitted_rows: str
+    """A digest of the rows that it was fitted on."""
+    rows: str
+    """Likewise of those that it answers from."""
+    size: int
+
+
+class _Fits:
+    """The latest used fits of one collection's subsets."""
+
+    def __init__(self) -> None:
+        self._cache: LRUCache[Conditions, _Fit] = LRUCache(CACHE_BYTES, lambda fit: fit.size)
+        self._lock = ProcessLock()
+        self._fitting = weakref.WeakValueDictionary[Conditions, ProcessLock]()
+
+    def get(self, handle: Handle, snapshot: Snapshot, where: Conditions) -> Snapshot | None:
+        """None if the examples teach no label."""
+        entry, known = snapshot.entry, self._known(where)
+        if known and known.snapshot.entry is entry:
+            return known.snapshot
+        versions = matching(handle, snapshot, where)
+        if snapshot.points.is_unlabelled:
+            versions["labelled"] = True
+        live = versions[alive_at(versions, entry.revision)]
+        if not live["labelled"].any():
+            return None
+        fitted = versions[alive_at(versions, _fitted_revision(versions, entry))]
+        fitted = fitted if fitted["labelled"].any() else live
+        digests = _digest(fitted, entry), _digest(live, entry)
+
+        def is_current(fit: _Fit) -> bool:
+            same_file = fit.snapshot.entry.file_id == entry.file_id
+            return same_file and (fit.fitted_rows, fit.rows) == digests
+
+        if not (known and is_current(known)):
+            may_block()
+            with self._lock:
+                turn = self._fitting.setdefault(where, ProcessLock())
+            with turn:  # requests that arrive together share one fit
+                known = self._known(where)
+                if not (known and is_current(known)):
+                    known = _fit(handle, snapshot, where, fitted, live, known)
+                    self._keep(where, known)
+        return self._keep(where, replace(known, snapshot=known.snapshot.at(entry)))
+
+    def _known(self, where: Conditions) -> _Fit | None:
+        with self._lock:
+            return self._cache.get(where)
+
+    def _keep(self, where: Conditions, fit: _Fit) -> Snapshot:
+        with self._lock:
+            self._cache[where] = fit
+        return fit.snapshot
+
+
+def _fitted_revision(versions: Versions, entry: Entry) -> int:
+    """When the subset was last due for a refit. It follows from the history, so processes agree."""
+    start, now = entry.fitted_revision, entry.revision
+    if alive_at(versions, now).sum() <= MAX_ROWS_ALWAYS_REFITTED:
+        return now
+    events = np.concatenate([versions["born"], versions["died"]])
+    events = np.sort(events[(events > start) & (events <= now)])
+    while len(events) >= (due := max(changes_allowed(int(alive_at(versions, start).sum())), 1)):
+        start = int(events[due - 1])
+        events = events[events > start]
+    return start
+
+
+def _digest(versions: Versions, entry: Entry) -> str:
+    """Of all that a fit of these rows depends on. A row never changes, but for its death."""
+    settings = [entry.settings[name] for name in ("policy", "group", "multi_label")]
+    context = json.dumps([VERSION, entry.id, entry.encoder.fingerprint, settings]).encode()
+    rows = (versions[field].tobytes() for field in ("row", "key", "born"))
+    return xxh3_128_hexdigest(b"".join([context, *rows]))
+
+
+def _fit(
+    handle: Handle,
+    whole: Snapshot,
+    where: Conditions,
+    fitted: Versions,
+    live: Versions,
+    known: _Fit | None,
+) -> _Fit:
+    """The model of the `fitted` rows, with the edits that lead to the `live` ones laid over it."""
+    entry, digest = whole.entry, _digest(fitted, whole.entry)
+    if known and known.fitted_rows == digest and known.snapshot.entry.file_id == entry.file_id:
+        model = known.snapshot.model
+    else:
+        model = _model(handle, whole, where, fitted, digest)
+    snapshot = Snapshot(entry, whole.encoder, model)
+    both = np.concatenate([fitted, live])
+    changed = both[np.isin(both["row"], np.setxor1d(fitted["row"], live["row"]))]
+    if len(changed):
+        with handle.as_of(entry) as table:
+            table = table.on_damage("skip")
+            texts = [example.text for example in table.at(changed["row"].tolist())]
+            examples = table.at(live["row"][np.isin(live["key"], changed["key"])].tolist())
+        by_key = dict(zip(text_keys(texts).tolist(), texts, strict=True))
+        edits = handle.edits(snapshot, by_key, examples) or _interrupted(entry)
+        snapshot = snapshot.edited(entry, edits, len(changed))
+    return _Fit(snapshot, digest, _digest(live, entry), min(_size(model), CACHE_BYTES))
+
+
+def _model(
+    handle: Handle, whole: Snapshot, where: Conditions, fitted: Versions, digest: str
+) -> Model:
+    entry, database = whole.entry, handle.database
+    (key, values), *others = where
+    # Single values divide a collection, so their files stay in proportion to it. Combinations of
+    # values have no such bound, and are kept in memory only.
+    on_disk = not others and len(values) == 1
+    name = xxh3_128_hexdigest(json.dumps([key, *values]).encode())
+    path = derived.subset_path(database.folder, entry.id, name)
+    model: Model | None = derived.read(path, digest, PARTS) if on_disk else None
+    if model:
+        return model
+    with handle.as_of(entry) as table:
+        examples = table.on_damage("skip").at(fitted["row"].tolist())
+    model = handle.fit(entry, whole.encoder, examples, Sample()) if examples else None
+    if model is None:
+        _interrupted(entry)
+    if on_disk:
+        # A query takes no write lock. So look afterwards: a purge may have swept in between.
+        with contextlib.suppress(OSError):  # a read-only or full store does without
+            is_safe = False
+            try:
+                derived.write(path, model, digest, database.file)
+                is_safe = handle.has_fit_of(entry)
+            finally:
+                if not is_safe:
+                    path.unlink(missing_ok=True)
+    return model
+
+
+def _interrupted(entry: Entry) -> NoReturn:
+    raise StoreError(f"{quote(entry.name)} was purged during this call; try again")
+
+
+def _size(model: Model) -> int:
+    arrays: dict[str, Any] = {}
+    pack(model, arrays)
+    table = model.heads.lookup.vocabulary.table_bytes
+    return OBJECT_BYTES + table + sum(int(array.nbytes) for array in arrays.values())

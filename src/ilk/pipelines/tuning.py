@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from numbers import Real
-from sqlite3 import Connection
 
 import numpy as np
 import scipy.sparse as sp
@@ -30,6 +29,7 @@ from ilk.encoders.training import Course, train
 from ilk.errors import InputError, StoreError, quote
 from ilk.index import cache, catalog
 from ilk.index.catalog import Entry
+from ilk.index.connections import Connection
 from ilk.index.examples import ExampleTable
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.parallel import serial_blas
@@ -121,16 +121,16 @@ def tune(handle: Handle, minutes: float | None, progress: Progress) -> Tuning:
         return result
 
     def record(connection: Connection, now: Entry) -> Entry:
-        table = ExampleTable(connection, now.id, now.revision + 1)
+        table = ExampleTable(connection, now)
         since = (line.action for line in table.log() if line.revision > entry.revision)
-        if (now.id, now.encoder) != (entry.id, entry.encoder) or "purge" in since:
+        if not now.is_same_collection(entry) or now.encoder != entry.encoder or "purge" in since:
             raise StoreError(
                 f"{quote(entry.name)} was rebuilt, re-embedded or purged during the tuning; "
                 "tune it again"
             )
         note = f"held-out accuracy {100 * result.before:.1f}% to {100 * result.after:.1f}%"
         logged = Revision(now.revision + 1, catalog.now(), "tune", 0, 0, 0, note)
-        table.write(logged, [], [])
+        table.add_to_log(logged)
         tunings = now.before_tunings | {logged.revision: (now.encoder, snapshot.policy.threshold)}
         return replace(now, revision=logged.revision).with_tunings(tunings)
 

@@ -8,7 +8,6 @@ from typing import Any
 from fastapi import APIRouter
 
 from ilk import Prediction, SearchResult
-from ilk.blocking import may_block
 from ilk.server import schemas
 from ilk.server.replies import Refusal
 from ilk.server.route import Served
@@ -81,8 +80,6 @@ async def _merged(
     split = bool(top) or not isinstance(body, schemas.Classify) or body.explain
 
     def work(bodies: Sequence[schemas.Texts]) -> list[bytes]:
-        if options.get("where") or options.get("method", "blend") not in ("blend", "fast"):
-            may_block()  # these may fit something first
         texts = [text for each in bodies for text in each.texts]
         vectors = body.vectors and [vector for each in bodies for vector in each.vectors or ()]
         results = iter(show(answer(texts, vectors=vectors or None, **options)))

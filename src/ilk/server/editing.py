@@ -1,14 +1,12 @@
 """The routes that edit a collection. Each is one transaction, and one step for `undo`."""
 
 import functools
-from dataclasses import replace
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Body, Query
 
-from ilk import Collection, Edit, Example
+from ilk import Collection, Example
 from ilk.server import schemas
-from ilk.server.replies import Refusal
 from ilk.server.route import EDITS, Served
 
 
@@ -36,19 +34,9 @@ async def add_examples(service: Served, name: str, body: schemas.Add) -> bytes:
 
 async def change_example(service: Served, name: str, id: str, body: schemas.Patch) -> bytes:
     """Change one example's text or label. What is left out stays, and so does its metadata."""
-
-    def change(collection: Collection, **options: Any) -> Edit:
-        if body.text is None:
-            if body.vector is not None:
-                raise Refusal(422, "a vector belongs to its text; send the new text too")
-            return collection.relabel([id], to=body.label, **options)
-        if not body.text.strip():
-            raise Refusal(422, "the new text is empty; give one, or delete the example")
-        seen, new = collection.revision, replace(collection.example(id), text=body.text)
-        labels = None if body.label is None else [body.label]
-        vectors = None if body.vector is None else [body.vector]
-        return collection.add([new], labels, vectors=vectors, only_at=seen, **options)
-
+    change = functools.partial(
+        Collection.update, id=id, text=body.text, label=body.label, vector=body.vector
+    )
     return await service.edit(name, change, body.dry_run, service.weigh([body.text or ""]))
 
 
@@ -65,9 +53,18 @@ async def delete_example(
 
 
 async def correct(service: Served, name: str, body: schemas.Correct) -> bytes:
-    """Give each text its label: every stored copy is relabelled, and a new text is added."""
-    texts, labels = [row.text for row in body.examples], [row.label for row in body.examples]
-    change = functools.partial(Collection.correct, texts=texts, labels=labels, vectors=body.vectors)
+    """Give each text its label: its copies that pass `where` are relabelled, or it is added."""
+    rows = body.examples
+    texts = [row.text for row in rows]
+    change = functools.partial(
+        Collection.correct,
+        texts=texts,
+        labels=[row.label for row in rows],
+        where=body.where,
+        ids=[row.id for row in rows],
+        metadata=[row.metadata for row in rows],
+        vectors=body.vectors,
+    )
     return await service.edit(name, change, body.dry_run, service.weigh(texts))
 
 
@@ -85,16 +82,10 @@ async def remove(service: Served, name: str, body: schemas.Selection) -> bytes:
 
 async def undo(service: Served, name: str, body: schemas.Undo) -> bytes:
     """Reverse the latest edit that still stands, as a new revision."""
-
-    def change(collection: Collection, **options: Any) -> Edit:
-        # Only a tuning's undo refits regardless. It would hold up every edit, and a shutdown.
-        if collection.undo(dry_run=True, refit=False, only_at=body.revision).refitted:
-            raise Refusal(409, "undoing a tuning encodes every example again; run `ilk undo`")
-        return collection.undo(only_at=body.revision, **options)
-
+    change = functools.partial(Collection.undo, only_at=body.revision)
     return await service.edit(name, change, body.dry_run)
 
 
 def _selected(service: Served, body: schemas.Selection) -> dict[str, Any]:
     service.weigh([*body.texts, *map(str, body.ids), *map(str, body.labels)])
-    return {"ids": body.ids, "texts": body.texts, "labels": body.labels}
+    return {"ids": body.ids, "texts": body.texts, "labels": body.labels, "where": body.where}

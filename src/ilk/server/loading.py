@@ -137,7 +137,7 @@ class Loader:
     def _is_loaded(self, name: str) -> bool:
         try:
             with nonblocking():
-                self._open(name)._handle.snapshot().encoder.warm()
+                self._open(name).load()
         except Exception:  # WouldBlock, or a failure that loading will report
             return False
         return True
@@ -146,7 +146,7 @@ class Loader:
         """A collection that cannot be loaded fails its own requests, and no others."""
         try:
             if not await self._checks.run(lambda: self._is_loaded(name)):
-                await self._loads.run(lambda: self._open(name)._handle.snapshot().encoder.warm())
+                await self._loads.run(lambda: self._open(name).load())
         except NotFoundError:
             raise
         except Exception as error:

@@ -18,6 +18,7 @@ from ilk.errors import (
     EncoderError,
     IlkError,
     InputError,
+    NeedsRefitError,
     NotFoundError,
     OutdatedError,
     quote,
@@ -122,6 +123,8 @@ def refusal_for(error: Exception, store: Path) -> Refusal:
         return error
     if isinstance(error, ValidationError):
         return Refusal(422, _first_fault(error))
+    if isinstance(error, NeedsRefitError):
+        return Refusal(409, "this undo needs a refit, which would hold up edits; run `ilk undo`")
     for kind, status in ((OutdatedError, 409), (NotFoundError, 404), (InputError, 422)):
         if isinstance(error, kind):
             return Refusal(status, without_path(str(error), store))

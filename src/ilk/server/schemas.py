@@ -11,6 +11,7 @@ from ilk.server.settings import Limits
 Name = str | int
 """A label or an id. A number is stored as its digits."""
 K = Annotated[int, Field(ge=1, le=limits.NEIGHBORS, description="How many neighbors.")]
+Fit = Annotated[str, Field(description="Names the fit that answered; a refit changes it.")]
 Vectors = Annotated[
     list[list[float]] | None,
     Field(description="One per text, in a collection that was built from your own."),
@@ -88,6 +89,8 @@ class Change(Body):
 class Correction(Body):
     text: str
     label: NewLabel = Field(description="A list in a multi-label collection.")
+    id: Name | None = None
+    metadata: dict[str, Any] | None = None
 
 
 class NewExample(Body):
@@ -102,12 +105,18 @@ class Add(Change):
     vectors: Vectors = None
 
 
-class Correct(Change):
+class FilteredChange(Change):
+    where: dict[str, Any] | None = Field(
+        None, description="Only examples with this metadata. `{}` is every copy of a text."
+    )
+
+
+class Correct(FilteredChange):
     examples: list[Correction] = Field(fail_fast=True)
     vectors: Vectors = None
 
 
-class Selection(Change):
+class Selection(FilteredChange):
     ids: list[Name] = Field([], fail_fast=True)
     texts: list[str] = Field([], fail_fast=True, description="Every copy of each.")
     labels: list[Name] = Field([], fail_fast=True, description="Every example of each.")
@@ -182,6 +191,7 @@ class Prediction(BaseModel):
     familiarity: float | None = Field(description="What is thresholded; null on the fast lane.")
     reason: Reason | None
     revision: int
+    fit: Fit
     probabilities: dict[str, float] = Field({}, description="With `top`.")
     neighbors: list[Neighbor] = Field([], description="With `explain`.")
 
@@ -194,6 +204,7 @@ class SearchResult(BaseModel):
     text: str
     neighbors: list[Neighbor]
     revision: int
+    fit: Fit
 
 
 class SearchResults(BaseModel):
@@ -232,6 +243,7 @@ class Edit(BaseModel):
     refitted: bool
     refit_due: bool = Field(description="A refit follows in the background.")
     difference: list[Difference] = Field(description="At most as many as a request may hold.")
+    reverted: list[Difference] = Field(description="Earlier corrections that this edit reverses.")
     conflicts: list[Conflict]
     flips: list[Flip] | None
     still_held_by: list[str]

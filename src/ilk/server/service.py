@@ -165,7 +165,7 @@ class Service:
         """The edit is made, so its lists are cut to the limits and never refused."""
         count = self.limits.texts
         while True:
-            cut = {key: shown[key][:count] for key in ("difference", "conflicts")}
+            cut = {key: shown[key][:count] for key in ("difference", "reverted", "conflicts")}
             if not count:
                 return encode(shown | cut)
             with contextlib.suppress(Refusal):

@@ -7,7 +7,7 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
-from ilk.encoders import Encoder, EncoderSpec, FittedEncoder, cache_folder, is_fitted, open_fitted
+from ilk.encoders import Encoder, EncoderSpec, FittedEncoder, is_fitted, open_fitted
 from ilk.encoders.prepared import PreparedEncoder
 from ilk.errors import InputError
 from ilk.index import derived
@@ -57,6 +57,7 @@ def pack_collection(handle: Handle) -> tuple[Entry, Parcel]:
     handle.snapshot()  # so that a lost derived file is made here, once
     with tempfile.TemporaryDirectory(prefix="ilk-") as scratch:
         copy = Database(Path(scratch, STORE))
+        copy.create()
         with handle.database.reading() as source, copy.writing() as target:
             entry = handle.entry(source)
             for table, wanted in _ROWS.items():
@@ -76,7 +77,7 @@ def _pack(encoder: Encoder, collection: str, folder: Path) -> Parcel:
     if isinstance(encoder, FittedEncoder):
         (folder / ENCODER).write_bytes(encoder.archive)
     elif isinstance(encoder, PreparedEncoder):
-        shutil.copytree(cache_folder() / encoder.spec.fingerprint, folder / ENCODER)
+        shutil.copytree(encoder.verified_folder(), folder / ENCODER)
     else:
         raise InputError("with your own vectors a cluster has nothing to encode; leave it out")
     file = io.BytesIO()

@@ -68,6 +68,8 @@ class Bench:
         known, save = self.known.get(fingerprint), name != self.unsaved
         if known is not None and np.isin(text_keys(texts), known.keys).all():
             return known
+        if save:
+            database.create()
         found = cache.embed(
             database, encoder, texts, given=known, save=save, progress=self.progress
         )

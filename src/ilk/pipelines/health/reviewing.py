@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from ilk.errors import InputError, plural, quote
 from ilk.index.examples import ExampleTable
+from ilk.index.keys import canonical
 from ilk.pipelines import inputs
 from ilk.pipelines.changes import Change
 from ilk.pipelines.editing import Plan
@@ -16,14 +17,14 @@ IDS_SHOWN = 5
 
 @dataclass(frozen=True)
 class _Verdict:
-    words: list[str]
-    """Of the text as it was seen. A spreadsheet may change the white space between them."""
+    text: str
+    """As it was seen, in canonical form: a spreadsheet may change the white space."""
     seen: tuple[str, ...]
     wanted: tuple[str, ...] | None
     """None removes."""
 
     def fits(self, example: Example) -> bool:
-        return example.text.split() == self.words and example.labels in (self.seen, self.wanted)
+        return canonical(example.text) == self.text and example.labels in (self.seen, self.wanted)
 
 
 def review_plan(decisions: Iterable[Decision]) -> Plan:
@@ -64,6 +65,6 @@ def _checked(decision: Decision, where: str) -> tuple[str, _Verdict]:
     wanted = inputs.as_labels(decision.to, f"the new label of example {quote(identity)}")
     if bool(decision.remove) == bool(wanted or decision.to == []):
         raise InputError(f"give example {quote(identity)} a new label or remove it: one of the two")
-    words = inputs.text_at(decision.text, f"the text of {where}").split()
+    text = canonical(inputs.text_at(decision.text, f"the text of {where}"))
     seen = inputs.as_labels(decision.label, f"the label of {where}")
-    return identity, _Verdict(words, seen, None if decision.remove else wanted)
+    return identity, _Verdict(text, seen, None if decision.remove else wanted)

@@ -77,8 +77,8 @@ export class Collection {
     return this.edit("Undone.", "POST", "/undo", { revision });
   }
 
-  correct(message, texts, label, undone) {
+  correct(message, texts, label, undone, where) {
     const examples = texts.map((text) => ({ text, label }));
-    return this.edit(message, "POST", "/correct", { examples }, undone);
+    return this.edit(message, "POST", "/correct", { examples, where }, undone);
   }
 }

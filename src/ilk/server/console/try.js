@@ -20,8 +20,12 @@ export function tryView(collection) {
     rows: 2, dir: "auto", autofocus: true, placeholder: "Type a text to label…", "aria-label": "Text",
     value: collection.kept.text ?? "",
   });
+  const filter = h("input.filter", {
+    placeholder: "Filter (optional), such as tenant=acme", "aria-label": "Filter, as key=value",
+    autocomplete: "off", autocapitalize: "off", value: collection.kept.filter ?? "",
+  });
   const refresh = loader(answer, async () => {
-    collection.kept.text = input.value;
+    Object.assign(collection.kept, { text: input.value, filter: filter.value });
     if (!input.value.trim()) {
       fill(neighbors, note("The stored examples that are most like your text appear here."));
       return starters(collection, (text) => {
@@ -30,14 +34,23 @@ export function tryView(collection) {
         refresh();
       });
     }
-    const request = { texts: [input.value], explain: true, k: NEIGHBORS, top: TOP };
+    const where = parseFilter(filter.value);
+    const request = { texts: [input.value], where, explain: true, k: NEIGHBORS, top: TOP };
     const [result] = (await collection.call("POST", "/classify", request)).results;
     fill(neighbors, neighborList(result.neighbors));
-    return [verdict(collection.info, result), choices(collection, result)];
+    return [verdict(where ? null : collection.info.rejection.threshold, result), choices(collection, result, where)];
   });
-  input.oninput = collection.onchange = refresh;
+  input.oninput = filter.oninput = collection.onchange = refresh;
   refresh();
-  return h(".columns", card("Your text", input, answer), card("Nearest examples", neighbors));
+  return h(".columns", card("Your text", input, filter, answer), card("Nearest examples", neighbors));
+}
+
+/** "tenant=acme" as the `where` of a request. */
+function parseFilter(typed) {
+  if (!typed.trim()) return undefined;
+  const [, key, value] = typed.trim().match(/^([^=]+?)\s*=\s*(.+)$/) ?? [];
+  if (!key) throw new Error("Write the filter as key=value, or leave it empty.");
+  return { [key]: value };
 }
 
 async function starters(collection, choose) {
@@ -48,7 +61,8 @@ async function starters(collection, choose) {
   ];
 }
 
-function verdict({ rejection: { threshold } }, { label, best, probability, familiarity, reason }) {
+/** A filter has a threshold of its own, which the server does not tell. */
+function verdict(threshold, { label, best, probability, familiarity, reason }) {
   const familiar = familiarity == null
     ? "Answered by the fast lane."
     : `Familiarity ${familiarity.toFixed(2)}${threshold == null ? "" : `, threshold ${threshold.toFixed(2)}`}.`;
@@ -60,11 +74,11 @@ function verdict({ rejection: { threshold } }, { label, best, probability, famil
     note(familiar));
 }
 
-function choices(collection, { text, label, probabilities }) {
+function choices(collection, { text, label, probabilities }, where) {
   const { mayEdit, info: { multi_label: multiLabel } } = collection;
   const given = listOf(label);
   const toggled = (name) => (given.includes(name) ? given.filter((other) => other !== name) : [...given, name]);
-  const save = (to) => collection.correct(`Saved as ${named(to)}.`, [text], to);
+  const save = (to) => collection.correct(`Saved as ${named(to)}.`, [text], to, undefined, where);
   const action = (name) => {
     if (given.includes(name)) return multiLabel ? "Take off" : "Confirm";
     return multiLabel ? "Add" : "Choose";
