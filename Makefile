@@ -3,8 +3,9 @@ BIN := .venv/bin
 
 LOWEST := .venv/lowest
 # What exercises each dependency of the core and the service, without torch or TensorFlow.
-LOWEST_TESTS := tests/classifiers tests/commands/test_commands.py tests/encoders/test_tokenizer.py \
-	tests/encoders/test_weights.py tests/index/test_format_2.py tests/index/test_inverted.py tests/pipelines/files \
+LOWEST_TESTS := tests/classifiers/test_against_oracles.py tests/classifiers/test_calibration.py \
+	tests/commands/test_commands.py tests/encoders/test_tokenizer.py \
+	tests/encoders/test_weights.py tests/storage/test_format_2.py tests/index/test_ivf.py tests/io \
 	tests/server/test_api.py tests/server/test_running.py tests/test_sklearn.py
 NEEDS_OTHER_EXTRAS := torch or read_english or undoing_a_tuning
 

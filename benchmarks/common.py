@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import ilk
-from ilk.pipelines.files import ReadOptions, open_table, open_writer
+from ilk.io import ReadOptions, open_table, open_writer
 
 ILK = [sys.executable, "-m", "ilk"]
 # A child's peak memory starts at its parent's, so a small process is the parent.
@@ -100,8 +100,8 @@ def row(*cells):
 def cached_vectors(store, texts, encoder="default"):
     """The vectors that ilk itself uses, for a baseline to be fitted on."""
     from ilk.encoders import load_encoder
-    from ilk.index.cache import embed
-    from ilk.index.database import Database
+    from ilk.storage.database import Database
+    from ilk.storage.embedding_cache import embed
 
     return embed(Database(store), load_encoder(encoder), texts, save=True).of(texts)
 

@@ -12,9 +12,9 @@ from edits import many_texts
 
 import ilk
 from ilk.classifiers.methods import Method
-from ilk.index.database import Database
-from ilk.pipelines.handle import Handle
-from ilk.pipelines.querying import Query
+from ilk.runtime.handle import Handle
+from ilk.runtime.query import Query
+from ilk.storage.database import Database
 
 SETS = ("banking77", "clinc150")
 SEEDS = 5

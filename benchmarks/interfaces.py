@@ -146,12 +146,12 @@ def measure(store, name, texts, labels, scratch):
 def in_own_store(source, train, test):
     """The examples' vectors are copied from the cache of `source`."""
     from ilk.encoders import load_encoder
-    from ilk.index import cache
-    from ilk.index.database import Database
+    from ilk.storage import embedding_cache
+    from ilk.storage.database import Database
 
     with tempfile.TemporaryDirectory() as scratch:
         store, encoder = Path(scratch, "store"), load_encoder()
-        embeddings = cache.embed(Database(source), encoder, train[0], save=True)
+        embeddings = embedding_cache.embed(Database(source), encoder, train[0], save=True)
         with Database(store).writing() as connection:
             embeddings.save(connection, encoder.spec.fingerprint)
         ilk.Store(store).build("c", *train)

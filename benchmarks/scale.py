@@ -18,11 +18,11 @@ import ilk
 from ilk.arrays import unit
 from ilk.classifiers.methods import Method
 from ilk.encoders import load_encoder
-from ilk.index import cache
-from ilk.index.database import Database
-from ilk.index.keys import text_keys
-from ilk.pipelines.answering import answer
+from ilk.model.predict import answer
+from ilk.storage import embedding_cache
+from ilk.storage.database import Database
 from ilk.studies.books import read_book
+from ilk.text.keys import text_keys
 
 QUERIES = 5_000
 SETS = ("banking77", "clinc150", "hwu64", "trec6", "sst2", "sms_spam", "goemotions")
@@ -77,7 +77,7 @@ def made_texts(store, texts, labels, count):
     for part in np.array_split(np.arange(count), count // 50_000 + 1):
         noise = unit(random.standard_normal((len(part), vectors.shape[1]), np.float32))
         mixed = unit(vectors[first[part]] + 0.7 * vectors[second[part]] + 0.2 * noise)
-        embeddings = cache.Embeddings(text_keys(made[at] for at in part), mixed)
+        embeddings = embedding_cache.Embeddings(text_keys(made[at] for at in part), mixed)
         with Database(store).writing() as connection:
             embeddings.save(connection, load_encoder().spec.fingerprint)
     return made, [labels[at] for at in first]
@@ -195,7 +195,7 @@ def cluster(data, store):
         for workers in (1, 2):
             local = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
             with LocalCluster(
-                n_workers=workers, preload=["ilk.pipelines.bulk"], **local
+                n_workers=workers, preload=["ilk.pipelines.dask"], **local
             ) as started:
                 time.sleep(1)
                 measure(workers, "--scheduler", started.scheduler_address)

@@ -9,7 +9,7 @@ from common import command, header, process, read, row, run_parts, timed, write
 
 import ilk
 from ilk.encoders import DEFAULT_MODEL, encode, load_encoder
-from ilk.pipelines.files import open_table
+from ilk.io import open_table
 
 OPENINGS = ("", "Hi, ", "Hello. ", "Please help. ", "Quick question: ", "Sorry, ", "Hey ", "So ")
 ENDINGS = ("", " Thanks", " Thank you.", " please", " Cheers", " Help!", " Any idea?", " ok")

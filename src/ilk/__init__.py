@@ -20,12 +20,12 @@ if TYPE_CHECKING:
         OutdatedError,
         StoreError,
     )
-    from ilk.pipelines.comparing import Comparison
-    from ilk.pipelines.describing import Info, Rejection, Summary
-    from ilk.pipelines.editing import Edit, Flip
-    from ilk.pipelines.evaluation import Evaluation
-    from ilk.pipelines.health import Audit, Decision, Discovery
-    from ilk.pipelines.tuning import Tuning
+    from ilk.pipelines.audit import Audit, Decision, Discovery
+    from ilk.pipelines.compare import Comparison
+    from ilk.pipelines.describe import Info, Rejection, Summary
+    from ilk.pipelines.edit import Edit, Flip
+    from ilk.pipelines.evaluate import Evaluation
+    from ilk.pipelines.tune import Tuning
     from ilk.records import Example, Neighbor, Page, Prediction, Revision, SearchResult
     from ilk.store import Store
 
@@ -65,12 +65,12 @@ _MODULES = (
     "errors",
     "records",
     "store",
-    "pipelines.describing",
-    "pipelines.editing",
-    "pipelines.evaluation",
-    "pipelines.health",
-    "pipelines.comparing",
-    "pipelines.tuning",
+    "pipelines.describe",
+    "pipelines.edit",
+    "pipelines.evaluate",
+    "pipelines.audit",
+    "pipelines.compare",
+    "pipelines.tune",
 )
 
 

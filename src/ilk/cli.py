@@ -10,18 +10,7 @@ from typing import Any
 import click
 
 import ilk
-from ilk.commands import (
-    auditing,
-    building,
-    classifying,
-    comparing,
-    editing,
-    evaluating,
-    managing,
-    serving,
-    studying,
-    tuning,
-)
+from ilk.commands import audit, build, classify, compare, edit, evaluate, manage, serve, study, tune
 from ilk.commands.terminal import discard_output, say
 from ilk.errors import IlkError, IlkWarning
 
@@ -56,8 +45,8 @@ def _add(command: click.Command) -> None:
 
 
 for module in (
-    *(building, classifying, evaluating, editing, managing),
-    *(comparing, auditing, tuning, studying, serving),
+    *(build, classify, evaluate, edit, manage),
+    *(compare, audit, tune, study, serve),
 ):
     for command in vars(module).values():
         if isinstance(command, click.Command):

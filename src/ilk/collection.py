@@ -5,22 +5,18 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
+from ilk import validation
 from ilk.arrays import Floats
 from ilk.classifiers.methods import Method, MethodOptions, check_search
 from ilk.encoders import DEFAULT_MODEL, encoder_for
 from ilk.errors import InputError
-from ilk.index.cache import Embeddings
-from ilk.index.examples import Sample
-from ilk.pipelines import building, changes, describing, inputs
-from ilk.pipelines.calibrating import Aim, recalibrate
-from ilk.pipelines.describing import Info, Rejection, Summary
-from ilk.pipelines.editing import Edit, EditOptions, edit
-from ilk.pipelines.evaluation import Evaluation, evaluate
-from ilk.pipelines.filters import Filter, Where
-from ilk.pipelines.handle import Handle
-from ilk.pipelines.querying import Query
-from ilk.pipelines.syncing import sync
-from ilk.pipelines.undoing import undo
+from ilk.pipelines import build, changes, describe
+from ilk.pipelines.calibrate import Aim, recalibrate
+from ilk.pipelines.describe import Info, Rejection, Summary
+from ilk.pipelines.edit import Edit, EditOptions, edit
+from ilk.pipelines.evaluate import Evaluation, evaluate
+from ilk.pipelines.sync import sync
+from ilk.pipelines.undo import undo
 from ilk.records import (
     Example,
     Metric,
@@ -31,11 +27,17 @@ from ilk.records import (
     SearchResult,
     no_progress,
 )
+from ilk.runtime.filters import Filter, Where
+from ilk.runtime.handle import Handle
+from ilk.runtime.query import Query
+from ilk.storage.embedding_cache import Embeddings
+from ilk.storage.examples import Sample
 
 if TYPE_CHECKING:  # their libraries would slow every start
-    from ilk.pipelines.comparing import CompareOptions, Comparison
-    from ilk.pipelines.health import Audit, AuditOptions, Decision, DiscoverOptions, Discovery
-    from ilk.pipelines.tuning import Tuning
+    from ilk.pipelines.audit import Audit, AuditOptions, Decision, Discovery
+    from ilk.pipelines.compare import CompareOptions, Comparison
+    from ilk.pipelines.discover import DiscoverOptions
+    from ilk.pipelines.tune import Tuning
 
 Texts = Iterable[str]
 Column = Iterable[Any]
@@ -104,7 +106,7 @@ class Collection:
         fast_lane: False sends every text through the encoder.
         """
         method = Method(**options) if options else DEFAULT_METHOD
-        texts = inputs.as_texts(texts)
+        texts = validation.as_texts(texts)
         query = self._query(where, allowed)
         return query.classify_all(texts, method, explain, self._vectors(vectors, len(texts)))
 
@@ -119,7 +121,7 @@ class Collection:
     ) -> Iterator[Prediction]:
         """`classify` in flat memory, a few thousand texts at a time, all at one revision."""
         method = Method(**options)
-        return self._query(where, allowed).classify(inputs.iter_texts(texts), method, explain)
+        return self._query(where, allowed).classify(validation.iter_texts(texts), method, explain)
 
     def distribute(
         self,
@@ -138,12 +140,12 @@ class Collection:
         parts: a folder in which finished work is kept, so that the same call again resumes.
         top:   how many of the largest probabilities each prediction has.
         """
-        from ilk.pipelines.bulk import Question, classify_on
+        from ilk.pipelines.dask import Question, classify_on
 
-        wanted, top = Filter.of(where, allowed), inputs.as_count(top, "top")
+        wanted, top = Filter.of(where, allowed), validation.as_count(top, "top")
         question = Question(Method(**options), wanted, explain, top)
         folder = None if parts is None else Path(parts)
-        return classify_on(scheduler, self._handle, inputs.iter_texts(texts), question, folder)
+        return classify_on(scheduler, self._handle, validation.iter_texts(texts), question, folder)
 
     def search(
         self,
@@ -156,7 +158,7 @@ class Collection:
     ) -> list[SearchResult]:
         """Each text's `k` nearest examples among those that pass `where`; ties go by text hash."""
         check_search(k, metric)
-        texts = inputs.as_texts(texts)
+        texts = validation.as_texts(texts)
         query = Query(self._handle, self._handle.snapshot(), Filter.of(where), only_search=True)
         return list(query.search(texts, k, metric, self._vectors(vectors, len(texts))))
 
@@ -177,14 +179,14 @@ class Collection:
 
         `report` names an HTML file to write.
         """
-        method, examples = Method(**options), inputs.as_examples(texts, labels)
-        inputs.check_label_counts(examples, self.multi_label)
-        outside = inputs.as_texts(out_of_scope, "out_of_scope")
+        method, examples = Method(**options), validation.as_examples(texts, labels)
+        validation.check_label_counts(examples, self.multi_label)
+        outside = validation.as_texts(out_of_scope, "out_of_scope")
         given = self._vectors(vectors, len(examples) + len(outside))
         trial = self._query(where, allowed), examples, outside, method, given, progress
         if report is None:
             return evaluate(*trial)
-        from ilk.pipelines.comparing import evaluate_with_report
+        from ilk.pipelines.compare import evaluate_with_report
 
         return evaluate_with_report(self._handle, *trial, report)
 
@@ -214,8 +216,10 @@ class Collection:
         vectors:      in a collection of your own vectors, those of `sample`, then `out_of_scope`.
         """
         aim = Aim(keep, precision, threshold)
-        inside = None if sample is None else inputs.as_examples(sample, labels)
-        outside = None if out_of_scope is None else inputs.as_texts(out_of_scope, "out_of_scope")
+        inside = None if sample is None else validation.as_examples(sample, labels)
+        outside = (
+            None if out_of_scope is None else validation.as_texts(out_of_scope, "out_of_scope")
+        )
         given = self._embeddings(Sample(inside or (), outside or ()).texts, vectors)
         return recalibrate(self._handle, aim, inside, outside, given, reset, progress)
 
@@ -238,7 +242,9 @@ class Collection:
         refit:   False puts off the refit that is due once a fifth of the texts have changed.
         only_at: refuse unless this is still the collection's revision.
         """
-        examples, given = self._examples(inputs.as_examples(texts, labels, ids, metadata), vectors)
+        examples, given = self._examples(
+            validation.as_examples(texts, labels, ids, metadata), vectors
+        )
         return edit(self._handle, lambda table: changes.add(table, examples), given, **options)
 
     def correct(
@@ -259,8 +265,8 @@ class Collection:
         ids:      per text, None or the id to store it under, in place of any example that has it.
         metadata: per text, None or metadata to add.
         """
-        new = list(map(inputs.as_new_labels, inputs.one_each(labels, "labels")))
-        rows = inputs.as_examples(texts, new, ids, metadata, optional_ids=True)
+        new = list(map(validation.as_new_labels, validation.one_each(labels, "labels")))
+        rows = validation.as_examples(texts, new, ids, metadata, optional_ids=True)
         (examples, given), scope = self._examples(rows, vectors), _scope(where)
         return edit(self._handle, lambda t: changes.correct(t, examples, scope), given, **options)
 
@@ -276,10 +282,10 @@ class Collection:
         """Change one example's text, its label, or both. All else about it stays."""
         if text is None and (label is None or vector is not None):
             raise InputError("give a new text or label; a vector belongs to a new text")
-        if text is not None and not inputs.text_at(text, "text").strip():
+        if text is not None and not validation.text_at(text, "text").strip():
             raise InputError("the new text is empty; give one, or remove the example")
-        identity = inputs.required_name(id, "the id")
-        labels = None if label is None else inputs.as_new_labels(label)
+        identity = validation.required_name(id, "the id")
+        labels = None if label is None else validation.as_new_labels(label)
         given = None if vector is None else self._embeddings([text or ""], [vector])
         return edit(
             self._handle, lambda t: changes.update(t, identity, text, labels), given, **options
@@ -301,7 +307,9 @@ class Collection:
         Removing over half of the collection needs `force`. A metadata key that no row has stays
         as it is. `Edit.reverted` lists the corrections that the rows lack.
         """
-        examples, given = self._examples(inputs.as_examples(texts, labels, ids, metadata), vectors)
+        examples, given = self._examples(
+            validation.as_examples(texts, labels, ids, metadata), vectors
+        )
         force = force or options.get("dry_run", False)
         return edit(self._handle, lambda t: sync(t, examples, force), given, **options)
 
@@ -339,7 +347,7 @@ class Collection:
         The last renames a label, or merges it into `to` if that exists. In a multi-label
         collection `to` may be a list. `where` is as in `correct`.
         """
-        selection, new = _selection(ids, texts, labels, where), inputs.as_new_labels(to)
+        selection, new = _selection(ids, texts, labels, where), validation.as_new_labels(to)
         return edit(self._handle, lambda table: changes.relabel(table, selection, new), **options)
 
     def undo(self, **options: Unpack[EditOptions]) -> Edit:
@@ -352,13 +360,13 @@ class Collection:
         With `if_due`, only if enough has changed and nobody else does it first. True if it did.
         """
         if not if_due:
-            return building.refit(self._handle, progress=progress)
-        return building.refit_if_due(self._handle, progress)
+            return build.refit(self._handle, progress=progress)
+        return build.refit_if_due(self._handle, progress)
 
     def reembed(self, encoder: str = DEFAULT_MODEL, *, progress: Progress = no_progress) -> None:
         """Move to another encoder. Until that is complete, the old one answers."""
         loaded = encoder_for(encoder, (example.text for example in self.export()))
-        building.refit(self._handle, encoder=loaded, progress=progress)
+        build.refit(self._handle, encoder=loaded, progress=progress)
 
     def tune(self, *, minutes: float | None = None, progress: Progress = no_progress) -> "Tuning":
         """Fine-tune the encoder on the examples, for at most `minutes` of training.
@@ -366,7 +374,7 @@ class Collection:
         The collection moves to the result only if that is better on examples held out from the
         tuning. Queries and edits go on meanwhile, and `undo` goes back.
         """
-        from ilk.pipelines.tuning import tune
+        from ilk.pipelines.tune import tune
 
         return tune(self._handle, minutes, progress)
 
@@ -377,20 +385,20 @@ class Collection:
         **options: "Unpack[CompareOptions]",
     ) -> "Comparison":
         """Fit several methods on the same examples, and score them on `test` or a held-out part."""
-        from ilk.pipelines.comparing import compare
+        from ilk.pipelines.compare import compare
 
-        examples = None if test is None else inputs.as_examples(test, labels)
+        examples = None if test is None else validation.as_examples(test, labels)
         return compare(self._handle, examples, **options)
 
     def audit(self, **options: "Unpack[AuditOptions]") -> "Audit":
         """Find suspect labels, duplicates, outliers, and labels that overlap or are too small."""
-        from ilk.pipelines.health import audit
+        from ilk.pipelines.audit import audit
 
         return audit(self._handle, **options)
 
     def review(self, decisions: "Iterable[Decision]", **options: Unpack[EditOptions]) -> Edit:
         """Carry out the decisions on an audit's findings, as one edit."""
-        from ilk.pipelines.health import review_plan
+        from ilk.pipelines.audit import review_plan
 
         return edit(self._handle, review_plan(decisions), **options)
 
@@ -398,9 +406,9 @@ class Collection:
         self, texts: Texts, *, vectors: Any = None, **options: "Unpack[DiscoverOptions]"
     ) -> "Discovery":
         """In unlabelled traffic, find missing labels, the texts to label next, and any drift."""
-        from ilk.pipelines.health import discover
+        from ilk.pipelines.discover import discover
 
-        texts = inputs.as_texts(texts)
+        texts = validation.as_texts(texts)
         return discover(self._handle, texts, self._vectors(vectors, len(texts)), **options)
 
     def log(self) -> list[Revision]:
@@ -421,22 +429,25 @@ class Collection:
         self, *, label: str | None = None, containing: str = "", offset: int = 0, limit: int = 50
     ) -> Page:
         """A page of the examples with this label and these characters in any case, newest first."""
-        label, containing = inputs.as_name(label, "label"), inputs.text_at(containing, "containing")
-        offset, limit = inputs.as_count(offset, "offset"), inputs.as_count(limit, "limit")
+        label, containing = (
+            validation.as_name(label, "label"),
+            validation.text_at(containing, "containing"),
+        )
+        offset, limit = validation.as_count(offset, "offset"), validation.as_count(limit, "limit")
         with self._handle.reading() as (_, table):
             return table.page(label, containing, offset, limit)
 
     def summary(self) -> Summary:
         """Sizes and labels, without loading the index."""
         with self._handle.reading() as (entry, table):
-            return describing.summarize(entry, table)
+            return describe.summarize(entry, table)
 
     def info(self) -> Info:
         """The summary, the state of rejection and the fast lane, and how fresh the fit is."""
         snapshot = self._handle.snapshot()
         with self._handle.as_of(snapshot.entry) as table:
-            summary = describing.summarize(snapshot.entry, table)
-        return describing.describe(snapshot, summary)
+            summary = describe.summarize(snapshot.entry, table)
+        return describe.describe(snapshot, summary)
 
     def _query(self, where: Where | None = None, allowed: Column | None = None) -> Query:
         wanted = Filter.of(where, allowed)
@@ -452,10 +463,12 @@ class Collection:
         return snapshot.points.index.dimension
 
     def _vectors(self, vectors: Any, count: int) -> Floats | None:
-        return None if vectors is None else inputs.as_vectors(vectors, count, self._dimension())
+        return None if vectors is None else validation.as_vectors(vectors, count, self._dimension())
 
     def _embeddings(self, texts: list[str], vectors: Any) -> Embeddings | None:
-        return None if vectors is None else inputs.as_embeddings(texts, vectors, self._dimension())
+        return (
+            None if vectors is None else validation.as_embeddings(texts, vectors, self._dimension())
+        )
 
     def _examples(
         self, examples: list[Example], vectors: Any
@@ -463,7 +476,7 @@ class Collection:
         given = self._embeddings([example.text for example in examples], vectors)
         points = self._handle.snapshot().points
         known = () if points.is_unlabelled else points.labels
-        return inputs.storable(examples, points.multi_label, known), given
+        return validation.storable(examples, points.multi_label, known), given
 
 
 def _scope(where: Where | None) -> Filter | None:
@@ -474,8 +487,11 @@ def _selection(
     ids: Column, texts: Texts = (), labels: Column = (), where: Where | None = None
 ) -> changes.Selection:
     return changes.Selection(
-        [inputs.required_name(value, "an id") for value in inputs.one_each(ids, "ids")],
-        inputs.as_texts(texts),
-        [inputs.required_name(value, "a label") for value in inputs.one_each(labels, "labels")],
+        [validation.required_name(value, "an id") for value in validation.one_each(ids, "ids")],
+        validation.as_texts(texts),
+        [
+            validation.required_name(value, "a label")
+            for value in validation.one_each(labels, "labels")
+        ],
         _scope(where),
     )

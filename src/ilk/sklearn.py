@@ -10,13 +10,13 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
+from ilk import validation
 from ilk.classifiers.calibration import Policy
 from ilk.classifiers.methods import Method
 from ilk.encoders import DEFAULT_MODEL
 from ilk.errors import InputError
-from ilk.pipelines import inputs
-from ilk.pipelines.answering import KEPT
-from ilk.pipelines.detached import Detached
+from ilk.model.in_memory import Detached
+from ilk.model.predict import KEPT
 from ilk.records import METHODS, Example, Metric
 
 
@@ -69,8 +69,8 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         # Scorers take two classes for a binary target, and would drop a column of probabilities.
         looks_binary = multi_label and len(self._labels) == 2
         self.classes_ = np.array([[0, 1], [0, 1]]) if looks_binary else self._labels
-        inputs.check_label_limit(set(self._labels))
-        policy = dataclasses.asdict(Policy(inputs.as_share(self.keep, "keep")))
+        validation.check_label_limit(set(self._labels))
+        policy = dataclasses.asdict(Policy(validation.as_share(self.keep, "keep")))
         settings = {"multi_label": multi_label, "group": None, "policy": policy}
         examples = [e for e in map(Example, texts, label_sets) if e.text.strip()]
         if not any(example.labels for example in examples):
@@ -121,4 +121,4 @@ def _texts(X: Any) -> Sequence[str]:
         if X.shape[1] != 1:
             raise InputError(f"X has {X.shape[1]} columns; pass the one that holds the texts")
         X = np.asarray(X)[:, 0]
-    return inputs.as_texts(X, "X")
+    return validation.as_texts(X, "X")

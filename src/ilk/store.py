@@ -6,17 +6,18 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
+from ilk import validation
 from ilk.classifiers.calibration import Policy
 from ilk.collection import Collection, Column
 from ilk.encoders import DEFAULT_MODEL, PrecomputedEncoder, encoder_for, precomputed_spec
 from ilk.errors import InputError, NotFoundError, quote
-from ilk.index import catalog
-from ilk.index.database import Database
-from ilk.pipelines import building, inputs
-from ilk.pipelines.backup import back_up
-from ilk.pipelines.bulk import encoding_on
-from ilk.pipelines.handle import Handle
+from ilk.pipelines import build
+from ilk.pipelines.dask import encoding_on
 from ilk.records import Example, Progress, no_progress
+from ilk.runtime.handle import Handle
+from ilk.storage import catalog
+from ilk.storage.backup import back_up
+from ilk.storage.database import Database
 
 DEFAULT_FOLDER = "ilk-store"
 
@@ -101,43 +102,45 @@ class Store:
         """
         handle = self._handle(name)
         by_key = isinstance(groups, str)
-        examples = inputs.as_examples(texts, labels, ids, metadata, None if by_key else groups)
+        examples = validation.as_examples(texts, labels, ids, metadata, None if by_key else groups)
         if by_key and not any(groups in example.metadata for example in examples):
             raise InputError(f"no example has the metadata {quote(groups)}; pass one group a text")
-        described = inputs.described(descriptions)
+        described = validation.described(descriptions)
         if vectors is not None and (encoder or described or scheduler):
             raise InputError(
                 "your own vectors leave no use for an encoder, descriptions or a cluster; drop one"
             )
         given = (
-            None if vectors is None else inputs.as_embeddings([e.text for e in examples], vectors)
+            None
+            if vectors is None
+            else validation.as_embeddings([e.text for e in examples], vectors)
         )
         if multi_label is None:
             multi_label = any(len(example.labels) > 1 for example in examples)
-        if not (examples := inputs.storable(examples + described, bool(multi_label))):
+        if not (examples := validation.storable(examples + described, bool(multi_label))):
             raise InputError("there are no texts to build from; give at least one")
-        inputs.check_label_limit({label for example in examples for label in example.labels})
+        validation.check_label_limit({label for example in examples for label in example.labels})
         settings = {
             "multi_label": bool(multi_label),
             "separator": multi_label if isinstance(multi_label, str) else None,
-            "group": groups if by_key else None if groups is None else inputs.GROUP,
-            "policy": dataclasses.asdict(Policy(inputs.as_share(keep, "keep"))),
+            "group": groups if by_key else None if groups is None else validation.GROUP,
+            "policy": dataclasses.asdict(Policy(validation.as_share(keep, "keep"))),
         }
         if not replace:
-            building.check_name_is_free(handle)
+            build.check_name_is_free(handle)
         if given is None:
             progress("Loading the encoder", 0, 1)
             loaded = encoder_for(encoder or DEFAULT_MODEL, (e.text for e in examples))
         else:
             loaded = PrecomputedEncoder(precomputed_spec(given.vectors.shape[1]))
         elsewhere = None if scheduler is None else encoding_on(scheduler, loaded)
-        building.build(handle, examples, loaded, settings, given, replace, progress, elsewhere)
+        build.build(handle, examples, loaded, settings, given, replace, progress, elsewhere)
         return Collection(self._handles.setdefault(handle.name, handle))
 
     def drop(self, name: str) -> None:
         """Delete a collection, its history, and the vectors that no other collection uses."""
         handle = self._handle(name)
-        building.drop(handle)
+        build.drop(handle)
         self._handles.pop(handle.name, None)
 
     def backup(self, folder: str | os.PathLike[str]) -> None:
@@ -150,5 +153,5 @@ class Store:
         self._handles.clear()
 
     def _handle(self, name: str) -> Handle:
-        name = inputs.required_name(name, "the collection's name")
+        name = validation.required_name(name, "the collection's name")
         return self._handles.get(name) or Handle(self._database, name)

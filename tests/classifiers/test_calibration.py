@@ -3,8 +3,8 @@ import pytest
 
 from ilk.arrays import sigmoid
 from ilk.classifiers.calibration import conformal_threshold, fewest_for
+from ilk.classifiers.fast_lane import Comparison, fit_gate
 from ilk.classifiers.folds import FOLDS, skeleton, tie_keys
-from ilk.classifiers.lane import Comparison, fit_gate
 from ilk.classifiers.probability import fit_cuts, fit_scaling
 
 

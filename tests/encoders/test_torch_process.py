@@ -11,7 +11,7 @@ import onnx
 import pytest
 
 from ilk.encoders import load_encoder, preparation
-from ilk.encoders.torch_process import TorchProcess
+from ilk.encoders.torch.process import TorchProcess
 
 
 def test_it_keeps_its_subject_and_passes_errors_on():
@@ -49,7 +49,7 @@ def test_ctrl_c_ends_the_process():
 def test_a_forked_child_gets_a_process_of_its_own(run_python):
     script = """
 import os, sys
-from ilk.encoders.torch_process import TorchProcess
+from ilk.encoders.torch.process import TorchProcess
 process = TorchProcess(os.getpid)
 first = process.call(int)
 if os.fork() == 0:

@@ -14,10 +14,10 @@ import pytest
 
 import ilk
 from ilk.encoders import encoder_for
-from ilk.index.examples import ExampleTable
-from ilk.pipelines import building
+from ilk.pipelines import build
 from ilk.server.service import Service
 from ilk.server.settings import Settings
+from ilk.storage.examples import ExampleTable
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 
@@ -167,7 +167,7 @@ def test_undoing_a_tuning_is_left_to_the_command_line(server, fresh):
 
     collection = fresh()
     encoder = encoder_for("word2vec", (example.text for example in collection.export()))
-    building.refit(collection._handle, encoder=encoder, record=record)  # as a tuning commits
+    build.refit(collection._handle, encoder=encoder, record=record)  # as a tuning commits
     server.post(collection.name, "remove", ids=[1])
     assert server.post(collection.name, "undo")["added"] == 1
     refused = server.http.post(server.path(collection.name, "undo"))

@@ -10,7 +10,7 @@ import pytest
 
 import ilk
 from ilk.encoders.cache import cache_folder
-from ilk.server import refitting
+from ilk.server import refitter
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 
@@ -91,9 +91,9 @@ def test_a_refit_runs_in_spite_of(fault, store, monkeypatch, caplog):
             monkeypatch.setattr(subprocess, "Popen", fail_once)
         else:  # as on Windows, with several workers
             asyncio.get_running_loop()._make_subprocess_transport = None
-        refitter = refitting.Refitter(store.path)
-        running = asyncio.create_task(refitter.run())
-        refitter.ask("compass")
+        background = refitter.Refitter(store.path)
+        running = asyncio.create_task(background.run())
+        background.ask("compass")
         while collection.info().freshness.fitted_revision == 1 and not running.done():
             await asyncio.sleep(0.05)
 

@@ -124,7 +124,7 @@ def test_a_misplaced_or_repeated_parameter_is_an_error(server, fresh, method, ro
 
 
 def test_an_edit_is_refused_even_if_its_route_does_not_say_that_it_edits(full_store, monkeypatch):
-    monkeypatch.setattr("ilk.server.editing.EDITS", "another tag")
+    monkeypatch.setattr("ilk.server.routes.edits.EDITS", "another tag")
     client = TestClient(create_app(Settings(full_store.path, read_only=True)), "http://localhost")
     assert client.delete(f"{EXAMPLES}/3").status_code == 403
     assert full_store["support"].revision == 1
@@ -199,6 +199,6 @@ def test_it_does_not_start_unsafely(run, monkeypatch):
 
 
 def test_a_missing_extra_is_named(run, monkeypatch):
-    monkeypatch.delattr("ilk.server.running", raising=False)
-    monkeypatch.setitem(sys.modules, "ilk.server.running", None)
+    monkeypatch.delattr("ilk.server.run", raising=False)
+    monkeypatch.setitem(sys.modules, "ilk.server.run", None)
     assert "'serve' extra" in run("serve").error

@@ -13,8 +13,8 @@ import httpx
 import pytest
 
 from ilk import Example
+from ilk.model import fit
 from ilk.parallel import map_threads
-from ilk.pipelines import fitting
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 
@@ -39,7 +39,7 @@ class Fits:
 
 @pytest.fixture
 def fits(server_here, monkeypatch):
-    monkeypatch.setattr(fitting, "map_threads", watcher := Fits())
+    monkeypatch.setattr(fit, "map_threads", watcher := Fits())
     yield watcher
     watcher.released.set()
 

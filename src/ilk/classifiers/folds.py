@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 from ilk.arrays import Ints, Mask, Sparse
 from ilk.classifiers.base import Points, scale_rows
-from ilk.index.keys import text_keys
+from ilk.text.keys import text_keys
 
 FOLDS = 5
 NEVER = -1  # the fold of a text that is never held out

@@ -10,7 +10,7 @@ from ilk.arrays import Floats, Ints, Sparse, lengths, ranks_within, sigmoid, sof
 from ilk.classifiers.base import Points, Queries
 from ilk.classifiers.kernel import NEIGHBORS, Neighborhood
 from ilk.classifiers.logistic import Lessons, Linear, fit_logistic
-from ilk.classifiers.lookup import Lookup
+from ilk.classifiers.token_classifier import Lookup
 from ilk.encoders import Pieces
 from ilk.index.vectors import Found
 from ilk.parallel import map_threads, slices

@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from ilk import limits
 from ilk.classifiers.base import Classifier, Points
-from ilk.classifiers.baselines.recipes import Recipe
+from ilk.classifiers.baselines.specs import Recipe
 from ilk.classifiers.centroid import Centroid
 from ilk.classifiers.knn import Knn, Threshold
 from ilk.errors import InputError, quote

@@ -7,8 +7,8 @@ from typing import Any
 import click
 
 from ilk import Store
-from ilk.pipelines.files import ReadOptions
-from ilk.pipelines.files.options import READ_FORMATS, TABLE_FORMATS
+from ilk.io import ReadOptions
+from ilk.io.options import READ_FORMATS, TABLE_FORMATS
 from ilk.records import METHODS, METRICS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]

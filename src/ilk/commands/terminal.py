@@ -15,10 +15,10 @@ import click
 from rich.cells import cell_len, set_cell_size
 
 from ilk.errors import InputError
-from ilk.pipelines.files.cells import CONTROL_CODES
-from ilk.pipelines.reports.numbers import decimal as decimal
-from ilk.pipelines.reports.numbers import percent as percent
+from ilk.io.cells import CONTROL_CODES
 from ilk.records import Label, Progress, no_progress
+from ilk.reports.numbers import decimal as decimal
+from ilk.reports.numbers import percent as percent
 
 ROWS_THAT_SET_WIDTHS = 200
 _NUMBER = re.compile(r"-|[-+]?[\d,.]+%?")

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from ilk.encoders.base import EncoderSpec
 from ilk.encoders.layout import Layout
+from ilk.encoders.model_config import Recipe, adjust_recipe, read_recipe
 from ilk.encoders.prompts import split_prompt, with_prompt
-from ilk.encoders.recipe import Recipe, adjust_recipe, read_recipe
 from ilk.encoders.source import PINNED, Source, folder_source, hub_source
 from ilk.errors import EncoderError
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any
 
-from ilk.encoders.bert_family import is_bert
+from ilk.encoders.onnx.bert_family import is_bert
 from ilk.encoders.pooling import ACTIVATIONS
 from ilk.encoders.source import Source
 from ilk.errors import InputError

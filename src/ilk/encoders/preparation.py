@@ -20,18 +20,18 @@ from safetensors.numpy import load_file
 from ilk.arrays import Floats, Ints, unit
 from ilk.data import off_topic_texts
 from ilk.encoders import prepared
-from ilk.encoders.bert_family import WORD_TABLE, Bert
-from ilk.encoders.bert_graph import write_float, write_quantized
 from ilk.encoders.layout import TOKENIZER, WEIGHTS, Layout, Module
-from ilk.encoders.piece_table import onnx_table, piece_vectors
+from ilk.encoders.model_config import Recipe, Way
+from ilk.encoders.onnx.bert_family import WORD_TABLE, Bert
+from ilk.encoders.onnx.bert_graph import write_float, write_quantized
+from ilk.encoders.onnx.runtime import FEEDS, OnnxModel
 from ilk.encoders.pooling import Head
-from ilk.encoders.recipe import Recipe, Way
-from ilk.encoders.runtime import FEEDS, OnnxModel
 from ilk.encoders.static import static_table
+from ilk.encoders.token_table import onnx_table, piece_vectors
 from ilk.encoders.tokenizer import PieceTokenizer
-from ilk.encoders.torch_model import TorchModel
-from ilk.encoders.torch_runner import TorchRunner, require_extra
-from ilk.encoders.tracing import quantize, trace
+from ilk.encoders.torch.export import quantize, trace
+from ilk.encoders.torch.model import TorchModel
+from ilk.encoders.torch.runner import TorchRunner, require_extra
 from ilk.encoders.transformer import Embedder, Runner, chunks_of
 
 MEASURED_TEXTS, MEASURED_LONG_TEXTS = 150, 6  # these set the int8 scales

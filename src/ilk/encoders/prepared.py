@@ -18,12 +18,12 @@ from ilk.encoders.base import Baseline, EncoderSpec, Pieces
 from ilk.encoders.cache import is_intact, is_unchecked
 from ilk.encoders.failures import as_encoder_error
 from ilk.encoders.layout import TOKENIZER
+from ilk.encoders.model_config import Recipe
+from ilk.encoders.onnx.runtime import OnnxModel
 from ilk.encoders.pooling import Dense, Head
-from ilk.encoders.recipe import Recipe
-from ilk.encoders.runtime import OnnxModel
 from ilk.encoders.static import StaticModel
 from ilk.encoders.tokenizer import PieceTokenizer
-from ilk.encoders.torch_runner import TorchRunner, require_extra
+from ilk.encoders.torch.runner import TorchRunner, require_extra
 from ilk.encoders.transformer import Embedder, Runner, chunks_of
 from ilk.parallel import ProcessLock
 

@@ -9,7 +9,7 @@ from tokenizers import Tokenizer
 from tokenizers.normalizers import BertNormalizer
 
 from ilk.encoders.base import Pieces
-from ilk.encoders.recipe import Recipe
+from ilk.encoders.model_config import Recipe
 from ilk.encoders.word_table import WordTable, suits
 
 UNKNOWN_PIECES = ("[UNK]", "<unk>")

@@ -7,7 +7,7 @@ import numpy as np
 
 from ilk.arrays import Floats, Ints, unit
 from ilk.encoders.base import Pieces
-from ilk.encoders.recipe import Recipe
+from ilk.encoders.model_config import Recipe
 from ilk.encoders.tokenizer import PieceTokenizer
 
 Runner = Callable[[Sequence[Ints]], Floats]

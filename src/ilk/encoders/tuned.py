@@ -9,8 +9,8 @@ import numpy as np
 
 from ilk.arrays import Ints
 from ilk.encoders.base import EncoderSpec, fitted_spec
+from ilk.encoders.model_config import Recipe
 from ilk.encoders.prepared import GRAPH, PreparedEncoder, is_graph_file
-from ilk.encoders.recipe import Recipe
 from ilk.errors import InputError
 
 TUNED = "tuned:"

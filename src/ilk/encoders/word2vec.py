@@ -14,7 +14,7 @@ import scipy.sparse as sp
 from ilk.arrays import Floats
 from ilk.data import off_topic_texts
 from ilk.encoders.base import Baseline, EncoderSpec, Pieces, encode, fitted_spec
-from ilk.encoders.piece_table import piece_vectors
+from ilk.encoders.token_table import piece_vectors
 from ilk.errors import InputError, missing_extra
 
 WORD2VEC = "word2vec"

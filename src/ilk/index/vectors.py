@@ -9,7 +9,7 @@ import faiss
 import numpy as np
 
 from ilk.arrays import Floats, Ints, Mask, lengths, unit
-from ilk.index.inverted import Inverted, invert, one_thread
+from ilk.index.ivf import Inverted, invert, one_thread
 from ilk.parallel import map_threads, slices
 from ilk.records import Metric
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from ilk.errors import InputError, NotFoundError, OutdatedError, no_such_label, plural, quote
-from ilk.index.examples import ExampleTable, text_identity
-from ilk.pipelines.filters import NO_FILTER, Filter, values_of
 from ilk.records import Example, Revision
+from ilk.runtime.filters import NO_FILTER, Filter, values_of
+from ilk.storage.examples import ExampleTable, text_identity
 
 Pair = tuple[Example | None, Example | None]
 """An example before and after an edit. None where it does not exist."""

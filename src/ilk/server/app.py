@@ -5,10 +5,10 @@ from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp
 
 import ilk
-from ilk.server import answering, browsing, editing, operating, reviewing
 from ilk.server.guard import SiteGuard
 from ilk.server.replies import Refusal
 from ilk.server.route import PROBLEMS, Route
+from ilk.server.routes import answers, collections, edits, health, operations
 from ilk.server.service import Service
 from ilk.server.settings import Settings
 
@@ -34,7 +34,7 @@ def create_app(settings: Settings) -> ASGIApp:
         redoc_url=None,
     )
     app.state.service, app.router.route_class = service, Route
-    for routes in (answering, browsing, editing, reviewing, operating):
+    for routes in (answers, collections, edits, health, operations):
         routes.add_routes(app.router)
     return SiteGuard(app, settings)
 

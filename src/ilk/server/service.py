@@ -16,11 +16,11 @@ from typing import Any, TypeVar
 from ilk import Collection, Edit, IlkWarning, NotFoundError, Store
 from ilk.blocking import WouldBlock, nonblocking
 from ilk.parallel import cores, serial_blas
+from ilk.server.batch_queue import Item, Lane, Work
 from ilk.server.guard import Keys
-from ilk.server.lanes import Item, Lane, Work
-from ilk.server.loading import Loader
+from ilk.server.loader import Loader
 from ilk.server.metrics import Metrics
-from ilk.server.refitting import Refitter
+from ilk.server.refitter import Refitter
 from ilk.server.replies import Refusal, encode, encode_within, without_path
 from ilk.server.settings import Settings
 

@@ -38,7 +38,7 @@ def run_study(
         raise InputError("only the study mbti takes epochs and a length; leave them out")
     if not all(map(find_spec, STUDIES[name])):
         raise missing_extra(f"the study {name}", "studies")
-    from ilk.pipelines.comparing.choosing import Choices
+    from ilk.pipelines.compare.options import Choices
     from ilk.studies.lab import Lab
     from ilk.studies.sources import Folder
 

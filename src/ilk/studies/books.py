@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ilk.classifiers.baselines.english import sentences
 from ilk.errors import InputError, quote
-from ilk.pipelines.inputs import text_at
+from ilk.validation import text_at
 
 FRONT_SHARE = 0.15  # of a book's length: the first chapter starts within it
 FEWEST_WORDS = 3  # a shorter "sentence" is a heading, a citation or a broken abbreviation

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ilk.pipelines.comparing import Comparison
+    from ilk.pipelines.compare import Comparison
 
 
 @dataclass(frozen=True)

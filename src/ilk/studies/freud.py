@@ -7,23 +7,23 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 
 from ilk.arrays import Ints, Mask
-from ilk.classifiers.baselines.recipes import Recipe
+from ilk.classifiers.baselines.specs import Recipe
 from ilk.classifiers.folds import FOLDS
 from ilk.encoders import DEFAULT_MODEL, WORD2VEC
 from ilk.errors import InputError
-from ilk.index.keys import text_keys
-from ilk.pipelines.comparing.contest import Entrant
-from ilk.pipelines.comparing.experiment import Experiment
-from ilk.pipelines.comparing.splitting import Split, fold_splits, stratified_folds, ties
-from ilk.pipelines.inputs import as_examples
-from ilk.pipelines.reports import charts
-from ilk.pipelines.reports import comparison as report
-from ilk.pipelines.reports.page import Heading
+from ilk.pipelines.compare.experiment import Experiment
+from ilk.pipelines.compare.ranking import Entrant
+from ilk.pipelines.compare.splits import Split, fold_splits, stratified_folds, ties
 from ilk.records import Example
+from ilk.reports import charts
+from ilk.reports import comparison as report
+from ilk.reports.page import Heading
 from ilk.studies.books import Passage, read_book, read_library
 from ilk.studies.findings import Headline
 from ilk.studies.lab import Lab, recipes, sample
 from ilk.studies.sources import read_tweets
+from ilk.text.keys import text_keys
+from ilk.validation import as_examples
 
 FREUD, OTHER = "Freud", "not Freud"
 ENCODERS = (DEFAULT_MODEL, WORD2VEC)

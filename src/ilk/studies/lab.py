@@ -8,20 +8,20 @@ from typing import TypeVar
 
 import numpy as np
 
-from ilk.classifiers.baselines.recipes import Recipe
+from ilk.classifiers.baselines.specs import Recipe
 from ilk.encoders import DEFAULT_MODEL
 from ilk.errors import IlkWarning
-from ilk.index.database import Database
-from ilk.pipelines import saved
-from ilk.pipelines.comparing import Comparison, contest
-from ilk.pipelines.comparing.choosing import Choices
-from ilk.pipelines.comparing.contest import Entrant
-from ilk.pipelines.comparing.experiment import Bench, Experiment
-from ilk.pipelines.handle import Handle
-from ilk.pipelines.reports.comparison import summary
-from ilk.pipelines.reports.numbers import decimal
-from ilk.pipelines.reports.page import Block, Facts, Heading, Paragraph, write_page
+from ilk.pipelines.compare import Comparison, ranking
+from ilk.pipelines.compare.experiment import Bench, Experiment
+from ilk.pipelines.compare.options import Choices
+from ilk.pipelines.compare.ranking import Entrant
 from ilk.records import Example
+from ilk.reports.comparison import summary
+from ilk.reports.numbers import decimal
+from ilk.reports.page import Block, Facts, Heading, Paragraph, write_page
+from ilk.runtime import saved_models
+from ilk.runtime.handle import Handle
+from ilk.storage.database import Database
 from ilk.store import Store
 from ilk.studies.findings import Headline, Study
 from ilk.studies.sources import Folder
@@ -50,13 +50,13 @@ class Lab:
         self._blocks: list[Block] = []
 
     def run(self, experiment: Experiment) -> list[Entrant]:
-        return contest.run(self.bench, experiment)
+        return ranking.run(self.bench, experiment)
 
     def section(self, title: str, about: str) -> None:
         self._blocks += [Heading(title), Paragraph(about)]
 
     def record(self, name: str, experiment: Experiment, entrants: Sequence[Entrant]) -> Comparison:
-        result = self._results[name] = contest.rank(experiment, entrants)
+        result = self._results[name] = ranking.rank(experiment, entrants)
         heading = f"{name[0].upper()}{name[1:]} ({result.texts:,} test texts; {result.split})"
         self._blocks += [Heading(heading, 3), *summary(result)]
         return result
@@ -85,7 +85,7 @@ class Lab:
             pass
         for entrant in models:
             if entrant.trained and entrant.encoder in (None, DEFAULT_MODEL):
-                saved.save(handle, entry, entrant.recipe, entrant.trained)
+                saved_models.save(handle, entry, entrant.recipe, entrant.trained)
                 self._collections[name].append(entrant.recipe.name)
 
     def _holds(self, name: str, examples: Sequence[Example]) -> bool:

@@ -6,18 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from ilk.classifiers.baselines.axes import AXES, bits
-from ilk.classifiers.baselines.recipes import Recipe
+from ilk.classifiers.baselines.specs import Recipe
 from ilk.classifiers.folds import FOLDS
 from ilk.encoders import DEFAULT_MODEL, load_encoder
 from ilk.errors import InputError
-from ilk.pipelines.comparing import Comparison
-from ilk.pipelines.comparing.contest import Entrant
-from ilk.pipelines.comparing.experiment import Experiment
-from ilk.pipelines.comparing.outcomes import Outcome
-from ilk.pipelines.comparing.splitting import fold_splits, stratified_folds, ties
-from ilk.pipelines.reports import comparison as report
-from ilk.pipelines.reports.numbers import percent
+from ilk.pipelines.compare import Comparison
+from ilk.pipelines.compare.experiment import Experiment
+from ilk.pipelines.compare.outcomes import Outcome
+from ilk.pipelines.compare.ranking import Entrant
+from ilk.pipelines.compare.splits import fold_splits, stratified_folds, ties
 from ilk.records import Example
+from ilk.reports import comparison as report
+from ilk.reports.numbers import percent
 from ilk.studies import pictures
 from ilk.studies.findings import Headline
 from ilk.studies.lab import Lab, recipes, sample

@@ -6,21 +6,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from ilk.classifiers.baselines.recipes import SAMPLINGS
+from ilk.classifiers.baselines.specs import SAMPLINGS
 from ilk.classifiers.folds import FOLDS
 from ilk.errors import InputError
-from ilk.index.keys import text_keys
-from ilk.pipelines.comparing.contest import Entrant
-from ilk.pipelines.comparing.experiment import Experiment
-from ilk.pipelines.comparing.splitting import Split, fold_splits, stratified_folds, ties
-from ilk.pipelines.reports import charts
-from ilk.pipelines.reports import comparison as report
-from ilk.pipelines.reports.numbers import percent
+from ilk.pipelines.compare.experiment import Experiment
+from ilk.pipelines.compare.ranking import Entrant
+from ilk.pipelines.compare.splits import Split, fold_splits, stratified_folds, ties
 from ilk.records import Example
+from ilk.reports import charts
+from ilk.reports import comparison as report
+from ilk.reports.numbers import percent
 from ilk.studies import pictures
 from ilk.studies.findings import Headline
 from ilk.studies.lab import Lab, recipes, sample
 from ilk.studies.sources import read_artworks, read_titles
+from ilk.text.keys import text_keys
 
 SOURCE = "github.com/MuseumofModernArt/collection"
 STUDY_ROWS, QUICK_TITLES, FEWEST_ARTISTS, FEWEST_ROWS = 5_845, 8_000, 20, 100

@@ -9,10 +9,10 @@ from ilk.classifiers.baselines.axes import AXES
 from ilk.classifiers.baselines.english import PARTS_OF_SPEECH
 from ilk.classifiers.baselines.features import Terms
 from ilk.classifiers.baselines.trees import LEAF, Forest, Tree
-from ilk.pipelines.comparing.contest import Entrant
-from ilk.pipelines.reports.drawing import COLORS, GRAY, canvas
-from ilk.pipelines.reports.page import Figure, Table
+from ilk.pipelines.compare.ranking import Entrant
 from ilk.records import Example
+from ilk.reports.drawing import COLORS, GRAY, canvas
+from ilk.reports.page import Figure, Table
 from ilk.studies.sources import MASK
 
 CLOUD_WORDS, CLOUD_SIZE, CLOUDS_ACROSS = 40, (330, 190), 4

@@ -7,7 +7,7 @@ import numpy as np
 
 from ilk.arrays import Floats, unit
 from ilk.encoders import Encoder, EncoderSpec, Pieces
-from ilk.pipelines.comparing.experiment import Bench
+from ilk.pipelines.compare.experiment import Bench
 
 
 class MeanOfPosts:

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ilk.classifiers.baselines.english import LINK, TYPE_CODE
 from ilk.errors import InputError, quote
-from ilk.pipelines.files import ReadOptions, open_table
-from ilk.pipelines.files.options import column_key
+from ilk.io import ReadOptions, open_table
+from ilk.io.options import column_key
 from ilk.records import Example
 
 MASK = "type"

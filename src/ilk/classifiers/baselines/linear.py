@@ -13,11 +13,11 @@ import scipy.sparse as sp
 
 from ilk.arrays import Floats, Ints, Sparse, sigmoid, softmax, unit
 from ilk.classifiers.base import Queries
-from ilk.classifiers.baselines.course import Course
 from ilk.classifiers.baselines.features import Terms
-from ilk.classifiers.baselines.recipes import Recipe
-from ilk.classifiers.lexical import FEWEST_FEATURES, MOST_COEFFICIENTS
+from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.training_set import Course
 from ilk.classifiers.logistic import Lessons, Linear, fit_logistic
+from ilk.classifiers.token_features import FEWEST_FEATURES, MOST_COEFFICIENTS
 
 KINDS = ("words", "pairs", "characters")
 MOST_TERMS = 300_000

@@ -9,11 +9,11 @@ import numpy as np
 from ilk.arrays import Floats
 from ilk.classifiers.base import Queries, Scores
 from ilk.classifiers.baselines import axes, english
-from ilk.classifiers.baselines.course import Course
 from ilk.classifiers.baselines.features import Terms
 from ilk.classifiers.baselines.linear import Regression, fit_regression
 from ilk.classifiers.baselines.networks import History, Layer, Lstm, Network
-from ilk.classifiers.baselines.recipes import Recipe
+from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.training_set import Course
 from ilk.classifiers.baselines.trees import Forest, Tree, fit_forest
 from ilk.classifiers.logistic import Linear
 from ilk.errors import InputError, missing_extra
@@ -66,7 +66,7 @@ def prepare(recipe: Recipe, labels: tuple[str, ...], multi_label: bool) -> None:
     if recipe.family == "network":
         if not (find_spec("keras") and find_spec("tensorflow")):
             raise missing_extra(recipe.name, "neural")
-        import_module("ilk.classifiers.baselines.training")
+        import_module("ilk.classifiers.baselines.keras_training")
 
 
 def train(recipe: Recipe, course: Course, progress: Progress = no_progress) -> Trained:
@@ -89,6 +89,6 @@ def _fit(
         return fit_regression(recipe, course)
     if recipe.family == "tree":
         return fit_forest(recipe, course)
-    from ilk.classifiers.baselines.training import fit_network
+    from ilk.classifiers.baselines.keras_training import fit_network
 
     return fit_network(recipe, course, progress)

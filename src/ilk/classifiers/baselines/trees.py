@@ -6,9 +6,9 @@ import numpy as np
 
 from ilk.arrays import Floats, Ints, Mask
 from ilk.classifiers.base import Queries
-from ilk.classifiers.baselines.course import Course
 from ilk.classifiers.baselines.english import count_parts_of_speech
-from ilk.classifiers.baselines.recipes import Recipe
+from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.training_set import Course
 
 ENSEMBLE = 10
 LEAF = -1

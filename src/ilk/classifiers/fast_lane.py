@@ -1,0 +1,100 @@
+"""The fast lane: which texts the lookup model may answer in place of `blend`.
+
+A text takes the lane when its best label leads widely and its wording predicts that `blend` would
+find it familiar. The two cuts are set on held-out evidence.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ilk.arrays import Floats, Mask
+from ilk.classifiers.base import Scores
+from ilk.classifiers.token_classifier import MARGIN, Glance
+
+FEWEST_HELD_OUT = 1_000
+EXPECTED_LOSS = 0.002  # of accuracy; the measured loss plus one standard error must stay under it
+LOSS_BOUND = 0.005  # likewise with three
+# Rejected in-scope texts are the hardest to tell from familiar ones. Answering this share of them,
+# and no off-topic text, lets under 1% of real out-of-scope texts through on validation sets.
+LEAKED_HELD_OUT = 0.05
+LEAKED_OF_ALL = 0.003
+# The last texts that the bounds admit bring most of the risk when traffic shifts, which folds
+# cannot show. So the best label's logit must lead by this much, whatever the folds say, and a text
+# on which the two models disagree must buy this many more on the lane.
+LEAST_MARGIN = 1.4
+DISAGREEMENT_PRICE = 25
+NARROWEST = 0.1  # a narrower lane saves no time
+FAMILIARITY_CUTS = np.linspace(0, 0.8, 81)  # as quantiles of the held-out texts
+
+
+@dataclass(frozen=True)
+class Gate:
+    min_margin: float
+    min_familiarity: float
+    share: float
+    """Of held-out texts, how many it let through."""
+    loss: float
+    """The accuracy that they lost by it."""
+
+    def admits(self, glance: Glance, scores: Scores) -> Mask:
+        wide = glance.signals[:, MARGIN] >= self.min_margin
+        return wide & (scores.familiarity >= self.min_familiarity)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`blend`'s familiarity, as a linear function of the lookup model's signals."""
+
+    weights: Floats
+    offset: float
+
+    @classmethod
+    def fit(cls, signals: Floats, familiarity: Floats) -> "Estimate":
+        design = np.column_stack([signals, np.ones(len(signals))]).astype(np.float64)
+        ridge = 0.1 * np.eye(design.shape[1])
+        solution = np.linalg.solve(design.T @ design + ridge, design.T @ familiarity)
+        return cls(solution[:-1].astype(np.float32), float(solution[-1]))
+
+    def scores(self, glance: Glance) -> Scores:
+        familiarity = np.vecdot(glance.signals, self.weights) + self.offset
+        return Scores(glance.logits, familiarity, familiarity)
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """The lookup model beside `blend`, text by text."""
+
+    margin: Floats
+    familiarity: Floats
+    rejected: Mask
+    """By `blend`."""
+    loss: Floats
+    """1 where only `blend` is right, -1 where only the lookup model is."""
+
+
+def fit_gate(held_out: Comparison, off_topic: Comparison) -> Gate | None:
+    """The best gate within every bound, or None: the lane stays shut."""
+    count = len(held_out.margin)
+    if count < FEWEST_HELD_OUT or not len(off_topic.margin):
+        return None
+    order = np.argsort(-held_out.margin, kind="stable")
+    order = order[held_out.margin[order] >= LEAST_MARGIN]
+    may_miss = min(LEAKED_HELD_OUT * held_out.rejected.sum(), LEAKED_OF_ALL * count)
+    best, most = None, NARROWEST * count
+    for cut in np.quantile(held_out.familiarity, FAMILIARITY_CUTS).tolist():
+        rows = order[held_out.familiarity[order] >= cut]
+        # Luck in the lane's favor buys nothing, and one unseen loss is always assumed.
+        lost = np.maximum(np.cumsum(held_out.loss[rows]), 0)
+        error = np.sqrt(np.cumsum(held_out.loss[rows] ** 2) + 1)
+        safe = (lost + error <= EXPECTED_LOSS * count) & (lost + 3 * error <= LOSS_BOUND * count)
+        safe &= np.cumsum(held_out.rejected[rows]) <= may_miss
+        leaks = off_topic.margin[off_topic.rejected & (off_topic.familiarity >= cut)]
+        safe &= held_out.margin[rows] > leaks.max(initial=-np.inf)
+        worth = np.cumsum(1 - DISAGREEMENT_PRICE * held_out.loss[rows] ** 2)
+        worth = worth[np.logical_and.accumulate(safe)]
+        if len(worth) and worth.max() > most:
+            most, last = worth.max(), int(worth.argmax())
+            margin = float(held_out.margin[rows[last]])
+            best = Gate(margin, cut, (last + 1) / count, float(lost[last]) / count)
+    return best

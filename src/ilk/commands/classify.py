@@ -1,0 +1,196 @@
+"""Commands that answer texts: classify, search."""
+
+import functools
+import sys
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ilk import Prediction, Store
+from ilk.commands import options, views
+from ilk.commands.inputs import Inputs
+from ilk.commands.terminal import progress_bar, show_json
+from ilk.io import ReadOptions, Row, open_writer
+from ilk.io.options import column_key
+from ilk.io.writer import is_stream
+from ilk.pipelines.dask import discard
+from ilk.records import Metric, Progress
+
+RESULT_COLUMNS = (
+    "text",
+    "label",
+    "best",
+    "probability",
+    "familiarity",
+    "reason",
+    "revision",
+    "fit",
+)
+ROWS_PER_REPORT = 512
+
+
+class _Carrier:
+    """Carries a row's columns into its result. One that is named like a result gets a prefix."""
+
+    def __init__(self, table: Inputs | None, results: Sequence[str]) -> None:
+        self._taken = set(results)
+        self._names: dict[str, str] = {}
+        if table and [column_key(name) for name in table.text_columns] == ["text"]:
+            self._names[table.text_columns[0]] = "text"
+        carried = [self._name(column) for column in table.columns] if table else []
+        self.columns = list(dict.fromkeys([*carried, *results]))
+
+    def _name(self, column: str) -> str:
+        if column not in self._names:
+            name = column
+            while column_key(name) in self._taken:
+                name = f"input_{name}"
+            self._taken.add(column_key(name))
+            self._names[column] = name
+        return self._names[column]
+
+    def __call__(self, row: Row, result: dict[str, Any]) -> dict[str, Any]:
+        return {self._name(column): value for column, value in row.fields.items()} | result
+
+
+def _classified(
+    rows: Iterable[Row],
+    classify: Callable[[Iterable[str]], Iterator[Prediction]],
+    fraction_read: Callable[[], float | None],
+    progress: Progress,
+) -> Iterator[tuple[Row, Prediction]]:
+    waiting: deque[Row] = deque()
+
+    def texts() -> Iterator[str]:
+        for row in rows:
+            waiting.append(row)
+            yield row.text
+
+    for done, prediction in enumerate(classify(texts())):
+        if done % ROWS_PER_REPORT == 0:
+            fraction = fraction_read()
+            progress(
+                "Classifying", done, round((done + len(waiting)) / fraction) if fraction else 0
+            )
+        yield waiting.popleft(), prediction
+
+
+@click.command()
+@options.name
+@click.argument("texts", metavar="[TEXT...]", nargs=-1)
+@click.option(
+    "--input",
+    "-i",
+    "sources",
+    metavar="FILE",
+    multiple=True,
+    help="Read the texts from a file, or - . Repeat it, or quote a pattern, for several.",
+)
+@options.output
+@options.output_format
+@click.option("--explain", is_flag=True, help="Show the k nearest examples.")
+@click.option(
+    "--top",
+    type=click.IntRange(min=0),
+    metavar="N",
+    help="Include the N largest probabilities. Default: 5 in JSON for TEXT arguments, else 0.",
+)
+@options.scheduler
+@options.method
+@options.reading()
+@options.store
+@options.as_json
+def classify(
+    store: Store,
+    name: str,
+    texts: tuple[str, ...],
+    sources: tuple[str, ...],
+    output: str | None,
+    output_format: str | None,
+    explain: bool,
+    top: int | None,
+    scheduler: str | None,
+    method: dict[str, Any],
+    read: ReadOptions,
+    as_json: bool,
+) -> None:
+    """Label texts, or answer "none of these". A file streams, and keeps its other columns.
+
+    \b
+    ilk classify tickets "I was charged twice" --explain
+    ilk classify tickets --input new.csv --output labelled.csv
+    ilk classify tickets --input 'logs/*.csv' --output labelled.csv --scheduler local
+    """
+    if bool(texts) == bool(sources):
+        raise click.UsageError("Give either TEXT arguments or --input FILE.")
+    collection, to_file = store[name], bool(output or output_format)
+    top = (5 if as_json and texts else 0) if top is None else top
+    with ExitStack() as stack:
+        table = stack.enter_context(Inputs(sources, read, output)) if sources else None
+        stream = functools.partial(collection.stream, explain=explain, **method)
+        resumable = scheduler and output and not is_stream(Path(output))
+        parts = Path(f"{Path(str(output)).resolve()}.parts") if resumable else None
+        if scheduler is not None:
+            stream = functools.partial(
+                collection.distribute,
+                scheduler=scheduler,
+                parts=parts,
+                top=top,
+                explain=explain,
+                **method,
+            )
+        watched = table is not None and (bool(output) or not sys.stdout.isatty())
+        answered = _classified(
+            table if table else (Row(0, text, (), None, None, {}) for text in texts),
+            stream,
+            table.fraction_read if table else lambda: None,
+            stack.enter_context(progress_bar(watched)),
+        )
+        if not (to_file or as_json):
+            views.show_predictions((prediction for _, prediction in answered), top)
+            return
+        extras = ["probabilities"] * bool(top) + ["neighbors"] * explain
+        carry = _Carrier(table, [*RESULT_COLUMNS, *extras])
+        results = (carry(row, prediction.to_dict(top)) for row, prediction in answered)
+        if to_file:
+            writer = open_writer(output or "-", carry.columns, output_format, scratch=parts)
+            stack.enter_context(writer)(results)
+        else:
+            for result in results:
+                show_json(result)
+    if parts:
+        discard(parts)
+
+
+@click.command()
+@options.name
+@click.argument("texts", metavar="TEXT...", nargs=-1, required=True)
+@options.k
+@options.metric
+@options.where
+@options.store
+@options.as_json
+def search(
+    store: Store,
+    name: str,
+    texts: tuple[str, ...],
+    k: int,
+    metric: Metric,
+    where: dict[str, list[str]] | None,
+    as_json: bool,
+) -> None:
+    """Find the examples nearest to each text.
+
+    \b
+    ilk search tickets "refund" -k 10 --where tenant=acme
+    """
+    results = store[name].search(texts, k, metric=metric, where=where)
+    if as_json:
+        for result in results:
+            show_json(result.to_dict())
+    else:
+        views.show_search(results, metric)

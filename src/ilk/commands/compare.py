@@ -1,0 +1,72 @@
+"""The compare command."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ilk import Store
+from ilk.commands import options
+from ilk.commands.inputs import for_collection, read_examples
+from ilk.commands.terminal import progress_bar, reporting_change, show, show_json, show_table
+from ilk.io import ReadOptions
+
+if TYPE_CHECKING:
+    from ilk.pipelines.compare import Comparison
+
+
+def _commas(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+    return [name for each in given for name in each.split(",")]
+
+
+def _names(flag: str, help: str) -> options.Decorator:
+    return click.option(flag, metavar="A,B", multiple=True, callback=_commas, help=help)
+
+
+@click.command()
+@options.name
+@click.option("--test", metavar="FILE", help="Test on this file, not on held-out examples.")
+@_names("--methods", "Methods, or 'all'. Default: those that take minutes at most.")
+@_names("--encoders", "Other encoders to compare with the collection's own, such as word2vec.")
+@_names("--save", "Fit these baselines on all the examples, and keep them for classify.")
+@click.option("--folds", type=int, help="Cross-validate over this many. Default: up to 5.")
+@click.option("--epochs", type=int, help="Train networks this long. Default: as their studies did.")
+@click.option("--length", type=int, metavar="WORDS", help="How much of a text lstm reads.")
+@options.report
+@options.reading("label", "multi_label")
+@options.store
+@options.as_json
+def compare(
+    store: Store,
+    name: str,
+    test: str | None,
+    methods: list[str],
+    read: ReadOptions,
+    as_json: bool,
+    **choices: Any,
+) -> None:
+    """Fit several methods on the same examples, and say which is best.
+
+    The methods are blend, fast, knn, centroid and threshold (with -euclidean for that metric);
+    logistic, tfidf and hybrid; the networks mlp, shallow, deep and lstm; and tree.
+
+    \b
+    ilk compare tickets --report compare.html
+    ilk compare tickets --test test.csv --methods blend,knn,mlp --encoders word2vec
+    ilk compare tickets --methods tfidf --save tfidf
+    """
+    collection, rows = store[name], None
+    if test is not None:
+        rows = read_examples([test], for_collection(read, collection.summary()), True).rows
+    with progress_bar() as progress:
+        result = collection.compare(rows, methods=methods or None, progress=progress, **choices)
+    with reporting_change(stored=bool(choices["save"])):
+        (show_json if as_json else show_comparison)(result)
+
+
+def show_comparison(result: "Comparison") -> None:
+    from ilk.reports.tables import method_table
+
+    show_table(*method_table(result))
+    show()
+    for line in (f"{result.texts:,} test texts: {result.split}.", result.verdict, *result.remarks):
+        show(line)

@@ -1,0 +1,85 @@
+"""The evaluate command."""
+
+from typing import Any
+
+import click
+
+from ilk import Evaluation, IlkError, Store
+from ilk.commands import options
+from ilk.commands.inputs import for_collection, read_examples, read_texts
+from ilk.commands.terminal import (
+    percent,
+    progress_bar,
+    show,
+    show_facts,
+    show_json,
+    show_table,
+)
+from ilk.io import ReadOptions
+
+WEAKEST_LABELS = 15
+
+
+@click.command()
+@options.name
+@click.argument("file")
+@options.out_of_scope
+@click.option(
+    "--fail-under",
+    type=click.FloatRange(0, 1),
+    metavar="P",
+    help="Exit with an error if the accuracy is below P.",
+)
+@options.report
+@options.method
+@options.reading("label", "multi_label")
+@options.store
+@options.as_json
+def evaluate(
+    store: Store,
+    name: str,
+    file: str,
+    out_of_scope: str | None,
+    fail_under: float | None,
+    report: str | None,
+    method: dict[str, Any],
+    read: ReadOptions,
+    as_json: bool,
+) -> None:
+    """Measure a collection on labelled texts that are not its examples.
+
+    \b
+    ilk evaluate tickets test.csv --out-of-scope other.csv --fail-under 0.9
+    ilk evaluate tickets test.csv --report test.html
+    """
+    collection = store[name]
+    summary = collection.summary()
+    examples = read_examples([file], for_collection(read, summary), bool(summary.labels)).rows
+    outside = [] if out_of_scope is None else read_texts(out_of_scope, read)
+    with progress_bar() as progress:
+        result = collection.evaluate(
+            examples, out_of_scope=outside, report=report, progress=progress, **method
+        )
+    (show_json if as_json else _show)(result)
+    if fail_under is not None and not result.accuracy >= fail_under:
+        raise IlkError(f"the accuracy is {result.accuracy:.4f}, under the required {fail_under:g}")
+
+
+def _show(result: Evaluation) -> None:
+    from ilk.reports.tables import evaluation_facts
+
+    show_facts(evaluation_facts(result))
+    show()
+    show_table(
+        ("precision", "recall", "F1", "kept", "texts", "label"),
+        (
+            (*map(percent, (e.precision, e.recall, e.f1, e.kept)), f"{e.support:,}", e.label)
+            for e in sorted(result.labels, key=lambda each: each.f1)[:WEAKEST_LABELS]
+        ),
+    )
+    if len(result.labels) > WEAKEST_LABELS:
+        show(f"These are the weakest of {len(result.labels)} labels; --json has them all.")
+    if result.confusions:
+        show()
+        rows = ((str(each.count), each.label, each.predicted) for each in result.confusions)
+        show_table(("times", "label", "taken for"), rows)

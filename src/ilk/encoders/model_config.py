@@ -1,0 +1,106 @@
+"""What a model does around its transformer, read from its files."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from ilk.encoders.layout import Layout
+from ilk.encoders.onnx.bert_family import SKIPS_TWO_POSITIONS
+from ilk.encoders.prompts import default_prompt, stated_prompt
+
+Way = Literal["int8", "float", "onnx", "static", "torch"]
+
+# Older files have a flag for each pooling. Several poolings are joined in this order.
+POOLING_FLAGS = {
+    "pooling_mode_cls_token": "cls",
+    "pooling_mode_max_tokens": "max",
+    "pooling_mode_mean_tokens": "mean",
+    "pooling_mode_mean_sqrt_len_tokens": "mean_sqrt_len_tokens",
+    "pooling_mode_weightedmean_tokens": "weightedmean",
+    "pooling_mode_lasttoken": "lasttoken",
+}
+USUAL_LIMIT = 512  # for a model that states none
+NO_LIMIT = 1_000_000  # transformers writes 1e30 for "not stated"
+MAX_CHUNK_PIECES = 1024  # attention's memory grows with its square
+GENERIC_TOKENIZERS = ("PreTrainedTokenizerFast", "TokenizersBackend")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    pooling: str
+    """Names from `POOLINGS`, joined by "+"."""
+    normalize: bool
+    max_pieces: int
+    prompt: str
+    lower_case: bool
+    pool_prompt: bool = True
+    static: bool = False
+    """The model is a table of piece vectors, and takes no special pieces."""
+    activations: str = ""
+    """One name for each dense layer, joined by spaces."""
+    width: int | None = None
+    """How many leading dimensions to keep; None for all."""
+    uncased: bool | None = None
+    """Whether BERT's normalizer lower-cases, where `tokenizer.json` has that wrong."""
+    way: Way = "int8"
+    """How the model runs, which preparation settles."""
+
+
+def read_recipe(layout: Layout) -> Recipe:
+    """The recipe as the files state it. Stored vectors depend on it, so it must never change."""
+    pooling: Any = next(map(layout.config, layout.of_kind("Pooling")), {})
+    flagged = [mode for flag, mode in POOLING_FLAGS.items() if pooling.get(flag)]
+    modes = pooling.get("pooling_mode") or flagged or _usual_pooling(layout)
+    static = layout.is_static()
+    return Recipe(
+        pooling=modes if isinstance(modes, str) else "+".join(modes),
+        normalize=layout.modules[-1].kind == "Normalize",
+        max_pieces=NO_LIMIT if static else _length_limit(layout),
+        prompt=stated_prompt(layout),
+        lower_case=bool(layout.transformer_settings().get("do_lower_case")),
+        pool_prompt=pooling.get("include_prompt", True),
+        static=static,
+        activations=" ".join(map(layout.activation, layout.of_kind("Dense"))),
+        width=layout.source.read("config_sentence_transformers.json").get("truncate_dim"),
+    )
+
+
+def adjust_recipe(stated: Recipe, layout: Layout) -> Recipe:
+    """The recipe for a new collection. Whatever this changes also changes the fingerprint."""
+    if stated.static:
+        return stated
+    return replace(
+        stated,
+        max_pieces=min(stated.max_pieces, MAX_CHUNK_PIECES),
+        prompt=default_prompt(layout),
+        uncased=_case_override(layout),
+    )
+
+
+def _case_override(layout: Layout) -> bool | None:
+    """In the tokenizers of BERT's kind, transformers lets `do_lower_case` overrule the file."""
+    normalizer = layout.source.read(layout.tokenizer).get("normalizer") or {}
+    if normalizer.get("type") != "BertNormalizer":
+        return None
+    config = layout.source.read(layout.first.file("tokenizer_config.json"))
+    if config.get("tokenizer_class") in GENERIC_TOKENIZERS:
+        return None
+    wanted: bool | None = config.get("do_lower_case")
+    return None if wanted == normalizer["lowercase"] else wanted
+
+
+def _usual_pooling(layout: Layout) -> str:
+    """In a bare language model only the last piece has seen the whole text."""
+    kinds = layout.config(layout.first).get("architectures") or [""]
+    return "lasttoken" if len(layout.modules) == 1 and kinds[0].endswith("ForCausalLM") else "mean"
+
+
+def _length_limit(layout: Layout) -> int:
+    config = layout.config(layout.first)
+    positions = config.get("max_position_embeddings") or config.get("n_positions") or 0
+    if config.get("model_type") in SKIPS_TWO_POSITIONS:
+        positions -= 2
+    stated = layout.transformer_settings().get("max_seq_length") or layout.source.read(
+        layout.first.file("tokenizer_config.json")
+    ).get("model_max_length")
+    limits = [int(limit) for limit in (stated or 0, positions) if 0 < limit < NO_LIMIT]
+    return min(limits, default=USUAL_LIMIT)

@@ -1,0 +1,1 @@
+"""What needs torch. It runs in a process of its own."""

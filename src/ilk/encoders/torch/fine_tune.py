@@ -1,0 +1,176 @@
+"""Fine-tuning a transformer so that each label's texts gather around a vector of its own.
+
+The loss is a softmax over cosines with a margin. Unlike a loss on pairs, it needs one pass
+through the model per example, and compares each example with every label. A second term
+holds each text near its untuned vector: labels that shrank to points would draw off-topic text in.
+"""
+
+import functools
+import math
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ilk.arrays import Floats, Ints, Sparse, unit
+from ilk.encoders.failures import as_encoder_error
+from ilk.encoders.identity import source_of
+from ilk.encoders.layout import Layout
+from ilk.encoders.preparation import prepare
+from ilk.encoders.prepared import PreparedEncoder, skipped_pieces
+from ilk.encoders.source import folder_source
+from ilk.encoders.torch.model import TorchModel
+from ilk.encoders.torch.process import TorchProcess
+from ilk.encoders.tuned import TunedEncoder, require_storable
+from ilk.records import Progress
+
+# Chosen on validation sets, for all collections alike.
+SCALE, MARGIN = 15.0, 0.15
+RATE, RATE_WIDTH = 1e-4, 384  # a wider model takes a rate that is smaller in proportion
+LABEL_RATE = 1e-3
+WARM_UP = 0.1
+BATCH, SMALL_BATCH = 32, 16
+FEWEST_STEPS = 300  # below it, batches are small
+FEWEST_EPOCHS, MOST_EPOCHS, EXAMPLES_TO_SEE = 3, 8, 12_000
+DROPPED_PIECES = 0.05
+LOYALTY = 1.5  # the weight of staying near a text's untuned vector
+LONGEST = 128  # pieces; a longer text shows another stretch of itself in each epoch
+POOL = 50  # batches that are sorted by length together, which spares padding
+
+
+@dataclass(frozen=True)
+class Course:
+    """What to learn. `texts` are word pieces, and each row of `targets` sums to 1."""
+
+    texts: Sequence[Ints]
+    targets: Sparse
+    untuned: Floats
+    """The texts' vectors before tuning, at length 1."""
+    seen: Ints
+    """See `TunedEncoder.seen`."""
+
+
+@dataclass(frozen=True)
+class Trained:
+    encoder: TunedEncoder
+    epochs: float
+    seconds: float
+    device: str
+
+
+def train(base: PreparedEncoder, course: Course, seconds: float, progress: Progress) -> Trained:
+    """Train for the usual epochs, or for `seconds` if those end first, and export the result."""
+    require_storable(base.spec, base.recipe, base.verified_folder())
+    with tempfile.TemporaryDirectory(prefix="ilk-") as scratch, closing(_trainer(base)) as trainer:
+        with _training(base):
+            device = trainer.call(_Trainer.begin, unit(course.targets.T @ course.untuned))
+        start = time.monotonic()
+        epochs = _descend(trainer, base, course, seconds, progress)
+        spent = time.monotonic() - start
+
+        progress("Exporting", 0, 1)
+        saved, prepared = Path(scratch, "saved"), Path(scratch, "prepared")
+        with _training(base):
+            trainer.call(_Trainer.save, saved)
+            trainer.close()
+            recipe = prepare(Layout(folder_source(str(saved))), base.recipe, prepared)
+        require_storable(base.spec, recipe, prepared)
+        return Trained(TunedEncoder.of(base.spec, prepared, course.seen), epochs, spent, device)
+
+
+class _Trainer(TorchModel):
+    """The part of training that needs torch."""
+
+    def begin(self, labels: Floats) -> str:
+        """Start from these vectors of the labels. Returns the device."""
+        import torch
+
+        torch.manual_seed(0)
+        self._labels = torch.tensor(labels, device=self.device(), requires_grad=True)
+        self._weights = self.trainable()
+        groups = [{"params": self._weights}, {"params": [self._labels]}]
+        self._optimizer = torch.optim.AdamW(groups, fused=True)
+        return self.device()
+
+    def step(
+        self, chunks: list[Ints], targets: Floats, untuned: Floats, rates: list[float]
+    ) -> None:
+        """`rates` are for the model's weights and for the labels."""
+        import torch
+        from torch.nn.functional import cosine_similarity, cross_entropy, normalize
+
+        for group, rate in zip(self._optimizer.param_groups, rates, strict=True):
+            group["lr"] = rate
+        vectors = self.forward(chunks)
+        wanted, before = (torch.tensor(each, device=self.device()) for each in (targets, untuned))
+        cosines = normalize(vectors) @ normalize(self._labels).T
+        loss: Any = cross_entropy(SCALE * (cosines - MARGIN * (wanted > 0)), wanted)
+        (loss - LOYALTY * cosine_similarity(vectors, before).mean()).backward()
+        torch.nn.utils.clip_grad_norm_(self._weights, 1.0, foreach=True)
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+
+
+def _trainer(base: PreparedEncoder) -> TorchProcess[_Trainer]:
+    source = source_of(base.spec)
+    for file in Layout(source).torch_files():
+        source.path(file)
+    skipped = skipped_pieces(base.recipe, base.tokenizer)
+    return TorchProcess(functools.partial(_Trainer, source.folder, base.recipe.static, skipped))
+
+
+def _descend(
+    trainer: TorchProcess[_Trainer],
+    base: PreparedEncoder,
+    course: Course,
+    seconds: float,
+    progress: Progress,
+) -> float:
+    """Returns the epochs done. The rate follows the steps or the clock, whichever is further."""
+    count = len(course.texts)
+    epochs = int(np.clip(EXAMPLES_TO_SEE // count, FEWEST_EPOCHS, MOST_EPOCHS))
+    size = BATCH if epochs * count >= 2 * FEWEST_STEPS * BATCH else SMALL_BATCH
+    rates = (RATE * min(1, RATE_WIDTH / course.untuned.shape[1]), LABEL_RATE)
+    random, start, done = np.random.default_rng(0), time.monotonic(), 0
+
+    for rows in _batches(course.texts, epochs, size, random):
+        along = max((done + size / 2) / (epochs * count), (time.monotonic() - start) / seconds)
+        if done and along >= 1:
+            break
+        share = max(min(along / WARM_UP, (1 - along) / (1 - WARM_UP)), 0)
+        chunks = [base.frame(_varied(course.texts[row], random)) for row in rows]
+        targets, untuned = course.targets[rows].toarray(), course.untuned[rows]
+        with _training(base):
+            trainer.call(_Trainer.step, chunks, targets, untuned, [share * rate for rate in rates])
+        done += len(rows)
+        progress("Tuning", done, max(done, round(done / min(along, 1))))
+    return done / count
+
+
+def _training(base: PreparedEncoder) -> AbstractContextManager[None]:
+    """Not around `progress`, whose errors are the caller's own."""
+    return as_encoder_error(f"cannot tune the encoder {base.spec.name}", "check the free memory")
+
+
+def _batches(
+    texts: Sequence[Ints], epochs: int, size: int, random: np.random.Generator
+) -> Iterator[Ints]:
+    lengths = np.minimum([len(text) for text in texts], LONGEST)
+    for _ in range(epochs):
+        order = random.permutation(len(texts))
+        for pool in np.array_split(order, math.ceil(len(order) / (POOL * size))):
+            pool = pool[np.argsort(lengths[pool], kind="stable")]
+            batches = np.array_split(pool, math.ceil(len(pool) / size))
+            yield from (batches[place] for place in random.permutation(len(batches)))
+
+
+def _varied(pieces: Ints, random: np.random.Generator) -> Ints:
+    """A stretch of the text with a few pieces left out, so that no one word can decide."""
+    pieces = pieces[random.integers(max(len(pieces) - LONGEST, 0) + 1) :][:LONGEST]
+    dropped = int(DROPPED_PIECES * len(pieces) + random.random()) if len(pieces) > 3 else 0
+    return np.delete(pieces, random.permutation(len(pieces))[:dropped])

@@ -1,0 +1,1 @@
+"""Fitting a collection, and predicting with the result. It knows nothing of stores or files."""

@@ -1,0 +1,73 @@
+"""Which examples are held out together, and which never are: those that the encoder has seen."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ilk.arrays import Ints, Mask
+from ilk.classifiers.folds import FOLDS, NEVER, group_keys, skeleton, tie_keys
+from ilk.encoders import PRECOMPUTED, Encoder, TunedEncoder
+from ilk.records import Example
+from ilk.text.keys import text_keys
+
+
+@dataclass(frozen=True)
+class Kinship:
+    """Of a collection's distinct texts. Near copies and the members of a group are one family."""
+
+    families: Ints
+    marks: Ints
+    """The keys of the texts' skeletons, then those of their groups."""
+    marked: Ints
+    """The text that each mark belongs to."""
+
+    @classmethod
+    def of(
+        cls,
+        examples: Sequence[Example],
+        keys: Ints,
+        texts: Sequence[str],
+        encoder: Encoder,
+        column: str | None,
+    ) -> "Kinship":
+        """`keys` and `texts` are the distinct ones; `column` is the metadata key of the groups."""
+        # Beside the user's own vectors, a text may be no more than a name such as "doc 17".
+        alike = texts if encoder.spec.name == PRECOMPUTED else list(map(skeleton, texts))
+        members = group_members(examples, column)
+        rows = keys.searchsorted(text_keys(examples[place].text for place, _ in members))
+        names = [name for _, name in members]
+        return cls(
+            tie_keys(alike, list(zip(rows.tolist(), names, strict=True))),
+            np.concatenate([text_keys(alike), group_keys(names)]),
+            np.concatenate([np.arange(len(keys)), rows]),
+        )
+
+    def seen_by(self, encoder: Encoder) -> Mask:
+        """The texts of every family that the encoder was tuned on."""
+        marked = self.marked[np.isin(self.marks, _seen(encoder))]
+        return np.isin(self.families, self.families[marked])
+
+    def marks_of(self, texts: Mask) -> Ints:
+        return np.unique(self.marks[texts[self.marked]])
+
+    def folds(self, encoder: Encoder) -> Ints:
+        """A fold per text, and so few folds that each is about a fifth of all texts, or less."""
+        seen = self.seen_by(encoder)
+        count = max(math.ceil(FOLDS * (1 - seen.mean())), 1)
+        return np.where(seen, NEVER, self.families % count).astype(np.int8)
+
+
+def group_members(examples: Sequence[Example], column: str | None) -> list[tuple[int, str]]:
+    """The place and the group of each example that has one."""
+    names = (example.metadata.get(column) for example in examples) if column else ()
+    return [(place, str(name)) for place, name in enumerate(names) if name not in (None, "")]
+
+
+def tuned_on(encoder: Encoder, texts: Sequence[str]) -> Mask:
+    return np.isin(text_keys(map(skeleton, texts)), _seen(encoder))
+
+
+def _seen(encoder: Encoder) -> Ints:
+    return encoder.seen if isinstance(encoder, TunedEncoder) else np.arange(0)

@@ -1,0 +1,81 @@
+"""A fitted collection with no store behind it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Any
+
+import numpy as np
+
+from ilk.classifiers.methods import Method
+from ilk.encoders import (
+    Encoder,
+    FittedEncoder,
+    encode,
+    encoder_for,
+    language_warning,
+    open_fitted,
+    reopen_encoder,
+)
+from ilk.errors import warn
+from ilk.model.fit import fit_model
+from ilk.model.fitted import PARTS
+from ilk.model.label_counts import distinct
+from ilk.model.predict import Answers, answer
+from ilk.model.snapshot import Snapshot
+from ilk.parallel import batches
+from ilk.records import Example
+from ilk.runtime.query import BATCH
+from ilk.serialization import from_bytes, to_bytes
+from ilk.storage.catalog import Entry
+from ilk.storage.embedding_cache import SAVE_BATCH, Embeddings
+from ilk.storage.examples import Sample
+
+MOST_REMEMBERED = 100_000
+
+# The latest encoder's vectors, because cross-validation fits on the same texts again and again.
+_remembered: dict[str, Embeddings] = {}
+
+
+@dataclass(frozen=True)
+class Detached:
+    snapshot: Snapshot
+
+    @classmethod
+    def fit(cls, examples: Sequence[Example], name: str, settings: dict[str, Any]) -> "Detached":
+        texts = [example.text for example in examples]
+        encoder = encoder_for(name, texts)
+        if message := language_warning(encoder, texts):
+            warn(message)
+        model = fit_model(examples, Sample(), _embed(encoder, texts), encoder, settings)
+        return cls(Snapshot.detached(encoder, settings, model))
+
+    def answer(self, texts: Sequence[str], method: Method) -> Answers:
+        parts = [answer(self.snapshot, batch, method) for batch in [*batches(texts, BATCH)] or [[]]]
+        columns = ([getattr(part, field.name) for part in parts] for field in fields(Answers))
+        return Answers(*map(np.concatenate, columns))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle names its encoder, unless that was fitted on the examples."""
+        encoder = self.snapshot.encoder
+        archive = encoder.archive if isinstance(encoder, FittedEncoder) else None
+        return _restore, (self.snapshot.entry, archive, to_bytes(self.snapshot.model))
+
+
+def _restore(entry: Entry, archive: bytes | None, model: bytes) -> Detached:
+    encoder = open_fitted(entry.encoder, archive) if archive else reopen_encoder(entry.encoder)
+    return Detached(Snapshot(entry, encoder, from_bytes(model, PARTS)))
+
+
+def _embed(encoder: Encoder, texts: Sequence[str]) -> Embeddings:
+    keys, texts = distinct(texts)
+    nothing = Embeddings(keys[:0], encoder.baseline.vectors[:0])
+    known = _remembered.get(encoder.spec.fingerprint, nothing)
+    new = np.flatnonzero(~np.isin(keys, known.keys))
+    encoded = (encode(encoder, part) for part in batches((texts[row] for row in new), SAVE_BATCH))
+    keys = np.concatenate([known.keys, keys[new]])
+    order = np.argsort(keys)
+    embeddings = Embeddings(keys[order], np.concatenate([known.vectors, *encoded])[order])
+    _remembered.clear()
+    if len(keys) <= MOST_REMEMBERED:
+        _remembered[encoder.spec.fingerprint] = embeddings
+    return embeddings

@@ -1,0 +1,100 @@
+"""A collection laid out for an audit: each distinct text with its examples and its neighbors."""
+
+import functools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ilk.arrays import Floats, Ints, Sparse
+from ilk.classifiers.base import Points
+from ilk.encoders import Pieces, tokenize_all
+from ilk.index.vectors import Found
+from ilk.model.label_counts import label_matrix
+from ilk.model.snapshot import Snapshot
+from ilk.parallel import slices
+from ilk.pipelines.audit.findings import Nearby
+from ilk.records import Example, Label, Progress
+from ilk.text.keys import text_keys
+
+NEIGHBORS = 20
+SEARCH_BATCH = 8_192
+
+
+@dataclass(frozen=True)
+class Survey:
+    """A row is a distinct text. Rows are in the order of their hashes, so no result depends on
+    the order of the examples.
+    """
+
+    snapshot: Snapshot
+    examples: Sequence[Example]
+    """Row by row."""
+    starts: Ints
+    """Row r has `examples[starts[r]:starts[r + 1]]`."""
+    own: Ints
+    """Each row's point."""
+    pieces: Pieces
+    near: Found
+    """Each row's nearest points, its own among them."""
+
+    @classmethod
+    def of(cls, snapshot: Snapshot, examples: Sequence[Example], progress: Progress) -> "Survey":
+        keys = text_keys(example.text for example in examples)
+        examples = [examples[place] for place in np.argsort(keys, kind="stable").tolist()]
+        keys, first = np.unique(np.sort(keys), return_index=True)
+        own, points = snapshot.locate(keys), snapshot.points
+        shape = len(own), min(1 + NEIGHBORS, len(own))
+        near = Found(np.empty(shape, np.int32), np.empty(shape, np.float32))
+        for rows in slices(len(own), SEARCH_BATCH, SEARCH_BATCH):
+            progress("Finding neighbors", rows.start, len(own))
+            queries = points.index.directions(own[rows])
+            found = points.index.search(queries, shape[1], "cosine", points.present)
+            near.points[rows], near.closeness[rows] = found.points, found.closeness
+        pieces = tokenize_all(snapshot.encoder, [examples[place].text for place in first.tolist()])
+        return cls(snapshot, examples, np.append(first, len(examples)), own, pieces, near)
+
+    @property
+    def points(self) -> Points:
+        return self.snapshot.points
+
+    @property
+    def spread(self) -> float:
+        return self.snapshot.model.heads.spread
+
+    @functools.cached_property
+    def rows(self) -> Ints:
+        """Each example's row."""
+        return np.arange(len(self.own)).repeat(np.diff(self.starts))
+
+    @functools.cached_property
+    def row_at(self) -> Ints:
+        """Each point's row; -1 for one that is gone."""
+        rows = np.full(len(self.points.index), -1)
+        rows[self.own] = np.arange(len(self.own))
+        return rows
+
+    @functools.cached_property
+    def stored(self) -> Sparse:
+        """(examples, labels), 0 or 1."""
+        label_sets, count = [example.labels for example in self.examples], len(self.examples)
+        return label_matrix(label_sets, self.points.labels, np.arange(count), count)
+
+    def copies(self, row: int) -> Sequence[Example]:
+        return self.examples[self.starts[row] : self.starts[row + 1]]
+
+    def first(self, row: int) -> Example:
+        return self.examples[int(self.starts[row])]
+
+    def others(self, most: int) -> Found:
+        """Each row's nearest points but for its own."""
+        points, closeness = self.near.points[:, : most + 1], self.near.closeness[:, : most + 1]
+        order = np.argsort(points == self.own[:, None], axis=1, kind="stable")[:, :-1]
+        return Found(np.take_along_axis(points, order, 1), np.take_along_axis(closeness, order, 1))
+
+    def shown(self, example: Example) -> tuple[str, str, Label]:
+        """The fields of a `Finding`."""
+        return example.id or "", example.text, example.label(self.points.multi_label)
+
+    def nearby(self, example: Example, similarity: float | Floats) -> Nearby:
+        return Nearby(*self.shown(example), float(similarity))

@@ -1,0 +1,70 @@
+"""A reviewer's decisions as one edit."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from ilk import validation
+from ilk.errors import InputError, plural, quote
+from ilk.pipelines.audit.findings import Decision
+from ilk.pipelines.changes import Change
+from ilk.pipelines.edit import Plan
+from ilk.records import Example
+from ilk.storage.examples import ExampleTable
+from ilk.text.keys import canonical
+
+IDS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class _Verdict:
+    text: str
+    """As it was seen, in canonical form: a spreadsheet may change the white space."""
+    seen: tuple[str, ...]
+    wanted: tuple[str, ...] | None
+    """None removes."""
+
+    def fits(self, example: Example) -> bool:
+        return canonical(example.text) == self.text and example.labels in (self.seen, self.wanted)
+
+
+def review_plan(decisions: Iterable[Decision]) -> Plan:
+    """All of the decisions or none. One that has been carried out already changes nothing."""
+    verdicts: dict[str, _Verdict] = {}
+    for place, decision in enumerate(validation.one_each(decisions, "decisions")):
+        identity, verdict = _checked(decision, f"decisions[{place}]")
+        if verdicts.setdefault(identity, verdict) != verdict:
+            raise InputError(f"example {quote(identity)} has two different decisions; keep one")
+
+    def plan(table: ExampleTable) -> Change:
+        before, after, stale = [], [], []
+        for identity, verdict in verdicts.items():
+            if (example := table.with_id(identity)) is None:
+                if verdict.wanted is not None or not table.versions(identity):
+                    stale.append(identity)
+            elif not verdict.fits(example):
+                stale.append(identity)
+            elif example.labels != verdict.wanted:
+                before.append(example)
+                if verdict.wanted is not None:
+                    after.append(replace(example, labels=verdict.wanted))
+        if stale:
+            ids = ", ".join(map(quote, stale[:IDS_SHOWN])) + ", ..." * (len(stale) > IDS_SHOWN)
+            raise InputError(
+                f"for {plural(len(stale), 'decision')} (id {ids}) the example is gone or has "
+                "another text or label, so nothing was applied; leave those out, or audit again"
+            )
+        return Change("review", before, after)
+
+    return plan
+
+
+def _checked(decision: Decision, where: str) -> tuple[str, _Verdict]:
+    if not isinstance(decision, Decision):
+        raise InputError(f"{where} is {quote(decision)}; pass a Decision, such as suspect.accept()")
+    identity = validation.required_name(decision.id, f"the id of {where}")
+    wanted = validation.as_labels(decision.to, f"the new label of example {quote(identity)}")
+    if bool(decision.remove) == bool(wanted or decision.to == []):
+        raise InputError(f"give example {quote(identity)} a new label or remove it: one of the two")
+    text = canonical(validation.text_at(decision.text, f"the text of {where}"))
+    seen = validation.as_labels(decision.label, f"the label of {where}")
+    return identity, _Verdict(text, seen, None if decision.remove else wanted)

@@ -1,0 +1,138 @@
+"""An audit: what is wrong with a collection's examples. Time and memory grow with their number."""
+
+from collections.abc import Iterator
+from typing import TypedDict
+
+import numpy as np
+import scipy.sparse as sp
+
+from ilk import validation
+from ilk.arrays import unit
+from ilk.classifiers.base import scale_rows
+from ilk.classifiers.label_issues import Doubts
+from ilk.encoders import TunedEncoder
+from ilk.errors import warn
+from ilk.pipelines.audit.findings import Audit, Duplicates, Finding, Outlier, Overlap, SmallLabel
+from ilk.pipelines.audit.neighbor_graph import Survey
+from ilk.pipelines.audit.suspects import doubt_all, suspects
+from ilk.records import Progress, no_progress
+from ilk.runtime.handle import Handle
+
+LISTED_SHARE, FEWEST_LISTED = 0.1, 20  # suspects, by default
+NEAR_DUPLICATE = 0.98  # a cosine, on the scale where unrelated texts average 0
+OUTLIER_NEIGHBORS = 3
+OUTLIER_FENCE = 1.5  # interquartile ranges past the third quartile
+OUTLIER_GAP = 0.4  # among near copies, the fence alone would stand too close
+OVERLAP_SHARE, FEWEST_CONFUSED = 0.05, 4
+FEWEST_TEXTS = 10  # accuracy climbs steeply up to about this many a label
+
+
+class AuditOptions(TypedDict, total=False):
+    """The keyword arguments of `Collection.audit`.
+
+    top: how many suspects to list. Default: every likely error, and at least a tenth of the
+         examples.
+    """
+
+    top: int | None
+    progress: Progress
+
+
+def audit(handle: Handle, *, top: int | None = None, progress: Progress = no_progress) -> Audit:
+    top = None if top is None else validation.as_count(top, "top")
+    snapshot = handle.snapshot()
+    if isinstance(snapshot.encoder, TunedEncoder):
+        warn(
+            "the tuned encoder has learned the wrong labels too; an audit finds more before `tune`"
+        )
+    with handle.as_of(snapshot.entry) as table:
+        examples = table.all()
+    survey = Survey.of(snapshot, examples, progress)
+    doubts = doubt_all(survey, progress)
+    likely = int((doubts.log_odds > 0).sum())
+    if top is None:
+        top = max(likely, FEWEST_LISTED, round(LISTED_SHARE * len(examples)))
+    groups = sorted(_duplicates(survey), key=lambda group: (not group.exact, -len(group.examples)))
+    return Audit(
+        name=snapshot.entry.name,
+        revision=snapshot.entry.revision,
+        examples=len(examples),
+        likely_errors=likely,
+        suspect_labels=suspects(survey, doubts, top),
+        conflicts=[group for group in groups if _disagrees(group)],
+        duplicates=[group for group in groups if not _disagrees(group)],
+        outliers=list(_outliers(survey)),
+        overlaps=_overlaps(survey, doubts),
+        small_labels=_small_labels(survey),
+    )
+
+
+def _duplicates(survey: Survey) -> Iterator[Duplicates]:
+    from scipy.sparse.csgraph import connected_components
+
+    rows, places = (survey.near.closeness >= 1 - (1 - NEAR_DUPLICATE) * survey.spread).nonzero()
+    others = survey.row_at[survey.near.points[rows, places]]
+    # Texts of which the encoder knows no word all get one vector, however they differ.
+    telling = ~(survey.pieces.unreadable[rows] | survey.pieces.unreadable[others])
+    links = np.ones(telling.sum()), (rows[telling], others[telling])
+    graph = sp.coo_array(links, (len(survey.own),) * 2)
+    groups = connected_components(graph, directed=False)[1][survey.rows]
+    places = np.flatnonzero(np.bincount(groups)[groups] > 1)
+    places = places[np.argsort(groups[places], kind="stable")]
+    for members in np.split(places, np.flatnonzero(np.diff(groups[places])) + 1):
+        if examples := [Finding(*survey.shown(survey.examples[place])) for place in members]:
+            yield Duplicates(examples[0].text == examples[-1].text, examples)
+
+
+def _disagrees(group: Duplicates) -> bool:
+    labels = [example.label for example in group.examples if example.label]
+    return any(label != labels[0] for label in labels)
+
+
+def _outliers(survey: Survey) -> Iterator[Outlier]:
+    """Examples much farther from their nearest others than the rest are."""
+    points, others = survey.points, survey.others(OUTLIER_NEIGHBORS)
+    if not others.points.size:
+        return
+    gaps = 1 - others.closeness.mean(axis=1)
+    low, high = np.quantile(gaps, [0.25, 0.75])
+    fence = max(high + OUTLIER_FENCE * (high - low), OUTLIER_GAP * survey.spread)
+    # A label with so few texts cannot but stand alone. It wants more examples, not fewer.
+    lonely = points.counts[survey.own] @ (points.sizes <= OUTLIER_NEIGHBORS) > 0
+    rows = np.flatnonzero((gaps > fence) & ~lonely)
+    for row in rows[np.argsort(-gaps[rows], kind="stable")].tolist():
+        nearest = survey.first(survey.row_at[others.points[row, 0]])
+        for example in survey.copies(row):
+            yield Outlier(*survey.shown(example), survey.nearby(nearest, others.closeness[row, 0]))
+
+
+def _overlaps(survey: Survey, doubts: Doubts) -> list[Overlap]:
+    change = scale_rows(doubts.suggested - survey.stored, doubts.disputed.astype(np.float32))
+    taken_for = (-change).maximum(0).T @ change.maximum(0)
+    pairs, labels = sp.triu(taken_for + taken_for.T).tocoo(), survey.points.labels
+    sizes = survey.stored.sum(axis=0)
+    found = [
+        Overlap(labels[one], labels[other], int(count), float(count / (sizes[one] + sizes[other])))
+        for one, other, count in zip(pairs.row, pairs.col, pairs.data, strict=True)
+        if count >= max(FEWEST_CONFUSED, OVERLAP_SHARE * (sizes[one] + sizes[other]))
+    ]
+    return sorted(found, key=lambda overlap: (-overlap.share, overlap.label, overlap.other))
+
+
+def _small_labels(survey: Survey) -> list[SmallLabel]:
+    points = survey.points
+    small = np.flatnonzero(points.sizes < FEWEST_TEXTS)
+    if points.is_unlabelled or not len(small):
+        return []
+    centers = unit(points.index.weighted_sums(points.targets))
+    cosines = centers[small] @ centers.T
+    cosines[np.arange(len(small)), small] = -np.inf
+    found = [
+        SmallLabel(
+            points.labels[column],
+            int(points.sizes[column]),
+            None if nearest == column else points.labels[nearest],
+        )
+        for column, nearest in zip(small, cosines.argmax(axis=1), strict=True)
+    ]
+    return sorted(found, key=lambda label: label.texts)

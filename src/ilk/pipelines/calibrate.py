@@ -1,0 +1,84 @@
+"""What a call to `calibrate` changes: the user's aim, and the sample that it is measured on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from ilk import validation
+from ilk.classifiers.calibration import Policy, fewest_for
+from ilk.classifiers.methods import check_threshold
+from ilk.errors import InputError, plural, warn
+from ilk.pipelines import build, describe
+from ilk.records import Example, Progress
+from ilk.runtime.handle import Handle
+from ilk.runtime.query import Query
+from ilk.storage.embedding_cache import Embeddings
+from ilk.storage.examples import Sample
+
+
+@dataclass(frozen=True)
+class Aim:
+    keep: float | None
+    precision: float | None
+    threshold: float | None
+
+    def __post_init__(self) -> None:
+        if sum(aim is not None for aim in (self.keep, self.precision, self.threshold)) > 1:
+            raise InputError("keep, precision and threshold are three aims; give one of them")
+        check_threshold(self.threshold)
+
+    def replacing(self, old: Policy, balance: bool) -> Policy:
+        if self.keep is not None:
+            return Policy(validation.as_share(self.keep, "keep"))
+        if self.precision is not None:
+            return Policy(old.keep, precision=validation.as_share(self.precision, "precision"))
+        if self.threshold is not None:
+            return Policy(old.keep, threshold=float(self.threshold))
+        return replace(old, threshold=None, balance=True) if balance else old
+
+
+def recalibrate(
+    handle: Handle,
+    aim: Aim,
+    inside: Sequence[Example] | None,
+    outside: Sequence[str] | None,
+    given: Embeddings | None,
+    reset: bool,
+    progress: Progress,
+) -> describe.Rejection:
+    """What is not given stays as it was, unless `reset`."""
+    snapshot = handle.snapshot()
+    inside = None if inside is None else [example for example in inside if example.text.strip()]
+    outside = None if outside is None else [text for text in outside if text.strip()]
+    if outside == []:
+        raise InputError("there are no out-of-scope texts; give some, or leave the option out")
+
+    def amend(policy: Policy, sample: Sample) -> tuple[Policy, Sample]:
+        policy, sample = (Policy(), Sample()) if reset else (policy, sample)
+        amended = Sample(inside or sample.in_scope, outside or sample.out_of_scope)
+        return aim.replacing(policy, balance=bool(outside)), amended
+
+    policy, _ = amend(snapshot.policy, Sample())
+    if inside is not None:
+        validation.check_label_counts(inside, snapshot.entry.multi_label)
+        _check_sample(Query(handle, snapshot), inside, policy)
+    build.refit(handle, amend=amend, given=given, progress=progress)
+    result = describe.rejection(handle.snapshot())
+    if result.source == "encoder":
+        warn(result.explanation)
+    elif policy.precision is not None and (result.accuracy_when_kept or 0) < policy.precision:
+        warn(f"a precision of {policy.precision:g} is out of reach; this is the closest")
+    return result
+
+
+def _check_sample(query: Query, examples: Sequence[Example], policy: Policy) -> None:
+    known = set(query.snapshot.points.labels)
+    usable = [e.text for e in examples if not e.labels or known.intersection(e.labels)]
+    count, needed = len(usable) - query.stored(usable), max(fewest_for(policy.keep), 1)
+    rule = "a sample text must not be an example, nor have a label that the collection lacks"
+    if count < needed:
+        raise InputError(
+            f"the sample has {plural(count, 'usable text')} and keeping {policy.keep:g} needs "
+            f"{needed}; give more ({rule})"
+        )
+    if unused := len(examples) - count:
+        warn(f"left out {plural(unused, 'sample text')}: {rule}")

@@ -1,0 +1,83 @@
+"""What is to be compared, and what it is run with."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from ilk.arrays import Ints
+from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.calibration import Policy
+from ilk.encoders import DEFAULT_MODEL, WORD2VEC, Encoder
+from ilk.pipelines.compare.splits import Split
+from ilk.records import Example, Progress, no_progress
+from ilk.storage import embedding_cache
+from ilk.storage.database import Database
+from ilk.storage.embedding_cache import Embeddings
+from ilk.text.keys import text_keys
+
+Source = str | Encoder
+"""One that is given by name and learns from texts is fitted on each training part."""
+
+
+def name_of(source: Source) -> str:
+    return source if isinstance(source, str) else source.spec.name
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """With one label a text, a test row that has none is out of scope, and should be rejected."""
+
+    examples: Sequence[Example]
+    ties: Ints
+    """Per example, a key. Those that share one are never split, and are resampled together."""
+    splits: Sequence[Split]
+    way: str
+    """How the rows were split, in words."""
+    recipes: Sequence[Recipe]
+    encoders: Sequence[Source] = (DEFAULT_MODEL,)
+    multi_label: bool = False
+    group: str | None = None
+    policy: Policy = field(default_factory=Policy)
+    measure: str = "accuracy"
+    """The figure that decides which method leads."""
+    notes: Sequence[str] = ()
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(sorted({label for example in self.examples for label in example.labels}))
+
+
+@dataclass
+class Bench:
+    """The store whose cache gives the vectors."""
+
+    database: Database
+    progress: Progress = no_progress
+    unsaved: str | None = None
+    """The one encoder whose new vectors do not go into the cache."""
+    times_encoders: bool = False
+    """Speeds include the encoder's, which takes encoding a few texts again."""
+    known: dict[str, Embeddings] = field(default_factory=dict)
+    """By fingerprint, the vectors that the user gave and those read so far."""
+
+    def embed(self, encoder: Encoder, texts: Sequence[str]) -> Embeddings:
+        database, name, fingerprint = self.database, encoder.spec.name, encoder.spec.fingerprint
+        if name == WORD2VEC:  # quick, and fitted for one split only
+            return embedding_cache.embed(database, encoder, texts, progress=self.progress)
+        known, save = self.known.get(fingerprint), name != self.unsaved
+        if known is not None and np.isin(text_keys(texts), known.keys).all():
+            return known
+        if save:
+            database.create()
+        found = embedding_cache.embed(
+            database, encoder, texts, given=known, save=save, progress=self.progress
+        )
+        if save:
+            with database.writing() as connection:
+                found.save(connection, fingerprint)
+        if known is not None:
+            keys, rows = np.unique(np.concatenate([known.keys, found.keys]), return_index=True)
+            found = Embeddings(keys, np.concatenate([known.vectors, found.vectors])[rows])
+        self.known[fingerprint] = found
+        return found

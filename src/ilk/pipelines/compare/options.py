@@ -1,0 +1,116 @@
+"""What the caller of `compare` asks for, and which methods run when it does not say."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from numbers import Integral
+from pathlib import Path
+from typing import Any, TypedDict
+
+from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.trained import prepare
+from ilk.errors import IlkError, InputError, missing_extra, quote
+from ilk.pipelines.compare.experiment import Experiment
+from ilk.records import Progress, no_progress
+from ilk.validation import one_each, required_name
+
+USUAL = (
+    *("majority", "blend", "knn", "knn-euclidean", "centroid", "centroid-euclidean"),
+    *("threshold", "threshold-euclidean", "logistic", "tfidf", "hybrid", "mlp", "shallow"),
+    *("deep", "lstm", "tree", "tree-pruned"),
+)
+MOST_FOLDS = 100
+MOST_EPOCHS = MOST_WORDS = 10_000
+# Roughly what takes one core two minutes.
+QUICK_NETWORK_ROWS = 250_000
+QUICK_LINEAR_WORK = 2_000_000_000  # characters x (labels + READING_COST)
+READING_COST = 50
+QUICK_TAGGING_CHARACTERS = 10_000_000
+
+FilePath = str | os.PathLike[str]
+
+
+class CompareOptions(TypedDict, total=False):
+    methods: Iterable[str] | None
+    """Names such as "knn" or "tree-pruned", or "all". Default: those that take minutes at most."""
+    encoders: Iterable[str]
+    """Other encoders, to compare with the collection's own."""
+    folds: int | None
+    """Cross-validate over this many. Default: as many of five as give enough test rows."""
+    save: Iterable[str]
+    """Baselines to fit on all the examples afterwards, and keep for `classify`."""
+    epochs: int | None
+    length: int | None
+    """How many words of a text the LSTM reads."""
+    report: FilePath | None
+    vectors: Any
+    """The test texts', in a collection that was built from your own."""
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class Choices:
+    methods: Iterable[str] | None = None
+    encoders: Iterable[str] = ()
+    folds: int | None = None
+    save: Iterable[str] = ()
+    epochs: int | None = None
+    length: int | None = None
+    report: FilePath | None = None
+    vectors: Any = None
+    progress: Progress = no_progress
+
+    def __post_init__(self) -> None:
+        check_count(self.folds, "folds", 2, MOST_FOLDS)
+        check_count(self.epochs, "epochs", 1, MOST_EPOCHS)
+        check_count(self.length, "length", 1, MOST_WORDS)
+        check_report(self.report)
+
+    def recipes(self, methods: Iterable[str], option: str) -> list[Recipe]:
+        given = names(methods, option)
+        every = (each for name in given for each in (USUAL if name == "all" else [name]))
+        named = dict.fromkeys(map(Recipe.named, every))
+        return [replace(recipe, epochs=self.epochs, length=self.length) for recipe in named]
+
+
+def names(values: Iterable[str], option: str) -> list[str]:
+    return [required_name(value, f"one of the {option}") for value in one_each(values, option)]
+
+
+def check_count(value: object, name: str, least: int, most: int) -> None:
+    if value is not None and not (isinstance(value, Integral) and least <= int(value) <= most):
+        raise InputError(f"{name} is {quote(value)}; give a whole number from {least} to {most:,}")
+
+
+def check_report(path: FilePath | None) -> None:
+    """Fail now, not after the work."""
+    if path is None:
+        return
+    if find_spec("matplotlib") is None:
+        raise missing_extra("a report", "report")
+    if Path(path).is_dir() or not os.access(Path(path).parent, os.W_OK):
+        raise InputError(f"cannot write {path}; name a file in a folder that can be written")
+
+
+def why_not(recipe: Recipe, experiment: Experiment, in_a_hurry: bool) -> str | None:
+    """The reason to leave out a method that was not asked for by name."""
+    if in_a_hurry and _slow(recipe, experiment):
+        return "slow; ask for it with --methods"
+    try:
+        prepare(recipe, experiment.labels, experiment.multi_label)
+    except IlkError as error:
+        return str(error)
+    return None
+
+
+def _slow(recipe: Recipe, experiment: Experiment) -> bool:
+    examples = experiment.examples
+    characters, splits = sum(len(example.text) for example in examples), len(experiment.splits)
+    if recipe.family == "network":
+        return recipe.needs_nltk or len(examples) * splits > QUICK_NETWORK_ROWS
+    if recipe.family == "tree":
+        return characters > QUICK_TAGGING_CHARACTERS
+    if recipe.model in ("tfidf", "hybrid"):
+        return characters * splits * (len(experiment.labels) + READING_COST) > QUICK_LINEAR_WORK
+    return False

@@ -1,0 +1,175 @@
+"""One split with one encoder: each method is fitted on the same rows, and asked the same texts."""
+
+import dataclasses
+import functools
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ilk.arrays import Ints, Mask, lengths
+from ilk.classifiers.base import Queries
+from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.trained import Trained, train
+from ilk.classifiers.baselines.training_set import PARTS, Course
+from ilk.classifiers.blend import projection
+from ilk.classifiers.methods import Method
+from ilk.encoders import PRECOMPUTED, Encoder, encode, encoder_for
+from ilk.model.fit import fit_model
+from ilk.model.fold_groups import group_members
+from ilk.model.label_counts import label_matrix
+from ilk.model.predict import KEPT, Answers, answer, applying
+from ilk.model.snapshot import Snapshot
+from ilk.parallel import batches, slices
+from ilk.pipelines.compare.experiment import Bench, Experiment, Source
+from ilk.pipelines.compare.outcomes import Outcome
+from ilk.pipelines.compare.splits import Split, stratified_folds
+from ilk.records import Example, Metric
+from ilk.runtime.query import BATCH
+from ilk.runtime.saved_models import EVEN_CHANCE
+from ilk.storage.embedding_cache import Embeddings
+from ilk.storage.examples import Sample
+from ilk.text.keys import text_keys
+
+TIMED_TEXTS = 128  # or fewer long ones
+
+
+@dataclass(frozen=True)
+class Attempt:
+    outcome: Outcome
+    fit_seconds: float
+    seconds: float
+    """To answer the test rows."""
+    trained: Trained | None = None
+
+
+class Round:
+    """Each part is made when a method first needs it."""
+
+    def __init__(self, bench: Bench, experiment: Experiment, split: Split, source: Source) -> None:
+        self._bench, self._experiment, self._source = bench, experiment, source
+        examples, self._rows = experiment.examples, split.test
+        # In the order of their hashes, so that the order of the rows cannot matter.
+        keys = text_keys(f"{examples[row].text}{examples[row].labels}" for row in split.train)
+        self._train = split.train[np.lexsort((experiment.ties[split.train], keys))]
+        self._examples = [examples[row] for row in self._train]
+        self._texts = [examples[row].text for row in split.test]
+        self._labels = experiment.labels
+        self._truth = _marks([examples[row] for row in split.test], self._labels)
+
+    @functools.cached_property
+    def encoder(self) -> Encoder:
+        if isinstance(self._source, str):
+            return encoder_for(self._source, (example.text for example in self._examples))
+        return self._source
+
+    @functools.cached_property
+    def embeddings(self) -> Embeddings:
+        return self._bench.embed(self.encoder, [e.text for e in self._examples] + self._texts)
+
+    @property
+    def has_unit_vectors(self) -> bool:
+        return bool(np.allclose(lengths(self.embeddings.of(self._texts)), 1, atol=1e-3))
+
+    def play(self, recipe: Recipe) -> Attempt:
+        return self._likeness(recipe) if recipe.family == "likeness" else self._baseline(recipe)
+
+    def outcome(self, answers: Sequence[Answers], labels: tuple[str, ...]) -> Outcome:
+        """From a collection's answers to the test rows, in its own labels."""
+        widen, chosen = projection(labels, self._labels, {}), None
+        if self._experiment.multi_label:
+            chosen = np.vstack([part.applies for part in answers]) @ widen > 0
+        chances = np.vstack([part.probabilities for part in answers]) @ widen
+        kept = np.concatenate([part.reasons == KEPT for part in answers])
+        return Outcome.of(self._labels, self._rows, self._truth, chances, chosen, kept)
+
+    def train(self, recipe: Recipe) -> tuple[Trained, float]:
+        """A baseline, and the seconds that it took."""
+        course, texts = self._course, self._course.queries.texts
+        if recipe.reads_vectors:
+            course = replace(course, queries=Queries.of(texts, self.embeddings.of(texts)))
+        start = course.shared.clock()
+        return train(recipe, course, self._bench.progress), course.shared.clock() - start
+
+    def _baseline(self, recipe: Recipe) -> Attempt:
+        trained, fit_seconds = self.train(recipe)
+        vectors = self.embeddings.of(self._texts) if recipe.reads_vectors else None
+        seconds = self._encoding_seconds if recipe.reads_vectors else 0.0
+        queries, start = Queries.of(self._texts, vectors), time.perf_counter()
+        parts = [trained.score(queries.take(rows)) for rows in slices(len(queries), BATCH, BATCH)]
+        seconds += time.perf_counter() - start
+        chances = np.vstack([part.by_label for part in parts])
+        chances, chosen = chances @ projection(trained.labels, self._labels, {}), None
+        if self._experiment.multi_label:
+            chosen = applying(chances, EVEN_CHANCE, all(e.labels for e in self._examples))
+        outcome = Outcome.of(self._labels, self._rows, self._truth, chances, chosen)
+        return Attempt(outcome, fit_seconds, seconds, trained)
+
+    def _likeness(self, recipe: Recipe) -> Attempt:
+        """The answers of `classify`, in a collection of the training rows."""
+        metric: Metric = "euclidean" if "euclidean" in recipe else "cosine"
+        method = Method(recipe.model, recipe.k, metric, recipe.weighted, recipe.threshold)
+        (snapshot, fit_seconds), vectors = self._snapshot, self.embeddings.of(self._texts)
+        start = time.perf_counter()
+        snapshot.calibration(method)  # all the fitting that a method without training has
+        ready = time.perf_counter()
+        answers = [
+            answer(snapshot, self._texts[rows], method, vectors[rows])
+            for rows in slices(len(vectors), BATCH, BATCH)
+        ]
+        seconds = time.perf_counter() - ready
+        if not (recipe.model == "fast" and snapshot.model.lane.trusted):
+            on_lane = np.concatenate([part.on_lane for part in answers])
+            seconds += float(1 - on_lane.mean()) * self._encoding_seconds
+        outcome = self.outcome(answers, snapshot.points.labels)
+        return Attempt(outcome, fit_seconds if method.trained else ready - start, seconds)
+
+    @functools.cached_property
+    def _snapshot(self) -> tuple[Snapshot, float]:
+        """With the seconds that it took to fit."""
+        experiment, embeddings = self._experiment, self.embeddings
+        settings = {
+            "multi_label": experiment.multi_label,
+            "group": experiment.group,
+            "policy": dataclasses.asdict(experiment.policy),
+        }
+        start = time.perf_counter()
+        model = fit_model(self._examples, Sample(), embeddings, self.encoder, settings)
+        return Snapshot.detached(self.encoder, settings, model), time.perf_counter() - start
+
+    @functools.cached_property
+    def _course(self) -> Course:
+        examples, experiment = self._examples, self._experiment
+        labels = tuple(sorted({label for example in examples for label in example.labels}))
+        members = group_members(examples, experiment.group)
+        sizes, group_sizes = Counter(name for _, name in members), np.ones(len(examples), int)
+        group_sizes[[row for row, _ in members]] = [sizes[name] for _, name in members]
+        return Course(
+            Queries.of([example.text for example in examples], None),
+            labels,
+            _marks(examples, labels).astype(np.float32),
+            experiment.multi_label,
+            stratified_folds(examples, experiment.ties[self._train], PARTS),
+            group_sizes,
+        )
+
+    @functools.cached_property
+    def _encoding_seconds(self) -> float:
+        """What the test rows would take the encoder, going by a few of them."""
+        if not self._bench.times_encoders or self.encoder.spec.name == PRECOMPUTED:
+            return 0.0
+        step = max(len(self._texts) // TIMED_TEXTS, 1)
+        sample = next(batches(self._texts[::step], TIMED_TEXTS))
+        encode(self.encoder, ["load the model"])
+        start = time.perf_counter()
+        encode(self.encoder, sample)
+        return (time.perf_counter() - start) * sum(map(len, self._texts)) / sum(map(len, sample))
+
+
+def _marks(examples: Sequence[Example], labels: Sequence[str]) -> Mask:
+    rows: Ints = np.arange(len(examples))
+    counts = label_matrix([example.labels for example in examples], labels, rows, len(rows))
+    marks: Mask = counts.astype(bool).toarray()
+    return marks

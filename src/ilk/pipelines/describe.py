@@ -1,0 +1,186 @@
+"""What `info` and `list` say about a collection."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from ilk.classifiers.calibration import Cost, Policy, Source, fewest_for
+from ilk.classifiers.fast_lane import FEWEST_HELD_OUT
+from ilk.classifiers.folds import NEVER
+from ilk.encoders import PRECOMPUTED
+from ilk.model.snapshot import Snapshot
+from ilk.storage.catalog import Entry
+from ilk.storage.examples import ExampleTable
+
+
+@dataclass(frozen=True)
+class Summary:
+    name: str
+    examples: int
+    labels: dict[str, int]
+    """Examples per label, the largest first."""
+    unlabelled: int
+    multi_label: bool
+    separator: str | None
+    """What joins several labels in this collection's files."""
+    group: str | None
+    """The metadata key whose values stay together in a fold."""
+    encoder: str
+    revision: int
+
+
+@dataclass(frozen=True)
+class Rejection:
+    """When `blend` answers "none of these", and what that costs on the texts it was set on."""
+
+    threshold: float | None
+    """None when nothing is rejected as unfamiliar."""
+    source: Source
+    calibrated: bool
+    explanation: str
+    texts: int
+    keep: float | None
+    precision: float | None
+    min_probability: float | None
+    kept: float | None
+    accuracy_when_kept: float | None
+    out_of_scope_recall: float | None
+    trade_off: Sequence[Cost]
+
+
+@dataclass(frozen=True)
+class FastLane:
+    open: bool
+    share: float
+    """Of in-scope texts, as measured on held-out folds."""
+    explanation: str
+
+
+@dataclass(frozen=True)
+class Freshness:
+    fit: str
+    """As answers name it."""
+    fitted_at: str
+    fitted_revision: int
+    changed_texts: int
+    """Since the fit. They count already; a refit also teaches them to the trained models."""
+    changes_until_refit: int
+
+
+@dataclass(frozen=True)
+class Index:
+    structure: Literal["exact", "ivf"]
+    recall: float
+    """Of the ten nearest examples, the share that a search finds, as measured at the last fit."""
+    explanation: str
+
+
+@dataclass(frozen=True)
+class Info(Summary):
+    distinct_texts: int
+    dimension: int
+    index: Index
+    rejection: Rejection
+    fast_lane: FastLane
+    freshness: Freshness
+
+
+def summarize(entry: Entry, table: ExampleTable) -> Summary:
+    label_sets, sizes = table.label_sets(), Counter[str]()
+    for labels, count in label_sets:
+        sizes.update(dict.fromkeys(labels, count))
+    return Summary(
+        name=entry.name,
+        examples=sum(count for _, count in label_sets),
+        labels=dict(sorted(sizes.items(), key=lambda item: (-item[1], item[0]))),
+        unlabelled=sum(count for labels, count in label_sets if not labels),
+        multi_label=entry.multi_label,
+        separator=entry.settings["separator"],
+        group=entry.settings["group"],
+        encoder=entry.encoder.name,
+        revision=entry.revision,
+    )
+
+
+def describe(snapshot: Snapshot, summary: Summary) -> Info:
+    entry = snapshot.entry
+    return Info(
+        **vars(summary),
+        distinct_texts=int(snapshot.points.present.sum()),
+        dimension=snapshot.points.index.dimension,
+        index=_index(snapshot),
+        rejection=rejection(snapshot),
+        fast_lane=_fast_lane(snapshot),
+        freshness=Freshness(
+            snapshot.fit_id,
+            entry.fitted_at,
+            entry.fitted_revision,
+            len(snapshot.live.changed),
+            snapshot.changes_until_refit,
+        ),
+    )
+
+
+def _index(snapshot: Snapshot) -> Index:
+    if (inverted := snapshot.model.segment.inverted) is None:
+        return Index("exact", 1.0, "every example is compared")
+    how = (
+        f"{inverted.scanned:,} of {inverted.codes.nlist:,} lists of 4-bit codes, re-ranked exactly"
+    )
+    return Index("ivf", inverted.recall, how)
+
+
+def rejection(snapshot: Snapshot) -> Rejection:
+    rule, policy = snapshot.model.calibration, snapshot.policy
+    cost = rule.cost or Cost(None, None, None, None)
+    return Rejection(
+        threshold=rule.threshold if math.isfinite(rule.threshold) else None,
+        source=rule.source,
+        calibrated=rule.source in ("folds", "sample"),
+        explanation=_explain(rule.source, rule.texts, policy),
+        texts=rule.texts,
+        keep=None if policy.balance or policy.threshold is not None else policy.keep,
+        precision=policy.precision,
+        min_probability=rule.min_probability or None,
+        kept=cost.kept,
+        accuracy_when_kept=cost.accuracy_when_kept,
+        out_of_scope_recall=cost.out_of_scope_recall,
+        trade_off=rule.trade_off,
+    )
+
+
+def _explain(source: Source, texts: int, policy: Policy) -> str:
+    if source == "hand":
+        return "set by hand"
+    if source == "encoder":
+        return (
+            f"too few examples to calibrate on ({texts} could be held out, and keeping "
+            f"{policy.keep:g} needs {fewest_for(policy.keep)}), so the threshold is the "
+            "encoder's own, on the cosine with the nearest example"
+        )
+    basis = f"{texts:,} {'held-out examples' if source == 'folds' else 'texts of your sample'}"
+    if policy.balance:
+        return f"set to best tell {basis} from your out-of-scope texts"
+    return f"set to keep {100 * policy.keep:g}% of texts that resemble {basis}"
+
+
+def _fast_lane(snapshot: Snapshot) -> FastLane:
+    model, policy = snapshot.model, snapshot.policy
+    if gate := model.lane.gate:
+        return FastLane(
+            True, gate.share, f"it lost {100 * gate.loss:.2f} points on held-out examples"
+        )
+    if policy.threshold is not None or policy.precision is not None:
+        reason = "a fixed threshold or a precision needs exact scores"
+    elif model.multi_label or len(model.tally.labels) < 2:
+        reason = "it needs one label a text, and at least two labels"
+    elif snapshot.entry.encoder.name == PRECOMPUTED:
+        reason = "with your own vectors there is no encoder to skip"
+    elif (model.folds != NEVER).sum() < FEWEST_HELD_OUT:
+        unseen = " that the encoder was not tuned on" * bool((model.folds == NEVER).any())
+        reason = f"it needs {FEWEST_HELD_OUT:,} examples{unseen} as evidence"
+    else:
+        reason = "on held-out examples it could not take enough texts safely"
+    return FastLane(False, 0.0, reason)

@@ -1,0 +1,5 @@
+"""Finding missing labels and drift in unlabelled traffic."""
+
+from ilk.pipelines.discover.run import DiscoverOptions, discover
+
+__all__ = ["DiscoverOptions", "discover"]

@@ -1,0 +1,210 @@
+"""What unlabelled traffic says about a collection: missing labels, what to label next, drift."""
+
+import heapq
+import itertools
+import random
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypedDict
+
+import numpy as np
+
+from ilk import validation
+from ilk.arrays import Floats, Ints, Mask, unit
+from ilk.classifiers.clustering import MOST_PAIRED, cluster, representatives
+from ilk.classifiers.methods import Method
+from ilk.classifiers.token_features import Vocabulary
+from ilk.encoders import Pieces
+from ilk.errors import InputError
+from ilk.model.label_counts import distinct
+from ilk.model.predict import KEPT, answer
+from ilk.model.snapshot import Snapshot
+from ilk.parallel import serial_blas, slices
+from ilk.pipelines.audit.findings import Candidate, Cluster, Discovery
+from ilk.pipelines.discover.drift import Seen, cut_near, drift
+from ilk.pipelines.discover.keywords import Keywords
+from ilk.records import Progress, no_progress
+from ilk.runtime.handle import Handle
+from ilk.runtime.query import BATCH
+from ilk.storage import embedding_cache
+
+COUNT, SAMPLE = 100, 20_000
+GAP_NEIGHBORS = 5
+BARELY_KEPT = 0.8  # a missing label beside a known one is mostly answered, but by this narrow a cut
+FEWEST_MEMBERS, FEWEST_SHARE = 5, 0.001  # of a cluster, and of the traffic in one
+REJECTED_SHARE = 0.25  # of a cluster, unless it is large:
+LARGE, LARGE_SHARE = 9, 1 / 3  # texts, and of an average label's traffic
+TYPICAL = 3
+NAME_WORDS = 2
+
+
+class DiscoverOptions(TypedDict, total=False):
+    """The keyword arguments of `Collection.discover`.
+
+    count:  how many texts to suggest for labelling. Default: 100.
+    sample: of more texts than this, look at a random sample. Default: 20,000.
+    """
+
+    count: int
+    sample: int
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class _Traffic(Seen):
+    texts: list[str]
+    directions: Floats
+    nearest: Floats
+    """The cosines with the nearest examples."""
+    best: Ints
+    margin: Floats
+    rejected: Mask
+    pieces: Pieces
+
+
+def sample_of(texts: Iterable[str], most: int) -> tuple[list[str], int]:
+    """A fair sample of the texts that are not empty, in one pass, and how many there were."""
+    draw, total = random.Random(0).random, itertools.count()
+    filled = (text for text, _ in zip(filter(str.strip, texts), total, strict=False))
+    return heapq.nsmallest(most, filled, key=lambda _: draw()), next(total)
+
+
+def discover(
+    handle: Handle,
+    texts: list[str],
+    vectors: Floats | None,
+    *,
+    count: int = COUNT,
+    sample: int = SAMPLE,
+    progress: Progress = no_progress,
+) -> Discovery:
+    count, sample = validation.as_count(count, "count"), validation.as_count(sample, "sample")
+    if count > MOST_PAIRED or not sample:
+        raise InputError(f"give a count of at most {MOST_PAIRED:,} and a sample of at least 1")
+    chosen, total = sample_of(texts, sample)
+    if not chosen:
+        raise InputError("there are no texts; give some traffic")
+    snapshot, repeats = handle.snapshot(), Counter(chosen)
+    keys, texts_seen = distinct(chosen)
+    stored = snapshot.locate(keys)
+    new = list(itertools.compress(texts_seen, (stored < 0) | ~snapshot.points.labelled[stored]))
+    if vectors is None:
+        embeddings = embedding_cache.embed(
+            handle.database, snapshot.encoder, new, progress=progress
+        )
+    else:
+        embeddings = validation.as_embeddings(texts, vectors)
+    with serial_blas():
+        traffic = _read(snapshot, new, embeddings.of(new), repeats, progress)
+        clusters = sorted(
+            _clusters(snapshot, traffic), key=lambda c: (-c.rejected, -c.size, c.name)
+        )
+        label_next = _label_next(snapshot, traffic, count)
+    return Discovery(
+        name=snapshot.entry.name,
+        revision=snapshot.entry.revision,
+        texts=total,
+        sampled=len(chosen),
+        rejected=int(traffic.repeats[traffic.rejected].sum()),
+        drift=drift(snapshot.model.calibration, traffic),
+        clusters=clusters,
+        label_next=label_next,
+    )
+
+
+def _read(
+    snapshot: Snapshot, texts: list[str], vectors: Floats, repeats: Counter[str], progress: Progress
+) -> _Traffic:
+    points, parts = snapshot.points, []
+    batches = slices(len(texts), BATCH, BATCH) or [slice(0, 0)]
+    for rows in batches:
+        progress("Classifying", rows.start, len(texts))
+        answers = answer(snapshot, texts[rows], Method(fast_lane=False), vectors[rows])
+        shares = answers.probabilities
+        second, first = np.sort(np.pad(shares, ((0, 0), (2, 0))), axis=1)[:, -2:].T
+        # With several labels a text, two can be likely at once: the closest call is what counts.
+        margin = np.abs(2 * shares - 1).min(axis=1) if points.multi_label else first - second
+        found = points.index.search(vectors[rows], GAP_NEIGHBORS, "cosine", points.labelled)
+        rejected = answers.reasons != KEPT
+        parts.append(
+            (answers.familiarity, first, found.closeness, shares.argmax(axis=1), margin, rejected)
+        )
+    familiarity, probability, nearest, best, margin, rejected = map(
+        np.concatenate, zip(*parts, strict=True)
+    )
+    pieces = Pieces.join([snapshot.encoder.tokenize(texts[rows]) for rows in batches])
+    times = np.array([repeats[text] for text in texts], int)
+    return _Traffic(
+        familiarity,
+        probability,
+        times,
+        texts,
+        unit(vectors),
+        nearest,
+        best,
+        margin,
+        rejected,
+        pieces,
+    )
+
+
+def _best(snapshot: Snapshot, column: int) -> str | None:
+    return None if snapshot.points.is_unlabelled else snapshot.points.labels[column]
+
+
+def _groups(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Ints]:
+    """Among the rejected texts and the barely kept ones, the clusters that are worth a look."""
+    doubtful = traffic.rejected.copy()
+    if cut := cut_near(snapshot.model.calibration, BARELY_KEPT):
+        doubtful |= traffic.familiarity < cut.threshold
+    if not len(rows := np.flatnonzero(doubtful & ~traffic.pieces.unreadable)):
+        return
+    pieces, piece_vectors = traffic.pieces.take(rows), snapshot.encoder.piece_vectors
+    vocabulary = Vocabulary.fit(pieces, piece_vectors, labels=1)
+    wording = vocabulary.read(pieces, piece_vectors).tfidf.matrix(len(vocabulary.idf))
+    gaps = 1 - traffic.nearest[rows].mean(axis=1)
+    numbers = cluster(traffic.directions[rows], wording, gaps, snapshot.model.heads.spread)
+    total = traffic.repeats.sum()
+    large = max(LARGE, LARGE_SHARE * total / len(snapshot.points.labels))
+    for number in np.unique(numbers[numbers >= 0]):
+        members = rows[numbers == number]
+        repeats = traffic.repeats[members]
+        unanswered = np.average(traffic.rejected[members], weights=repeats) >= REJECTED_SHARE
+        if repeats.sum() >= (max(FEWEST_MEMBERS, FEWEST_SHARE * total) if unanswered else large):
+            yield members
+
+
+def _clusters(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Cluster]:
+    keywords, taken = Keywords(traffic.texts), set(snapshot.points.labels)
+    for members in sorted(_groups(snapshot, traffic), key=len, reverse=True):
+        repeats, directions = traffic.repeats[members], traffic.directions[members]
+        size, rejected = int(repeats.sum()), int(repeats[traffic.rejected[members]].sum())
+        order = np.argsort(-directions @ directions.mean(axis=0), kind="stable")
+        texts = [traffic.texts[row] for row in members[order].tolist()]
+        words = keywords.of(texts)
+        stem = "_".join(sorted(words[:NAME_WORDS], key=" ".join(texts).lower().find)) or "new"
+        names = itertools.chain([stem], (f"{stem}_{n}" for n in itertools.count(2)))
+        taken.add(name := next(name for name in names if name not in taken))
+        nearest = _best(snapshot, int(np.bincount(traffic.best[members]).argmax()))
+        yield Cluster(name, size, rejected, words, nearest, texts[:TYPICAL], texts)
+
+
+def _label_next(snapshot: Snapshot, traffic: _Traffic, count: int) -> list[Candidate]:
+    rows = np.flatnonzero(~traffic.pieces.unreadable)
+    # A rejected text goes unanswered however clear its best label is.
+    doubts = np.where(traffic.rejected, 1, 1 - traffic.margin)[rows] * np.sqrt(
+        traffic.repeats[rows]
+    )
+    picks = representatives(
+        traffic.directions[rows], traffic.nearest[rows, 0], doubts.astype(np.float32), count
+    )
+    return [
+        Candidate(
+            traffic.texts[row],
+            best := _best(snapshot, traffic.best[row]),
+            None if best is None else float(traffic.probability[row]),
+            bool(traffic.rejected[row]),
+        )
+        for row in rows[picks].tolist()
+    ]

@@ -1,0 +1,300 @@
+"""Making an edit in one transaction, or showing what it would do."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import Any, TypedDict
+
+from ilk import limits
+from ilk.classifiers.methods import Method
+from ilk.errors import IlkError, InputError, OutdatedError, StoreError, warn
+from ilk.model.fit import fit_model
+from ilk.model.overlay import Edits
+from ilk.model.snapshot import Snapshot
+from ilk.pipelines import build, purge
+from ilk.pipelines.changes import Change, Pair
+from ilk.records import Example, Label, Progress, Revision, no_progress
+from ilk.runtime.handle import Handle
+from ilk.runtime.query import Query
+from ilk.storage import catalog, embedding_cache
+from ilk.storage.catalog import Entry
+from ilk.storage.connections import Connection
+from ilk.storage.embedding_cache import Embeddings
+from ilk.storage.examples import ExampleTable, text_identity
+from ilk.text.keys import text_keys
+from ilk.validation import as_texts, check_label_counts, check_label_limit, with_ids
+
+Plan = Callable[[ExampleTable], Change]
+
+
+class EditOptions(TypedDict, total=False):
+    """The keyword arguments of every edit; see `Collection.add`."""
+
+    dry_run: bool
+    against: Iterable[str] | None
+    refit: bool
+    only_at: int | None
+    progress: Progress
+
+
+@dataclass(frozen=True)
+class Flip:
+    """A text whose `label` an edit would change. None stands for rejected."""
+
+    text: str
+    before: Label
+    after: Label
+
+
+@dataclass(frozen=True)
+class Edit:
+    """What an edit did or, in a dry run, would do."""
+
+    revision: int
+    added: Sequence[Example]
+    changed: Sequence[tuple[Example, Example]]
+    """Each as it was, and as it is."""
+    removed: Sequence[Example]
+    conflicts: dict[str, list[str]]
+    """The edit's texts that are now stored under disagreeing labels."""
+    refitted: bool = False
+    refit_due: bool = False
+    """It was put off with `refit=False`."""
+    flips: Sequence[Flip] | None = None
+    still_held_by: Sequence[str] = ()
+    """After a purge: the places in the store that hold one of its texts all the same."""
+    reverted: Sequence[Pair] = ()
+    """Of a sync: its changes that undo edits made since the last build or sync, as (was, is)."""
+
+    @classmethod
+    def between(cls, revision: int, before: Iterable[Example], after: Iterable[Example]) -> "Edit":
+        old = {example.id: example for example in before}
+        new = {example.id: example for example in after}
+        return cls(
+            revision,
+            added=[example for example in new.values() if example.id not in old],
+            changed=[(old[e.id], e) for e in new.values() if e.id in old and old[e.id] != e],
+            removed=[example for example in old.values() if example.id not in new],
+            conflicts={},
+        )
+
+    @property
+    def counts(self) -> tuple[int, int, int]:
+        return len(self.added), len(self.changed), len(self.removed)
+
+    @property
+    def difference(self) -> list[Pair]:
+        return [*((None, e) for e in self.added), *self.changed, *((e, None) for e in self.removed)]
+
+    def to_dict(self, multi_label: bool = False, dry_run: bool = False) -> dict[str, Any]:
+        def shown(pairs: Iterable[Pair]) -> list[dict[str, Any]]:
+            return [
+                {
+                    "before": old and old.to_dict(multi_label),
+                    "after": new and new.to_dict(multi_label),
+                }
+                for old, new in pairs
+            ]
+
+        return {
+            "revision": self.revision,
+            "dry_run": dry_run,
+            "added": len(self.added),
+            "replaced": len(self.changed),
+            "removed": len(self.removed),
+            "refitted": self.refitted,
+            "refit_due": self.refit_due,
+            "difference": shown(self.difference),
+            "reverted": shown(self.reverted),
+            "conflicts": [{"text": text, "labels": ls} for text, ls in self.conflicts.items()],
+            "flips": None if self.flips is None else list(map(asdict, self.flips)),
+            "still_held_by": self.still_held_by,
+        }
+
+
+@dataclass(frozen=True)
+class _Planned:
+    entry: Entry
+    """As it was found."""
+    change: Change
+    next_id: int
+    result: Edit
+
+    @property
+    def new_texts(self) -> list[str]:
+        return [example.text for example in self.change.after]
+
+
+def _applied(change: Change, examples: Iterable[Example]) -> list[Example]:
+    gone = {example.id for example in change.before}
+    return [example for example in examples if example.id not in gone] + [*change.after]
+
+
+def check_revision(entry: Entry, only_at: int | None) -> None:
+    if only_at not in (None, entry.revision):
+        raise OutdatedError(f"another edit has made revision {entry.revision}; look again first")
+
+
+def _plan(plan: Plan, table: ExampleTable, only_at: int | None) -> _Planned:
+    entry = table.entry
+    check_revision(entry, only_at)
+    change = plan(table)
+    check_label_counts(change.after, entry.multi_label)
+    after, next_id = with_ids(change.after, entry.settings["id_prefix"], entry.next_id)
+    change = replace(change, after=after)
+    if not after and not table.has_more_than(len(change.before)):
+        raise InputError("that would leave no examples; use `drop` to delete the collection")
+    same, skipping = text_identity(entry), table.on_damage("skip")
+    texts = {same(example.text): example.text for example in after}.values()
+    copies = (copy for text in texts for copy in skipping.copies(text) if change.scope.passes(copy))
+    result = replace(
+        Edit.between(entry.revision, change.before, after),
+        conflicts=build.conflicts(_applied(change, copies), entry),
+        reverted=change.reverted,
+    )
+    return _Planned(entry, change, next_id, result)
+
+
+def _check_label_limit(handle: Handle, snapshot: Snapshot, planned: _Planned) -> None:
+    labels = {label for example in planned.change.after for label in example.labels}
+    if len(labels.union(snapshot.points.labels)) <= limits.LABELS:
+        return
+    left = Counter[tuple[str, ...]]()  # the edit may also empty some labels
+    with handle.as_of(planned.entry) as table:
+        left.update(dict(table.label_sets()))
+    left.subtract(example.labels for example in planned.change.before)
+    check_label_limit(labels.union(*+left))
+
+
+def edit(
+    handle: Handle,
+    plan: Plan,
+    given: Embeddings | None = None,
+    *,
+    dry_run: bool = False,
+    against: Iterable[str] | None = None,
+    refit: bool = True,
+    only_at: int | None = None,
+    progress: Progress = no_progress,
+) -> Edit:
+    if against is not None and not dry_run:
+        raise InputError("--against shows what an edit would do; add --dry-run (dry_run=True)")
+    database = handle.database
+    while True:
+        snapshot = handle.snapshot()
+        with handle.reading() as (entry, table):
+            if entry == snapshot.entry or not dry_run:
+                planned = _plan(plan, table, only_at)
+                break
+    _check_label_limit(handle, snapshot, planned)
+    # The slow part comes before the lock, so that other writers do not wait for it.
+    embeddings = embedding_cache.embed(
+        database,
+        handle.encoder(entry),
+        planned.new_texts,
+        given=given,
+        save=not dry_run,
+        progress=progress,
+    )
+    if dry_run:
+        for message in planned.change.warnings:
+            warn(message)
+        return _preview(handle, snapshot, planned, embeddings, against, refit)
+
+    with database.writing() as connection:
+        now = handle.entry(connection)
+        if now != entry:
+            planned = _plan(plan, ExampleTable(connection, now), only_at)
+            given = embeddings if now.encoder == entry.encoder else None
+            embeddings = embedding_cache.embed(
+                database, handle.encoder(now), planned.new_texts, given=given
+            )
+        entry = _write(connection, planned, embeddings)
+    result, erasure = replace(planned.result, revision=entry.revision), planned.change.erasure
+    for message in planned.change.warnings:
+        warn(message)
+    build.warn_of_conflicts(result.conflicts)
+    try:
+        if erasure:
+            holders = purge.erase(handle, entry, erasure, progress)
+            return replace(result, refitted=True, still_held_by=holders)
+        due = handle.snapshot().changes_until_refit == 0
+        refitted = refit and build.refit_if_due(handle, progress)
+        return replace(result, refitted=refitted, refit_due=due and not refit)
+    except (IlkError, KeyboardInterrupt) as error:
+        # Whoever took this for a failed edit would make it a second time.
+        stored = f"the edit is stored and counts, as revision {result.revision}"
+        cause = str(error) or "it was interrupted"
+        unfinished = (
+            "erasing did not finish, so purge again" if erasure else "the refit did not finish"
+        )
+        message = f"{stored}, but {unfinished}: {cause}"
+        if erasure and isinstance(error, IlkError):
+            raise StoreError(message) from error
+        warn(message)
+        if isinstance(error, KeyboardInterrupt):
+            raise
+        return result
+
+
+def _write(connection: Connection, planned: _Planned, embeddings: Embeddings) -> Entry:
+    change, entry = planned.change, planned.entry
+    if not (change.before or change.after or change.erasure):
+        return entry
+    entry = replace(entry, revision=entry.revision + 1, next_id=planned.next_id)
+    logged = Revision(
+        entry.revision,
+        catalog.now(),
+        change.action,
+        *planned.result.counts,
+        change.note,
+        change.undoes,
+    )
+    ExampleTable(connection, entry).write(logged, change.before, change.after)
+    embeddings.save(connection, entry.encoder.fingerprint)
+    return catalog.save(connection, entry)
+
+
+def _preview(
+    handle: Handle,
+    before: Snapshot,
+    planned: _Planned,
+    embeddings: Embeddings,
+    against: Iterable[str] | None,
+    refit: bool,
+) -> Edit:
+    """The edit made in memory alone, with the refit that it would bring on."""
+    entry, encoder, after = planned.entry, before.encoder, before
+    if touched := [example.text for example in (*planned.change.before, *planned.change.after)]:
+        by_key = dict(zip(text_keys(touched).tolist(), touched, strict=True))
+        with handle.as_of(entry) as table:
+            stored = [copy for key in by_key for copy in table.on_damage("skip").with_key(key)]
+        copies = _applied(planned.change, stored)
+        needed = [example.text for example in copies]
+        embeddings = embedding_cache.embed(handle.database, encoder, needed, given=embeddings)
+        edits = Edits.of(by_key, copies, embeddings, before.model, encoder)
+        after = before.edited(entry, edits, len(touched))
+    refits = bool(planned.change.erasure) or (refit and after.changes_until_refit == 0)
+    result = replace(planned.result, refitted=refits)
+    if against is None:
+        return result
+    texts = list(dict.fromkeys(as_texts(against, "against")))
+    if refits:
+        with handle.as_of(entry) as table:
+            examples, sample = _applied(planned.change, table.all()), table.sample()
+        needed = [example.text for example in examples] + sample.texts
+        embeddings = embedding_cache.embed(handle.database, encoder, needed, given=embeddings)
+        after = Snapshot(
+            entry, encoder, fit_model(examples, sample, embeddings, encoder, entry.settings)
+        )
+    old, new = (Query(handle, snapshot).classify(texts, Method()) for snapshot in (before, after))
+    flips = [
+        Flip(was.text, was.label, now.label)
+        for was, now in zip(old, new, strict=True)
+        if _unordered(was.label) != _unordered(now.label)
+    ]
+    return replace(result, flips=flips)
+
+
+def _unordered(label: Label) -> Label:
+    return sorted(label) if isinstance(label, list) else label

@@ -1,0 +1,123 @@
+"""The pages of `compare` and `evaluate`, and the parts of them that the studies use."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+
+from ilk.classifiers.baselines.networks import Network
+from ilk.pipelines.compare import ranking
+from ilk.pipelines.compare.experiment import Bench, Experiment, name_of
+from ilk.pipelines.compare.options import FilePath, why_not
+from ilk.pipelines.compare.ranking import Entrant
+from ilk.pipelines.compare.results import MEASURES, Comparison
+from ilk.pipelines.compare.rounds import Round
+from ilk.pipelines.evaluate import Evaluation
+from ilk.reports import charts
+from ilk.reports.numbers import percent
+from ilk.reports.page import Block, Facts, Heading, Paragraph, Table, write_page
+from ilk.reports.tables import evaluation_facts, method_table
+from ilk.text.keys import text_keys
+
+CHARTED, MATRICES = 5, 2
+FEWEST_ON_MAP, MOST_ON_MAP = 10, 1_200
+
+
+def write_comparison(
+    path: FilePath,
+    name: str,
+    bench: Bench,
+    experiment: Experiment,
+    entrants: Sequence[Entrant],
+    result: Comparison,
+) -> None:
+    best = result.methods[0]
+    facts = [
+        ("leader", best.title),
+        (MEASURES[result.measure], percent(getattr(best, result.measure))),
+        ("test texts", f"{result.texts:,}"),
+        ("labels", f"{len(experiment.labels):,}"),
+        ("tested on", result.split),
+    ]
+    blocks = [Facts(facts), Heading("Methods"), *summary(result), charts.ranking(result)]
+    blocks += all_charts(bench, experiment, leaders(entrants, result))
+    write_page(path, f"Methods compared on {name}", [*blocks, *training(entrants)])
+
+
+def write_evaluation(
+    path: FilePath, name: str, result: Evaluation, drawn: Iterable[Block] = ()
+) -> None:
+    rows = [
+        (e.label, *map(percent, (e.precision, e.recall, e.f1, e.kept)), f"{e.support:,}")
+        for e in sorted(result.labels, key=lambda each: each.f1)
+    ]
+    labels = Table(("label", "precision", "recall", "F1", "kept", "texts"), rows)
+    blocks = [Facts(evaluation_facts(result)), *drawn, Heading("Labels, weakest first"), labels]
+    write_page(path, f"Evaluation of {name}", blocks)
+
+
+def summary(result: Comparison) -> Iterator[Block]:
+    yield Paragraph(result.verdict)
+    yield Table(*method_table(result, full=True), marked={0})
+    yield from map(Paragraph, result.remarks)
+
+
+def leaders(entrants: Sequence[Entrant], result: Comparison) -> list[Entrant]:
+    """The few methods that are worth a line in a chart: the best, none like another, and blend."""
+    by_title = {entrant.title: entrant for entrant in entrants}
+    chosen: list[Entrant] = []
+    for entrant in (by_title[method.title] for method in result.methods):
+        repeats = any((entrant.outcome.chosen == each.outcome.chosen).all() for each in chosen)
+        if not repeats and (not chosen or entrant.recipe.model != "majority"):
+            chosen.append(entrant)
+    blend = [each for each in chosen if each.recipe.model == "blend"][:1]
+    return chosen[:CHARTED] + [each for each in chosen[CHARTED:] if blend and each is blend[0]]
+
+
+def all_charts(bench: Bench, experiment: Experiment, entrants: Sequence[Entrant]) -> list[Block]:
+    return [
+        Heading("Curves"),
+        *curves(experiment, entrants),
+        *learning(bench, experiment, entrants),
+        Heading("Confusions"),
+        *confusions(experiment, entrants),
+        *embedding_map(bench, experiment, Heading("Map")),
+    ]
+
+
+def curves(experiment: Experiment, entrants: Sequence[Entrant]) -> list[Block]:
+    outcomes = {e.title: ranking.in_scope(experiment, e.outcome) for e in entrants}
+    return [draw(outcomes) for draw in (charts.roc, charts.reliability, charts.precision_by_share)]
+
+
+def learning(bench: Bench, experiment: Experiment, entrants: Sequence[Entrant]) -> Iterator[Block]:
+    if quick := [e for e in entrants if not why_not(e.recipe, experiment, in_a_hurry=True)]:
+        yield charts.learning(ranking.learning_curves(bench, experiment, quick), experiment.measure)
+
+
+def confusions(experiment: Experiment, entrants: Sequence[Entrant]) -> Iterator[Block]:
+    for entrant in entrants[:MATRICES]:
+        yield charts.confusion(entrant.title, ranking.in_scope(experiment, entrant.outcome))
+
+
+def embedding_map(bench: Bench, experiment: Experiment, heading: Heading) -> Iterator[Block]:
+    split, source = experiment.splits[0], experiment.encoders[0]
+    trained_on = [experiment.examples[row] for row in split.train]
+    rows = np.unique(text_keys(example.text for example in trained_on), return_index=True)[1]
+    sample = [trained_on[row] for row in rows[:MOST_ON_MAP]]
+    vectors = Round(bench, experiment, split, source).embeddings.of([e.text for e in sample])
+    if len(np.unique(vectors, axis=0)) >= FEWEST_ON_MAP and vectors.shape[1] > 1:
+        yield heading
+        labels = [example.labels[0] if example.labels else "no label" for example in sample]
+        yield charts.embedding_map(vectors, labels, name_of(source))
+
+
+def training(entrants: Sequence[Entrant], level: int = 2) -> Iterator[Block]:
+    """One chart for each model, whose variants' losses have one scale."""
+    by_model: dict[str, dict[str, Network]] = {}
+    for entrant in entrants:
+        if entrant.trained and isinstance(network := entrant.trained.model, Network):
+            by_model.setdefault(entrant.recipe.model, {})[entrant.title] = network
+    if by_model:
+        yield Heading("Training", level)
+    for networks in by_model.values():
+        yield charts.losses({title: network.history for title, network in networks.items()})

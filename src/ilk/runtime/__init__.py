@@ -1,0 +1,1 @@
+"""A model that follows a store, so that every edit counts from the next query."""

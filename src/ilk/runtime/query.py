@@ -1,0 +1,169 @@
+"""Search and classify against one snapshot, in batches. Nothing here writes."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Sequence
+
+import numpy as np
+
+from ilk.arrays import Floats
+from ilk.classifiers.methods import Method
+from ilk.errors import InputError, no_such_label
+from ilk.model.predict import Answers, answer, embed_queries, predictions
+from ilk.model.snapshot import Snapshot, fit_id
+from ilk.parallel import batches
+from ilk.records import Example, Metric, Neighbor, Prediction, SearchResult
+from ilk.runtime.filters import NO_FILTER, Filter
+from ilk.runtime.handle import Handle
+from ilk.runtime.subsets import only_labels, subset
+
+BATCH = 4_096
+# A stream remembers this much of its latest texts, each with its row of probabilities.
+REMEMBERED_BYTES = 64_000_000
+BYTES_PER_PREDICTION = 600
+
+Answerer = Callable[[Snapshot, Sequence[str], Method, Floats | None], Answers]
+
+
+class Query:
+    """`snapshot` is what the call sees: with a filter, only the examples that pass it."""
+
+    def __init__(
+        self,
+        handle: Handle,
+        snapshot: Snapshot,
+        wanted: Filter = NO_FILTER,
+        only_search: bool = False,
+    ) -> None:
+        self._handle, self.filter = handle, wanted
+        self.snapshot = self._whole = snapshot
+        if wanted.labels and (missing := wanted.labels - {*snapshot.points.labels}):
+            raise no_such_label(missing)
+        if wanted.where:
+            self.snapshot = subset(handle, snapshot, wanted.where, fit=not only_search)
+        if wanted.labels is not None:
+            self.snapshot = self.snapshot.narrow(only_labels(self.snapshot.points, wanted.labels))
+
+    def answers(
+        self, texts: Iterable[str], method: Method, vectors: Floats | None
+    ) -> Iterator[Answers]:
+        answerer, _ = self._answerer(method)
+        for batch, given in _batches(texts, vectors):
+            yield answerer(self.snapshot, batch, method, given)
+
+    def _answerer(self, method: Method) -> tuple[Answerer, str]:
+        """With the id of its fit."""
+        if not method.saved:
+            return answer, self.snapshot.fit_id
+        from ilk.runtime.saved_models import SavedModel
+
+        if self.filter.where:
+            raise InputError(
+                f"the saved model {method.method} learned from all the examples, so it cannot "
+                "answer as only some would; leave out --where, or choose another method"
+            )
+        saved = SavedModel.open(self._handle, self._whole, method.method)
+        return saved.answer, fit_id(self._whole.entry.fit, saved.token)
+
+    def classify(
+        self,
+        texts: Iterable[str],
+        method: Method,
+        explain: bool = False,
+        vectors: Floats | None = None,
+    ) -> Iterator[Prediction]:
+        """One prediction per text, in order. A text that comes again soon is computed once."""
+        predict = functools.partial(self._predict, *self._answerer(method), method, explain)
+        if vectors is not None:
+            for batch, given in _batches(texts, vectors):
+                yield from predict(batch, given)
+            return
+        known: dict[str, Prediction] = {}
+        labels = len(self.snapshot.points.labels)
+        each = BYTES_PER_PREDICTION * (1 + explain * method.k) + 4 * labels
+        used = 0
+        for batch in batches(texts, BATCH):
+            if used > REMEMBERED_BYTES:
+                known, used = {}, 0
+            if new := [text for text in dict.fromkeys(batch) if text not in known]:
+                known.update(zip(new, predict(new, None), strict=True))
+                used += each * len(new) + sum(map(len, new))
+            # The caller may change a prediction before its text comes again.
+            yield from map(Prediction.copy, map(known.__getitem__, batch))
+
+    def classify_all(
+        self, texts: list[str], method: Method, explain: bool, vectors: Floats | None
+    ) -> list[Prediction]:
+        """`classify` as a list. Where no text repeats, it remembers and copies nothing."""
+        if vectors is not None or len(set(texts)) < len(texts):
+            return list(self.classify(texts, method, explain, vectors))
+        predict = functools.partial(self._predict, *self._answerer(method), method, explain)
+        return [each for batch in batches(texts, BATCH) for each in predict(batch, None)]
+
+    def _predict(
+        self,
+        answerer: Answerer,
+        fit: str,
+        method: Method,
+        explain: bool,
+        texts: Sequence[str],
+        vectors: Floats | None,
+    ) -> list[Prediction]:
+        neighbors = None
+        if explain:
+            vectors = embed_queries(self.snapshot, texts, vectors)
+            neighbors = self._neighbors(texts, vectors, method.k, method.metric)
+        answers = answerer(self.snapshot, texts, method, vectors)
+        return predictions(self.snapshot, texts, answers, neighbors, fit)
+
+    def search(
+        self, texts: Iterable[str], k: int, metric: Metric, vectors: Floats | None
+    ) -> Iterator[SearchResult]:
+        for batch, given in _batches(texts, vectors):
+            found = self._neighbors(batch, embed_queries(self.snapshot, batch, given), k, metric)
+            revision, fit = self.snapshot.entry.revision, self.snapshot.fit_id
+            yield from (
+                SearchResult(*each, revision, fit) for each in zip(batch, found, strict=True)
+            )
+
+    def _neighbors(
+        self, texts: Sequence[str], vectors: Floats, k: int, metric: Metric
+    ) -> list[tuple[Neighbor, ...]]:
+        """Every copy of a text is a neighbor of its own. An empty text has none."""
+        points, multi_label = self.snapshot.points, self.snapshot.entry.multi_label
+        found = points.index.search(vectors, k, metric, points.present)
+        keys = points.index.keys[found.points]
+        copies = self._copies(np.unique(keys).tolist(), k)
+
+        def neighbors(near: list[int], closeness: list[float]) -> Iterator[Neighbor]:
+            for key, value in zip(near, closeness, strict=True):
+                measures = (value, None) if metric == "cosine" else (None, abs(value))
+                for e in copies[key]:
+                    yield Neighbor(e.id or "", e.text, e.label(multi_label), e.metadata, *measures)
+
+        rows = zip(texts, keys.tolist(), found.closeness.tolist(), strict=True)
+        return [
+            tuple(itertools.islice(neighbors(near, closeness), k if text.strip() else 0))
+            for text, near, closeness in rows
+        ]
+
+    def _copies(self, keys: Sequence[int], most: int) -> dict[int, list[Example]]:
+        with self._handle.as_of(self.snapshot.entry) as whole:
+            table = whole.on_damage("skip")
+            return {
+                key: list(itertools.islice(filter(self.filter.passes, table.with_key(key)), most))
+                for key in keys
+            }
+
+    def stored(self, texts: Sequence[str]) -> int:
+        """How many of the texts are labelled examples."""
+        return int((self.snapshot.recognize(texts) >= 0).sum())
+
+
+def _batches(
+    texts: Iterable[str], vectors: Floats | None
+) -> Iterator[tuple[list[str], Floats | None]]:
+    done = 0
+    for batch in batches(texts, BATCH):
+        yield batch, None if vectors is None else vectors[done : done + len(batch)]
+        done += len(batch)

@@ -1,0 +1,94 @@
+"""Models that `compare` saved. One chooses the label, and `blend` says whether any applies."""
+
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from ilk.arrays import TINY, Floats
+from ilk.classifiers.base import Queries
+from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.trained import PARTS, Trained
+from ilk.classifiers.blend import projection
+from ilk.classifiers.methods import Method
+from ilk.errors import InputError, NotFoundError, StoreError, plural, quote, warn
+from ilk.model.predict import Answers, answer, applying, embed_queries
+from ilk.model.snapshot import Snapshot
+from ilk.runtime.handle import Handle
+from ilk.serialization import from_bytes, to_bytes
+from ilk.storage import models
+from ilk.storage.catalog import Entry
+from ilk.storage.examples import ExampleTable
+
+EVEN_CHANCE = 0.5
+
+
+def save(handle: Handle, entry: Entry, recipe: Recipe, trained: Trained) -> None:
+    """`entry` is the collection as the model saw it."""
+    packed = to_bytes(trained)
+    with handle.database.writing() as connection:
+        now = handle.entry(connection)
+        log = ExampleTable(connection, now).log()
+        # A model holds words of its examples, so it must not outlive a purge that came meanwhile.
+        purged = any(line.action == "purge" and line.revision > entry.revision for line in log)
+        if purged or not now.is_same_collection(entry):
+            raise StoreError(f"{quote(handle.name)} was purged or built anew meanwhile; try again")
+        models.save(connection, entry, recipe.name, packed)
+
+
+@dataclass(frozen=True)
+class SavedModel:
+    recipe: Recipe
+    trained: Trained
+    token: str
+
+    @classmethod
+    def open(cls, handle: Handle, snapshot: Snapshot, name: str) -> "SavedModel":
+        """It is read once for each save and snapshot, and warns at each call if it is outdated."""
+        recipe, entry = Recipe.named(name), snapshot.entry
+        name = recipe.name
+        remedy = f"run: ilk compare {handle.name} --methods {name} --save {name}"
+        with handle.database.reading() as connection:
+            if (saved := models.find(connection, entry.id, name)) is None:
+                others = ", ".join(models.names(connection, entry.id))
+                raise NotFoundError(
+                    f"{quote(handle.name)} has no saved model {name}"
+                    f"{others and f', only {others}'}; {remedy}"
+                )
+            token, trained = snapshot.memo.get(f"saved {name}", (None, None))
+            packed = None if token == saved.token else models.content(connection, entry.id, name)
+        if recipe.reads_vectors and saved.fingerprint != entry.encoder.fingerprint:
+            raise InputError(f"the saved model {name} reads another encoder's vectors; {remedy}")
+        if packed is not None:
+            try:
+                trained = from_bytes(packed, PARTS)
+            except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
+                raise StoreError(f"the saved model {name} is damaged; {remedy}") from None
+            snapshot.memo[f"saved {name}"] = saved.token, trained
+        if (edits := entry.revision - saved.revision) > 0:
+            warn(f"the saved model {name} is outdated by {plural(edits, 'edit')}; {remedy}")
+        return cls(recipe, trained, saved.token)
+
+    def answer(
+        self, snapshot: Snapshot, texts: Sequence[str], method: Method, vectors: Floats | None
+    ) -> Answers:
+        """It answers in those of its labels that the collection still has and the call allows."""
+        points = snapshot.points
+        to_live = projection(self.trained.labels, points.labels, {})
+        if not to_live.nnz:
+            raise InputError(
+                f"the saved model {self.recipe.name} knows none of these labels; save it again"
+            )
+        if self.recipe.reads_vectors:
+            vectors = embed_queries(snapshot, texts, vectors)
+        answers = answer(snapshot, texts, replace(method, method="blend"), vectors)
+        if len(rows := np.flatnonzero(~np.isnan(answers.familiarity))):
+            chances = self.trained.score(Queries.of(texts, vectors).take(rows)).by_label
+            chances = (chances + TINY) @ to_live
+            if points.multi_label:
+                answers.applies[rows] = applying(chances, EVEN_CHANCE, snapshot.always_labelled)
+            else:
+                chances /= chances.sum(axis=1, keepdims=True)
+            answers.probabilities[rows] = chances
+        return answers

@@ -1,0 +1,122 @@
+"""A consistent, checked copy of a store that is in use."""
+
+import os
+import shutil
+import stat
+from collections import deque
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
+
+from ilk.encoders import is_fitted
+from ilk.errors import InputError, StoreError, plural, quote, warn
+from ilk.storage import catalog, derived, embedding_cache, encoders, models
+from ilk.storage.catalog import Entry
+from ilk.storage.connections import Connection
+from ilk.storage.database import DAMAGED, FILE_NAME, Database
+from ilk.storage.examples import ExampleTable
+
+UNFINISHED = "unfinished-backup"
+LOCK_NAME = "backup.lock"
+
+
+def back_up(database: Database, target: Path) -> None:
+    """Copy to a new or empty folder. The copy's database appears last, and only when whole."""
+    from filelock import FileLock, Timeout
+
+    with database.reading():  # with no store, make no folder
+        pass
+    with Database(target).explained():
+        if target.exists() and (not target.is_dir() or _contents(target)):
+            raise InputError(f"{target} exists and is not an empty folder; name a new one")
+        target.mkdir(0o700, parents=True, exist_ok=True)
+        try:
+            with FileLock(target / LOCK_NAME, timeout=0):
+                _copy(database, target)
+        except Timeout:
+            raise InputError(f"another backup is being written to {target}; name another") from None
+        finally:
+            if not (target / UNFINISHED).exists():
+                (target / LOCK_NAME).unlink(missing_ok=True)
+        _copy_permissions(database.folder, target, stat.S_IRWXU)
+        if os.name == "posix":  # the renames are durable once the folder is
+            folder = os.open(target, os.O_RDONLY)
+            os.fsync(folder)
+            os.close(folder)
+
+
+def _contents(target: Path) -> set[str]:
+    """But for what a killed backup has left."""
+    names = {path.name for path in target.iterdir()} - {LOCK_NAME}
+    return names - {UNFINISHED, derived.FOLDER} if UNFINISHED in names else names
+
+
+def _copy(database: Database, target: Path) -> None:
+    partial = target / UNFINISHED
+    for leftover in (target / derived.FOLDER, partial):
+        shutil.rmtree(leftover, ignore_errors=True)
+    partial.mkdir(0o700)
+    try:
+        (partial / derived.FOLDER).mkdir()
+        with ExitStack() as stack:
+            files = []
+            with database.reading() as connection:
+                for entry in catalog.entries(connection):
+                    with suppress(OSError):  # once it is open, a refit cannot take it away
+                        path = derived.path_of(database.folder, entry.fit)
+                        files.append(stack.enter_context(path.open("rb")))
+                database.copy_to(partial / FILE_NAME)
+            for file in filter(derived.is_whole, files):  # the others are made again when needed
+                file.seek(0)
+                with (partial / derived.FOLDER / Path(file.name).name).open("wb") as copy:
+                    shutil.copyfileobj(file, copy)
+        with closing(Database(partial)) as copied, copied.reading() as connection:
+            _check(connection, database.folder)
+        for path in [partial / FILE_NAME, *(partial / derived.FOLDER).iterdir()]:
+            _copy_permissions(database.file, path, stat.S_IRUSR | stat.S_IWUSR)
+        _copy_permissions(database.folder, partial / derived.FOLDER, stat.S_IRWXU)
+        for part in (derived.FOLDER, FILE_NAME):
+            (partial / part).rename(target / part)
+    except StoreError as error:
+        raise StoreError(str(error).replace(str(partial), str(database.folder))) from error
+    finally:
+        shutil.rmtree(partial)
+
+
+def _copy_permissions(source: Path, target: Path, for_owner: int) -> None:
+    """The group's rights go along only if the group does."""
+    found = source.stat()
+    if target.stat().st_gid != found.st_gid:
+        with suppress(PermissionError):
+            os.chown(target, -1, found.st_gid)
+    foreign = 0 if target.stat().st_gid == found.st_gid else stat.S_IRWXG
+    with suppress(PermissionError):  # someone else's folder, or a disk that has no modes
+        target.chmod(stat.S_IMODE(found.st_mode) & ~foreign | for_owner)
+
+
+def _check(connection: Connection, store: Path) -> None:
+    """Refuse whatever is damaged and cannot be made again."""
+    if connection.execute("PRAGMA integrity_check").fetchall() != [("ok",)]:
+        raise StoreError(f"the store {store} {DAMAGED}")
+    entries = catalog.entries(connection)
+    fingerprints = {entry.encoder.fingerprint for entry in entries}
+    damaged = {each: embedding_cache.damaged_keys(connection, each) for each in fingerprints}
+    for entry in entries:
+        _check_collection(connection, entry, damaged[entry.encoder.fingerprint])
+
+
+def _check_collection(connection: Connection, entry: Entry, damaged_vectors: set[int]) -> None:
+    table, name = ExampleTable(connection, entry), quote(entry.name)
+    deque(table.history(), maxlen=0)  # reading checks them
+    table.sample()
+    if is_fitted(entry.encoder):
+        encoders.load(connection, entry.encoder)
+    for model in models.names(connection, entry.id):
+        if not models.content(connection, entry.id, model):
+            raise StoreError(f"the saved model {model} of {name} is damaged; save it again")
+    if hit := [example for key in damaged_vectors for example in table.with_key(key)]:
+        problem = f"{name} has {plural(len(hit), 'damaged vector')}, such as that of example"
+        if entry.has_own_vectors:
+            raise StoreError(
+                f"{problem} {quote(hit[0].id)}; remove it, and add it again with its vector"
+            )
+        warn(f"{problem} {quote(hit[0].id)}; the next refit encodes it again, in either store")

@@ -1,0 +1,1 @@
+"""What ilk does with a text before any encoder reads it."""

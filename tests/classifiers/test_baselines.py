@@ -1,0 +1,175 @@
+"""Each baseline against an independent implementation."""
+
+import numpy as np
+import pytest
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.tree import DecisionTreeClassifier
+
+from ilk import InputError
+from ilk.arrays import sigmoid
+from ilk.classifiers.base import Queries
+from ilk.classifiers.baselines import axes, english, trees
+from ilk.classifiers.baselines.features import Terms
+from ilk.classifiers.baselines.networks import PLANS, History
+from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.trained import train
+from ilk.classifiers.baselines.training_set import PARTS, Course
+
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
+
+
+def course_of(vectors, targets, multi_label=False):
+    rows, labels = np.arange(len(targets)), tuple("abcdefgh"[: targets.shape[1]])
+    queries = Queries.of(["text"] * len(rows), vectors.astype("f4"))
+    return Course(queries, labels, targets.astype("f4"), multi_label, rows % PARTS, rows * 0 + 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [
+        ("words", {}),
+        ("pairs", {"ngram_range": (2, 2)}),
+        ("characters", {"analyzer": "char_wb", "ngram_range": (2, 4)}),
+    ],
+)
+def test_tfidf_is_that_of_scikit_learn(topical, kind, settings):
+    seen, new = ([t.replace(",", "").replace("I ", "") for t in part[0][:200]] for part in topical)
+    seen, new = ([t.replace(" a ", " ") for t in part] for part in (seen, [*new, "unheard of"]))
+    terms, own = Terms.fit(kind, seen, 1, 10**6)
+    oracle = TfidfVectorizer(sublinear_tf=True, **settings).fit(seen)
+    columns = [oracle.vocabulary_[term] for term in terms.vocabulary]
+    assert len(columns) == len(oracle.vocabulary_)
+    assert own.toarray() == pytest.approx(oracle.transform(seen).toarray()[:, columns], abs=1e-5)
+    expected = oracle.transform(new).toarray()[:, columns]
+    assert np.abs(terms(new).toarray() - expected).max() < 1e-5
+
+
+def test_words_are_prepared_as_in_the_mbti_study(nltk_data):
+    text = "The Cats were at https://example.org/a?b=1 with 42 qzxvk INFP geese"
+    assert english.lemmas(text) == ["cat", "infp", "goose"]
+    assert english.lemmas(text, True) == ["cat", "<link>", "<number>", "infp", "goose"]
+    terms, _ = Terms.fit("lemmas", ["cat " * 10 + "dog " * 9], 10, 100)
+    assert terms.vocabulary == ("cat",)
+    assert terms.sequences(["dog cats", "", "cat " * 9], 3).tolist() == [
+        [0, 0, 1],
+        [0] * 3,
+        [1] * 3,
+    ]
+
+
+def test_determiners_are_counted(nltk_data):
+    (counts,) = english.count_parts_of_speech(["The old man of the sea"])
+    found = dict(zip(english.PARTS_OF_SPEECH.values(), counts, strict=True))
+    assert found == {
+        "nouns": 2,
+        "foreign words": 0,
+        "prepositions": 1,
+        "determiners": 2,
+        "adjectives": 1,
+    }
+
+
+def test_four_axes_make_sixteen_types():
+    assert axes.bits(["ESFP", "intj", "ENFJ"]).tolist() == [[1] * 4, [0] * 4, [1, 0, 1, 0]]
+    types = [a + b + c + d for a in "EI" for b in "SN" for c in "FT" for d in "PJ"]
+    chances = axes.type_chances(np.array([[0.9, 0.2, 0.6, 0.3]]), types)
+    assert types[chances.argmax()] == "ENFJ"
+    assert (chances @ axes.bits(types))[0] == pytest.approx([0.9, 0.2, 0.6, 0.3], abs=1e-5)
+
+
+def test_a_tree_answers_as_scikit_learn_and_pruning_removes_noise():
+    rng = np.random.default_rng(0)
+    features = rng.integers(6, size=(3000, 5)).astype("f4")
+    labels = (features[:, 2] > 2) ^ (rng.random(3000) < 0.2)
+    seen, validation, test = np.split(np.arange(3000), 3)
+    tree = trees.grow(features[seen], 1 * labels[seen], 2)
+    oracle = DecisionTreeClassifier(criterion="entropy", random_state=0)
+    expected = oracle.fit(features[seen], labels[seen]).predict_proba(features[test])
+    assert tree.shares[tree.leaves(features[test])] == pytest.approx(expected)
+    assert tree.size() == oracle.get_n_leaves()
+
+    pruned = tree.pruned(features[validation], np.eye(2)[1 * labels[validation]])
+    before, after = (
+        (each.shares[each.leaves(features[test])].argmax(axis=1) == labels[test]).mean()
+        for each in (tree, pruned)
+    )
+    assert pruned.size() < tree.size() / 3
+    assert after > before + 0.05
+
+
+@pytest.mark.parametrize(
+    ("sampling", "sizes"),
+    [
+        (None, [[180, 20]]),
+        ("over25", [[180, 60]]),
+        ("over75", [[180, 540]]),
+        ("under25", [[60, 20]]),
+        ("under50", [[20, 20]]),
+        ("ensemble", [[18, 20]] * 10),
+    ],
+)
+def test_resampling_reaches_its_share_from_the_given_rows_only(sampling, sizes):
+    labels, rows = 1 * (np.arange(400) % 10 == 0), np.arange(400) < 200
+    samples = trees.resample(labels, rows, sampling, np.random.default_rng(0))
+    assert [np.bincount(labels[each]).tolist() for each in samples] == sizes
+    assert np.concatenate(samples).max() < 200
+
+
+@pytest.mark.parametrize("model", PLANS)
+def test_numpy_answers_as_keras_does(model, nltk_data):
+    from ilk.classifiers.baselines import keras_training
+
+    texts = ["cat dog cat bird house", "dog", "nothing known here", "bird house"]
+    terms, tfidf = Terms.fit("lemmas", texts[:1], 1, 10)
+    vectors = np.random.default_rng(0).normal(size=(4, 384)).astype("f4")
+    inputs = {"deep": terms(texts), "lstm": terms.sequences(texts, 4)}.get(model, vectors)
+    built = keras_training.build(
+        PLANS[model], inputs, tfidf.shape[1] if model == "lstm" else None, 4
+    )
+    widths = [layer.units for layer in built.layers if hasattr(layer, "units")]
+    studied = {"mlp": [128, 64], "shallow": [32], "deep": [2000, 750, 250, 50], "lstm": [512, 1024]}
+    assert widths == [*studied[model], 4]
+    built.set_weights([3 * weights + 0.001 for weights in built.get_weights()])
+    network = keras_training.as_network(
+        built, None if inputs is vectors else terms, True, History((), ())
+    )
+    expected = sigmoid(np.asarray(built(inputs.toarray() if model == "deep" else inputs)))
+    assert np.ptp(expected, axis=0).max() > 0.01
+    assert network.chances(Queries.of(texts, vectors)) == pytest.approx(expected, abs=1e-4)
+
+
+def test_training_within_the_span_of_the_rows_changes_nothing():
+    from ilk.classifiers.baselines import keras_training
+
+    rng = np.random.default_rng(0)
+    rows, targets = rng.normal(size=(6, 40)).astype("f4"), rng.random((6, 2), "f4")
+    direct, whole = (keras_training.build(PLANS["shallow"], rows, None, 2) for _ in range(2))
+    span, before = keras_training.Span(rows, whole), whole.get_weights()[0]
+    span.start(small := keras_training.build(PLANS["shallow"], rows @ span.basis, None, 2))
+    for model, inputs in ((direct, rows), (small, rows @ span.basis)):
+        model.compile("sgd", "mse", run_eagerly=True)
+        for _ in range(3):
+            model.train_on_batch(inputs, targets)
+    span.finish(small)
+    assert np.abs(direct.get_weights()[0] - before).max() > 1e-3
+    assert whole.get_weights()[0] == pytest.approx(direct.get_weights()[0], abs=1e-5)
+
+
+@pytest.mark.parametrize("model", ["logistic", "shallow"])
+def test_balancing_recalls_the_rare_label(model):
+    rng = np.random.default_rng(0)
+    rare = np.arange(2000) % 10 == 0
+    vectors = rng.normal(size=(2000, 8)) + 0.4 * rare[:, None]
+    course = course_of(vectors, np.eye(2)[1 * rare])
+    plain, balanced = (
+        train(Recipe.named(name), course).score(course.queries).by_label.argmax(axis=1)[rare].mean()
+        for name in (model, f"{model}-balanced")
+    )
+    assert plain < 0.3 < 0.6 < balanced
+
+
+def test_names_of_methods():
+    assert Recipe.named("lstm-balanced-adam-axes").name == "lstm-axes-adam-balanced"
+    for name in ("svm", "", "tree-adam", "mlp-adam-sgd", "tree-pruned-pruned", "blend-euclidean"):
+        with pytest.raises(InputError, match="unknown method"):
+            Recipe.named(name)
