@@ -94,12 +94,12 @@ def build(store, name, texts, labels):
 def measure(store, name, texts, labels):
     collection, vectors = ilk.Store(store)[name], cached_vectors(store, texts)
     snapshot = collection._handle.snapshot()
-    segment = dataclasses.replace(snapshot.model.segment, inverted=None)
+    segment = dataclasses.replace(snapshot.model.segment, ivf=None)
     exact = dataclasses.replace(
         snapshot, model=dataclasses.replace(snapshot.model, segment=segment)
     )
     found, true = (
-        each.points.index.search(vectors[:1000], 10, "cosine", each.points.present).closeness
+        each.points.index.search(vectors[:1000], 10, "cosine", each.points.present).similarity
         for each in (snapshot, exact)
     )
     accuracies = [
@@ -108,7 +108,7 @@ def measure(store, name, texts, labels):
         for got in [answer(each, texts, Method(fast_lane=False), vectors)]
     ]
     flat = faiss.IndexFlatIP(vectors.shape[1])
-    flat.add(segment.directions)
+    flat.add(segment.unit_vectors)
     index, present = snapshot.points.index, snapshot.points.present
     ours = statistics.median(
         timed(index.search, v[None], 10, "cosine", present) for v in vectors[:300]

@@ -137,9 +137,9 @@ def encoded(monkeypatch):
 
     seen, embed = [], PreparedEncoder.embed
 
-    def recording(self, texts, pieces):
+    def recording(self, texts, tokens):
         seen.extend(texts)
-        return embed(self, texts, pieces)
+        return embed(self, texts, tokens)
 
     monkeypatch.setattr(PreparedEncoder, "embed", recording)
     return seen

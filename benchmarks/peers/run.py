@@ -53,13 +53,13 @@ def python(environment):
     """The environment's interpreter; it is installed anew if what it was made from has changed."""
     folder, packages = BENCH / environment, ENVIRONMENTS[environment]
     files = ["constraints.txt", *(["pyproject.toml"] if "." in packages else [])]
-    recipe = json.dumps([packages, [(ROOT / file).read_text() for file in files]])
+    spec = json.dumps([packages, [(ROOT / file).read_text() for file in files]])
     stamp, interpreter = folder / "recipe.json", folder / "bin" / "python"
-    if not stamp.exists() or stamp.read_text() != recipe:
+    if not stamp.exists() or stamp.read_text() != spec:
         print(f"installing {environment}", file=sys.stderr)
         call(sys.executable, "-m", "venv", "--clear", folder)
         call(interpreter, "-m", "pip", "install", "-c", "constraints.txt", *packages)
-        stamp.write_text(recipe)
+        stamp.write_text(spec)
     return interpreter
 
 

@@ -11,7 +11,7 @@ from ilk.classifiers.methods import Method, MethodOptions, check_search
 from ilk.encoders import DEFAULT_MODEL, encoder_for
 from ilk.errors import InputError
 from ilk.pipelines import build, changes, describe
-from ilk.pipelines.calibrate import Aim, recalibrate
+from ilk.pipelines.calibrate import RejectionTarget, recalibrate
 from ilk.pipelines.describe import Info, Rejection, Summary
 from ilk.pipelines.edit import Edit, EditOptions, edit
 from ilk.pipelines.evaluate import Evaluation, evaluate
@@ -31,7 +31,7 @@ from ilk.runtime.filters import Filter, Where
 from ilk.runtime.handle import Handle
 from ilk.runtime.query import Query
 from ilk.storage.embedding_cache import Embeddings
-from ilk.storage.examples import Sample
+from ilk.storage.examples import CalibrationSample
 
 if TYPE_CHECKING:  # their libraries would slow every start
     from ilk.pipelines.audit import Audit, AuditOptions, Decision, Discovery
@@ -215,12 +215,12 @@ class Collection:
         reset:        first forget the stored aim, sample and out-of-scope texts.
         vectors:      in a collection of your own vectors, those of `sample`, then `out_of_scope`.
         """
-        aim = Aim(keep, precision, threshold)
+        aim = RejectionTarget(keep, precision, threshold)
         inside = None if sample is None else validation.as_examples(sample, labels)
         outside = (
             None if out_of_scope is None else validation.as_texts(out_of_scope, "out_of_scope")
         )
-        given = self._embeddings(Sample(inside or (), outside or ()).texts, vectors)
+        given = self._embeddings(CalibrationSample(inside or (), outside or ()).texts, vectors)
         return recalibrate(self._handle, aim, inside, outside, given, reset, progress)
 
     def add(

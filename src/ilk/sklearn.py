@@ -11,11 +11,11 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from ilk import validation
-from ilk.classifiers.calibration import Policy
+from ilk.classifiers.calibration import RejectionPolicy
 from ilk.classifiers.methods import Method
 from ilk.encoders import DEFAULT_MODEL
 from ilk.errors import InputError
-from ilk.model.in_memory import Detached
+from ilk.model.in_memory import InMemoryModel
 from ilk.model.predict import KEPT
 from ilk.records import METHODS, Example, Metric
 
@@ -40,7 +40,7 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         metric: Metric = "cosine",
         weighted: bool = False,
         fast_lane: bool = True,
-        keep: float = Policy.keep,
+        keep: float = RejectionPolicy.keep,
         reject_label: Any = None,
     ) -> None:
         self.encoder, self.method, self.k, self.metric = encoder, method, k, metric
@@ -70,12 +70,12 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         looks_binary = multi_label and len(self._labels) == 2
         self.classes_ = np.array([[0, 1], [0, 1]]) if looks_binary else self._labels
         validation.check_label_limit(set(self._labels))
-        policy = dataclasses.asdict(Policy(validation.as_share(self.keep, "keep")))
+        policy = dataclasses.asdict(RejectionPolicy(validation.as_share(self.keep, "keep")))
         settings = {"multi_label": multi_label, "group": None, "policy": policy}
         examples = [e for e in map(Example, texts, label_sets) if e.text.strip()]
         if not any(example.labels for example in examples):
             raise InputError("there are no labelled texts to fit on; give at least one")
-        self.fitted_ = Detached.fit(examples, self.encoder or DEFAULT_MODEL, settings)
+        self.fitted_ = InMemoryModel.fit(examples, self.encoder or DEFAULT_MODEL, settings)
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from ilk import validation
-from ilk.classifiers.calibration import Policy
+from ilk.classifiers.calibration import RejectionPolicy
 from ilk.collection import Collection, Column
 from ilk.encoders import DEFAULT_MODEL, PrecomputedEncoder, encoder_for, precomputed_spec
 from ilk.errors import InputError, NotFoundError, quote
@@ -81,7 +81,7 @@ class Store:
         vectors: Any = None,
         encoder: str | None = None,
         multi_label: bool | str | None = None,
-        keep: float = Policy.keep,
+        keep: float = RejectionPolicy.keep,
         replace: bool = False,
         scheduler: str | None = None,
         progress: Progress = no_progress,
@@ -124,7 +124,7 @@ class Store:
             "multi_label": bool(multi_label),
             "separator": multi_label if isinstance(multi_label, str) else None,
             "group": groups if by_key else None if groups is None else validation.GROUP,
-            "policy": dataclasses.asdict(Policy(validation.as_share(keep, "keep"))),
+            "policy": dataclasses.asdict(RejectionPolicy(validation.as_share(keep, "keep"))),
         }
         if not replace:
             build.check_name_is_free(handle)

@@ -68,8 +68,8 @@ def test_centroid_is_the_nearest_mean(cloud, metric):
     apart = cdist(queries, oracle.centroids_, metric)
     answers = ask(collection, queries, method="centroid", metric=metric)
     assert [p.best for p in answers] == list(oracle.classes_[apart.argmin(axis=1)])
-    closeness = (metric == "cosine") - apart.min(axis=1)
-    np.testing.assert_allclose([p.familiarity for p in answers], closeness, atol=1e-4)
+    similarity = (metric == "cosine") - apart.min(axis=1)
+    np.testing.assert_allclose([p.familiarity for p in answers], similarity, atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -81,10 +81,10 @@ def test_only_neighbors_within_a_hand_threshold_vote(cloud, metric, limit, given
     voted = ask(collection, queries, method="knn", k=9, **options)
     near = ask(collection, queries, method="threshold", **options)
     for apart, vote, familiar in zip(cdist(queries, vectors, metric), voted, near, strict=True):
-        voters = [labels[row] for row in np.argsort(apart)[:9] if apart[row] <= limit]
-        assert vote.rejected == familiar.rejected == (not voters)
-        if voters:
-            assert voters.count(vote.label) == max(map(voters.count, voters))
+        n_votes = [labels[row] for row in np.argsort(apart)[:9] if apart[row] <= limit]
+        assert vote.rejected == familiar.rejected == (not n_votes)
+        if n_votes:
+            assert n_votes.count(vote.label) == max(map(n_votes.count, n_votes))
     assert 0.1 < np.mean([p.rejected for p in voted]) < 0.9
 
 
@@ -100,7 +100,7 @@ def test_the_solver_finds_scikit_learns_optimum(monkeypatch, multi_label, width)
     classes = (dense[:, :3] + random.normal(size=(200, 3))).argmax(axis=1)
     weights, targets = random.uniform(0.5, 2, 200), np.eye(3, dtype="f4")[classes]
     model = logistic.fit_logistic(
-        dense, sparse, logistic.Lessons(targets, weights, multi_label), 0.5
+        dense, sparse, logistic.WeightedTargets(targets, weights, multi_label), 0.5
     )
     features = np.hstack([dense, sparse.toarray(), np.ones((200, 1))])
 
@@ -111,8 +111,8 @@ def test_the_solver_finds_scikit_learns_optimum(monkeypatch, multi_label, width)
     expected = (
         np.transpose([oracle(t)[:, 1] for t in targets.T]) if multi_label else oracle(classes)
     )
-    chances = (sigmoid if multi_label else softmax)(model.logits(dense, sparse))
-    np.testing.assert_allclose(chances, expected, atol=5e-3)
+    probabilities = (sigmoid if multi_label else softmax)(model.logits(dense, sparse))
+    np.testing.assert_allclose(probabilities, expected, atol=5e-3)
 
 
 def test_few_wide_vectors_are_fitted_in_their_own_span(store, monkeypatch):

@@ -11,9 +11,9 @@ from ilk.classifiers.base import Queries
 from ilk.classifiers.baselines import axes, english, trees
 from ilk.classifiers.baselines.features import Terms
 from ilk.classifiers.baselines.networks import PLANS, History
-from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.baselines.trained import train
-from ilk.classifiers.baselines.training_set import PARTS, Course
+from ilk.classifiers.baselines.training_set import PARTS, TrainingSet
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
@@ -21,7 +21,9 @@ pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 def course_of(vectors, targets, multi_label=False):
     rows, labels = np.arange(len(targets)), tuple("abcdefgh"[: targets.shape[1]])
     queries = Queries.of(["text"] * len(rows), vectors.astype("f4"))
-    return Course(queries, labels, targets.astype("f4"), multi_label, rows % PARTS, rows * 0 + 1)
+    return TrainingSet(
+        queries, labels, targets.astype("f4"), multi_label, rows % PARTS, rows * 0 + 1
+    )
 
 
 @pytest.mark.parametrize(
@@ -72,9 +74,9 @@ def test_determiners_are_counted(nltk_data):
 def test_four_axes_make_sixteen_types():
     assert axes.bits(["ESFP", "intj", "ENFJ"]).tolist() == [[1] * 4, [0] * 4, [1, 0, 1, 0]]
     types = [a + b + c + d for a in "EI" for b in "SN" for c in "FT" for d in "PJ"]
-    chances = axes.type_chances(np.array([[0.9, 0.2, 0.6, 0.3]]), types)
-    assert types[chances.argmax()] == "ENFJ"
-    assert (chances @ axes.bits(types))[0] == pytest.approx([0.9, 0.2, 0.6, 0.3], abs=1e-5)
+    probabilities = axes.type_probabilities(np.array([[0.9, 0.2, 0.6, 0.3]]), types)
+    assert types[probabilities.argmax()] == "ENFJ"
+    assert (probabilities @ axes.bits(types))[0] == pytest.approx([0.9, 0.2, 0.6, 0.3], abs=1e-5)
 
 
 def test_a_tree_answers_as_scikit_learn_and_pruning_removes_noise():
@@ -135,7 +137,7 @@ def test_numpy_answers_as_keras_does(model, nltk_data):
     )
     expected = sigmoid(np.asarray(built(inputs.toarray() if model == "deep" else inputs)))
     assert np.ptp(expected, axis=0).max() > 0.01
-    assert network.chances(Queries.of(texts, vectors)) == pytest.approx(expected, abs=1e-4)
+    assert network.probabilities(Queries.of(texts, vectors)) == pytest.approx(expected, abs=1e-4)
 
 
 def test_training_within_the_span_of_the_rows_changes_nothing():
@@ -160,16 +162,19 @@ def test_balancing_recalls_the_rare_label(model):
     rng = np.random.default_rng(0)
     rare = np.arange(2000) % 10 == 0
     vectors = rng.normal(size=(2000, 8)) + 0.4 * rare[:, None]
-    course = course_of(vectors, np.eye(2)[1 * rare])
+    training_set = course_of(vectors, np.eye(2)[1 * rare])
     plain, balanced = (
-        train(Recipe.named(name), course).score(course.queries).by_label.argmax(axis=1)[rare].mean()
+        train(MethodSpec.named(name), training_set)
+        .score(training_set.queries)
+        .by_label.argmax(axis=1)[rare]
+        .mean()
         for name in (model, f"{model}-balanced")
     )
     assert plain < 0.3 < 0.6 < balanced
 
 
 def test_names_of_methods():
-    assert Recipe.named("lstm-balanced-adam-axes").name == "lstm-axes-adam-balanced"
+    assert MethodSpec.named("lstm-balanced-adam-axes").name == "lstm-axes-adam-balanced"
     for name in ("svm", "", "tree-adam", "mlp-adam-sgd", "tree-pruned-pruned", "blend-euclidean"):
         with pytest.raises(InputError, match="unknown method"):
-            Recipe.named(name)
+            MethodSpec.named(name)

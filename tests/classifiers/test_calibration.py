@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 from ilk.arrays import sigmoid
-from ilk.classifiers.calibration import conformal_threshold, fewest_for
-from ilk.classifiers.fast_lane import Comparison, fit_gate
-from ilk.classifiers.folds import FOLDS, skeleton, tie_keys
-from ilk.classifiers.probability import fit_cuts, fit_scaling
+from ilk.classifiers.calibration import conformal_threshold, min_texts_for
+from ilk.classifiers.fast_lane import LaneEvidence, fit_gate
+from ilk.classifiers.folds import FOLDS, fold_group_keys, letters_only
+from ilk.classifiers.probability import fit_label_thresholds, fit_scaler
 
 
 @pytest.mark.parametrize(("keep", "fewest"), [(0.95, 19), (0.9, 9), (0.99, 99), (0.7, 3)])
 def test_a_conformal_quantile_needs_enough_texts(keep, fewest):
-    assert fewest_for(keep) == fewest
+    assert min_texts_for(keep) == fewest
     assert conformal_threshold(np.arange(fewest - 1.0), keep) is None
     assert conformal_threshold(np.arange(float(fewest)), keep) == 0
 
@@ -27,28 +27,28 @@ def test_scaling_recovers_the_true_chance_that_the_best_label_is_right(labels):
     random = np.random.default_rng(0)
     scores = np.zeros((5000, labels))
     scores[:, 0], scores[:, 1] = random.uniform(0.3, 1.3, 5000), 0.3
-    chance = sigmoid(3 * (scores[:, 0] - 0.3))
-    targets = np.eye(labels)[(random.random(5000) > chance).astype(int)]
-    probabilities = fit_scaling(scores, targets, 6.0, False)(scores)
-    np.testing.assert_allclose(probabilities[:, 0], chance, atol=0.03)
+    probability = sigmoid(3 * (scores[:, 0] - 0.3))
+    targets = np.eye(labels)[(random.random(5000) > probability).astype(int)]
+    probabilities = fit_scaler(scores, targets, 6.0, False)(scores)
+    np.testing.assert_allclose(probabilities[:, 0], probability, atol=0.03)
     np.testing.assert_allclose(probabilities.sum(axis=1), 1)
     assert (probabilities.argmax(axis=1) == 0).all()
 
 
 def test_each_label_gets_the_cut_that_separates_it():
     truth = np.arange(200)[:, None] % [2, 4] == 0
-    _, cuts = fit_cuts(np.where(truth, [0.9, 0.2], [0.5, 0.1]), truth)
-    assert 0.5 < cuts[0] < 0.9
-    assert 0.1 < cuts[1] <= 0.2
+    _, label_thresholds = fit_label_thresholds(np.where(truth, [0.9, 0.2], [0.5, 0.1]), truth)
+    assert 0.5 < label_thresholds[0] < 0.9
+    assert 0.1 < label_thresholds[1] <= 0.2
 
 
 def assign_folds(texts, groups):
-    return tie_keys(texts, groups) % FOLDS
+    return fold_group_keys(texts, groups) % FOLDS
 
 
 def test_a_text_that_every_group_has_does_not_chain_them_into_one():
     texts = [*map(str, range(40)), *["Untitled"] * 20]
-    keys = tie_keys(texts, [(row, str(row % 20)) for row in range(60)])
+    keys = fold_group_keys(texts, [(row, str(row % 20)) for row in range(60)])
     assert keys[:20].tolist() == keys[20:40].tolist()
     assert len(set(keys)) == 20
 
@@ -57,7 +57,9 @@ def test_near_copies_and_chains_of_groups_share_a_fold():
     texts = [f"{'abcdefghij'[n % 10] * (1 + n // 10)} word" for n in range(60)]
     assert len(set(assign_folds(texts, []))) == 5
     assert (
-        skeleton("Order 12 is late!") == skeleton("order 977 is LATE") != skeleton("order is lost")
+        letters_only("Order 12 is late!")
+        == letters_only("order 977 is LATE")
+        != letters_only("order is lost")
     )
     chain = [(row, f"g{(row + step) // 2}") for row in range(20) for step in (0, 1)]
     folds = assign_folds(texts, chain)
@@ -69,10 +71,10 @@ def test_near_copies_and_chains_of_groups_share_a_fold():
 def comparison(count, loss=lambda rank: 0 * rank, rejected=lambda rank: rank < 0):
     """Texts whose margin and familiarity both fall with their rank from 0 to 1."""
     rank = np.linspace(0, 1, count)
-    return Comparison(9 - 7 * rank, 1 - rank, rejected(rank), loss(rank).astype(float))
+    return LaneEvidence(9 - 7 * rank, 1 - rank, rejected(rank), loss(rank).astype(float))
 
 
-FAR_OFF = Comparison(np.zeros(800), np.zeros(800), np.ones(800, bool), np.zeros(800))
+FAR_OFF = LaneEvidence(np.zeros(800), np.zeros(800), np.ones(800, bool), np.zeros(800))
 
 
 def test_the_gate_stops_where_the_lookup_model_starts_to_lose():
@@ -87,5 +89,5 @@ def test_the_gate_stops_where_blend_starts_to_reject():
 
 def test_the_gate_stays_shut_on_little_evidence_or_when_off_topic_text_looks_familiar():
     assert fit_gate(comparison(900), FAR_OFF) is None
-    lookalikes = Comparison(np.full(800, 9.0), np.ones(800), np.ones(800, bool), np.zeros(800))
+    lookalikes = LaneEvidence(np.full(800, 9.0), np.ones(800), np.ones(800, bool), np.zeros(800))
     assert fit_gate(comparison(5000), lookalikes) is None

@@ -35,16 +35,16 @@ def bare_model(tmp_path_factory):
     def make(kind="bert", **settings):
         folder = tmp_path_factory.mktemp(kind)
         if kind == "gpt2":
-            pieces = ByteLevelBPETokenizer()
-            pieces.train_from_iterator([" ".join(WORDS)] * 3, 300, show_progress=False)
-            pieces.add_special_tokens(["<|endoftext|>"])
-            pieces.save(str(folder / "tokenizer.json"))
+            tokens = ByteLevelBPETokenizer()
+            tokens.train_from_iterator([" ".join(WORDS)] * 3, 300, show_progress=False)
+            tokens.add_special_tokens(["<|endoftext|>"])
+            tokens.save(str(folder / "tokenizer.json"))
             tokenizer = transformers.GPT2Tokenizer.from_pretrained(
                 folder, pad_token="<|endoftext|>"
             )
         else:
             letters = [*string.ascii_lowercase, *(f"##{c}" for c in string.ascii_lowercase), ":"]
-            vocabulary = {piece: id_ for id_, piece in enumerate([*SPECIALS, *WORDS, *letters])}
+            vocabulary = {token: id_ for id_, token in enumerate([*SPECIALS, *WORDS, *letters])}
             tokenizer = transformers.BertTokenizer(vocab=vocabulary)
         config = transformers.AutoConfig.for_model(kind, vocab_size=len(tokenizer))
         config.update({"hidden_size": WIDTH, "num_attention_heads": 2, "num_hidden_layers": 1})

@@ -39,7 +39,7 @@ def test_loading_the_model_is_declined_where_nothing_may_block(model_folder):
 def test_a_lost_model_is_the_callers_fault_only_when_they_name_it(model_folder, own_cache):
     encoder = load_encoder(str(model_folder))
     shutil.rmtree(own_cache), shutil.rmtree(model_folder)
-    for call in (encoder.warm, lambda: encoder.baseline, lambda: reopen_encoder(encoder.spec)):
+    for call in (encoder.warm, lambda: encoder.off_topic, lambda: reopen_encoder(encoder.spec)):
         with pytest.raises(ilk.EncoderError):
             call()
     with pytest.raises(ilk.InputError, match="no encoder folder"):

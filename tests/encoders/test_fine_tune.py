@@ -138,10 +138,10 @@ def test_groups_are_held_out_whole_and_a_lone_example_never(support):
     support.refit()
     snapshot = support._handle.snapshot()
     count = len(snapshot.points.index)
-    kinship = tune.Kinship(np.arange(count) // 3, np.arange(count), np.arange(count))
-    held = tune._hold_out(snapshot.points, kinship, np.ones(count, bool), False)
+    fold_groups = tune.FoldGroups(np.arange(count) // 3, np.arange(count), np.arange(count))
+    held = tune._hold_out(snapshot.points, fold_groups, np.ones(count, bool), False)
     assert held.sum() == pytest.approx(0.2 * count, abs=3)
-    assert not set(kinship.families[held]) & set(kinship.families[~held])
+    assert not set(fold_groups.families[held]) & set(fold_groups.families[~held])
     assert (snapshot.points.counts.T @ ~held > 0).all()
 
 

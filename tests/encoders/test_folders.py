@@ -54,7 +54,7 @@ def test_each_pooling_is_exact_in_the_float_graph(
 ):
     folder = tiny_model(pooling, include_prompt=include_prompt, **PROMPTS)
     encoder = load_encoder(str(folder))
-    assert encoder.recipe.way == "float"
+    assert encoder.model_config.way == "float"
     assert_parity(encoder, folder, TEXTS, "my query: ", EXACT)
 
 
@@ -65,7 +65,7 @@ def test_older_config_files_give_the_pooling_limit_and_case(model_folder, assert
     limits = {"max_seq_length": 40, "do_lower_case": True}
     (model_folder / "sentence_bert_config.json").write_text(json.dumps(limits))
     encoder = load_encoder(str(model_folder))
-    assert (encoder.recipe.way, encoder.recipe.max_pieces) == ("int8", 40)
+    assert (encoder.model_config.way, encoder.model_config.max_pieces) == ("int8", 40)
     assert_parity(encoder, model_folder, TEXTS)
 
 
@@ -82,7 +82,7 @@ def test_modules_after_the_pooling_apply(after, way, tiny_model, assert_parity):
     torch.manual_seed(0)
     folder = tiny_model(after=after())
     encoder = load_encoder(str(folder))
-    assert encoder.recipe.way == way
+    assert encoder.model_config.way == way
     assert_parity(encoder, folder, TEXTS)
 
 
@@ -100,7 +100,7 @@ def test_berts_relatives_are_exact_with_no_torch(kind, tiny_model, assert_parity
 def test_other_architectures_are_traced_to_int8(kind, pooling, tiny_model, assert_parity):
     folder = tiny_model(pooling, kind=kind, include_prompt=kind == "gpt2", **PROMPTS)
     encoder = load_encoder(str(folder))
-    assert encoder.recipe.way == "int8"
+    assert encoder.model_config.way == "int8"
     assert_parity(encoder, folder, TEXTS, "my query: ")
 
 
@@ -108,7 +108,7 @@ def test_other_architectures_are_traced_to_int8(kind, pooling, tiny_model, asser
 def test_a_model_whose_graphs_disagree_with_it_runs_in_torch(tiny_model, assert_parity):
     folder = tiny_model(kind="electra", include_prompt=False, **PROMPTS)
     encoder = load_encoder(str(folder))
-    assert (encoder.recipe.way, encoder.recipe.max_pieces) == ("torch", 48)
+    assert (encoder.model_config.way, encoder.model_config.max_pieces) == ("torch", 48)
     assert_parity(encoder, folder, TEXTS, "my query: ", EXACT)
     first, second, empty = encode(encoder, ["the " * 99 + "card", "the " * 99 + "refund", ""])
     assert not np.allclose(first, second)
@@ -176,7 +176,7 @@ def test_a_graph_that_hides_its_table_gives_piece_vectors_of_no_width(model_fold
     save(model, model_folder / "model.onnx")
     (model_folder / "model.safetensors").unlink()
     encoder = load_encoder(str(model_folder))
-    assert (encoder.recipe.way, encoder.piece_vectors.shape) == ("onnx", (64, 0))
+    assert (encoder.model_config.way, encoder.token_embeddings.shape) == ("onnx", (64, 0))
 
 
 @pytest.mark.parametrize(
@@ -189,7 +189,7 @@ def test_a_graph_that_hides_its_table_gives_piece_vectors_of_no_width(model_fold
 )
 def test_the_default_prompt_comes_before_classification_and_query(settings, prompt, model_folder):
     edit(model_folder / "config_sentence_transformers.json", **settings)
-    assert load_encoder(str(model_folder)).recipe.prompt == prompt
+    assert load_encoder(str(model_folder)).model_config.prompt == prompt
 
 
 @pytest.mark.parametrize(
@@ -206,7 +206,7 @@ def test_e5_is_known_by_folder_name_or_model_card(name, card, prompt, model_fold
     folder = shutil.copytree(model_folder, tmp_path / name)
     (folder / "README.md").write_text(card)
     encoder, plain = load_encoder(str(folder)), load_encoder(str(model_folder))
-    assert encoder.recipe.prompt == prompt
+    assert encoder.model_config.prompt == prompt
     assert (encoder.spec.fingerprint == plain.spec.fingerprint) == (not prompt)
 
 

@@ -28,8 +28,8 @@ FOREIGN = [
 
 
 def report(encoder, cosine):
-    floors = encoder.baseline.cosine_floor, encoder.baseline.distance_floor
-    print(f"\n{encoder.spec.name} {encoder.recipe.way} parity {cosine:.4f} floors {floors}")
+    floors = encoder.off_topic.cosine_floor, encoder.off_topic.distance_floor
+    print(f"\n{encoder.spec.name} {encoder.model_config.way} parity {cosine:.4f} floors {floors}")
 
 
 @pytest.mark.parametrize(
@@ -39,8 +39,8 @@ def report(encoder, cosine):
 def test_vectors_agree_with_sentence_transformers(name, prompt, assert_parity):
     encoder = load_encoder(name)
     report(encoder, assert_parity(encoder, encoder.spec.name, TEXTS, prompt))
-    assert encoder.piece_vectors.shape[1] == 128
-    assert encoder.tokenize(TEXTS + FOREIGN).ids.max() < len(encoder.piece_vectors)
+    assert encoder.token_embeddings.shape[1] == 128
+    assert encoder.tokenize(TEXTS + FOREIGN).ids.max() < len(encoder.token_embeddings)
     assert reopen_encoder(encoder.spec) is encoder
 
 
@@ -57,16 +57,16 @@ def test_a_model_with_only_an_onnx_file_runs_from_it():
     expected = SentenceTransformer(DEFAULT_MODEL, device="cpu").encode(TEXTS)
     vectors = unit(encode(encoder, TEXTS))  # the export does not declare a normalisation
     report(encoder, (vectors * expected).sum(axis=1).mean())
-    assert encoder.recipe.way == "onnx"
+    assert encoder.model_config.way == "onnx"
     np.testing.assert_allclose(vectors, expected, atol=1e-4)
-    np.testing.assert_allclose(encoder.piece_vectors, load_encoder().piece_vectors, atol=1e-3)
+    np.testing.assert_allclose(encoder.token_embeddings, load_encoder().token_embeddings, atol=1e-3)
 
 
 def test_the_default_model_keeps_its_fingerprint_under_every_name():
     for name in ("default", "all-MiniLM-L6-v2", DEFAULT_MODEL):
         encoder = load_encoder(name)
         assert encoder.spec.fingerprint == "806e204a61e49c1f266dfe0d963aaf8d"
-        assert encoder.recipe.way == "int8"
+        assert encoder.model_config.way == "int8"
 
 
 @pytest.mark.parametrize(("name", "tolerance"), [("default", 0), (EXPORTED, 0), (MPNET, 0)])
@@ -80,9 +80,9 @@ def test_a_vector_does_not_depend_on_batch_mates_or_threads(name, tolerance):
 @pytest.mark.parametrize("name", ["default", MPNET])
 def test_unknown_emoji_are_unreadable_and_unlike_each_other(name):
     encoder, texts = load_encoder(name), ["👍", "😡", "👍 ", "thanks 👍", ""]
-    assert encoder.tokenize(texts).unreadable.tolist() == [True, True, True, False, True]
+    assert encoder.tokenize(texts).all_unknown.tolist() == [True, True, True, False, True]
     liked, angry, liked_again = encode(encoder, texts)[:3]
-    assert liked @ angry < encoder.baseline.cosine_floor
+    assert liked @ angry < encoder.off_topic.cosine_floor
     assert liked @ liked_again == pytest.approx(1, abs=1e-5)
 
 

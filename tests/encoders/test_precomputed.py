@@ -18,14 +18,18 @@ def test_two_collections_never_share_a_fingerprint():
 
 
 def test_names_give_no_word_pieces():
-    pieces = reopen_encoder(precomputed_spec(3)).tokenize(["doc 17", ""])
-    assert (len(pieces), len(pieces.ids), pieces.unreadable.any()) == (2, 0, False)
+    tokens = reopen_encoder(precomputed_spec(3)).tokenize(["doc 17", ""])
+    assert (len(tokens), len(tokens.ids), tokens.all_unknown.any()) == (2, 0, False)
 
 
 def test_the_baseline_works_without_vectors(encoder):
-    baseline = encoder.baseline
-    assert baseline.vectors.shape == (0, 7)
-    assert (baseline.spread, baseline.cosine_floor, baseline.distance_floor) == (1, 0.5, math.inf)
+    off_topic = encoder.off_topic
+    assert off_topic.vectors.shape == (0, 7)
+    assert (off_topic.mean_cosine_distance, off_topic.cosine_floor, off_topic.distance_floor) == (
+        1,
+        0.5,
+        math.inf,
+    )
 
 
 def test_text_alone_asks_for_vectors(encoder):

@@ -22,13 +22,13 @@ def declare_web_search(folder):
 
 def test_a_web_search_instruction_gives_way_to_one_for_similarity(model_folder):
     declare_web_search(model_folder)
-    prompt = load_encoder(str(model_folder)).recipe.prompt
+    prompt = load_encoder(str(model_folder)).model_config.prompt
     assert prompt == "Instruct: Retrieve semantically similar text\nQuery:"
 
 
 def test_nomic_gets_its_prompt_for_classification(model_folder, tmp_path):
     folder = shutil.copytree(model_folder, tmp_path / "nomic-embed-text-v1.5")
-    assert load_encoder(str(folder)).recipe.prompt == "classification: "
+    assert load_encoder(str(folder)).model_config.prompt == "classification: "
 
 
 def test_a_prompt_in_the_name_stays_with_the_collection(
@@ -51,7 +51,9 @@ def test_a_long_context_model_gets_bounded_chunks(bare_model, own_cache):
 def test_a_collection_keeps_the_recipe_that_made_its_vectors(model_folder, own_cache, monkeypatch):
     declare_web_search(model_folder)
     with monkeypatch.context() as patch:
-        patch.setattr("ilk.encoders.identity.adjust_recipe", lambda recipe, layout: recipe)
+        patch.setattr(
+            "ilk.encoders.identity.adjust_model_config", lambda model_config, layout: model_config
+        )
         stored = load_encoder(str(model_folder))
     vectors = encode(stored, TEXTS)
     monkeypatch.setenv("ILK_CACHE", str(own_cache / "elsewhere"))

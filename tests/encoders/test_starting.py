@@ -13,7 +13,7 @@ def test_opening_a_prepared_model_imports_nothing_heavy(name, run_python):
 import sys
 from ilk.encoders import load_encoder, reopen_encoder
 encoder = reopen_encoder(load_encoder({name!r}).spec)
-encoder.tokenize(["hello"]), encoder.piece_vectors, encoder.baseline.spread
+encoder.tokenize(["hello"]), encoder.token_embeddings, encoder.off_topic.mean_cosine_distance
 {LOADED.format(names=HEAVY)}
 """
     assert run_python(script, HF_HUB_OFFLINE=1).stdout.split() == []

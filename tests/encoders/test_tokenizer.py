@@ -25,9 +25,9 @@ def plain_tokenizer():
 
 
 def assert_same_pieces(texts):
-    pieces = load_encoder().tokenize(texts)
+    tokens = load_encoder().tokenize(texts)
     expected = [plain_tokenizer().encode(text, add_special_tokens=False).ids for text in texts]
-    assert [pieces.of(row).tolist() for row in range(len(pieces))] == expected
+    assert [tokens.of(row).tolist() for row in range(len(tokens))] == expected
 
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=200)

@@ -94,7 +94,7 @@ def test_a_traced_graph_keeps_its_files_of_weights(
 
     monkeypatch.setattr(TorchProcess, "call", as_if_huge)
     encoder = load_encoder(str(folder := tiny_model(kind="electra")))
-    assert encoder.recipe.way == "float"
+    assert encoder.model_config.way == "float"
     assert_parity(encoder, folder, ["my card is lost", "refund"])
 
 

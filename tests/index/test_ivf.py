@@ -17,10 +17,10 @@ COUNT, ASKED = 6_000, 200
 @pytest.fixture(scope="module", autouse=True)
 def _low_limits():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(vectors, "MOST_EXACT", 1_000)
+        patch.setattr(vectors, "MAX_EXACT_POINTS", 1_000)
         patch.setattr(ivf, "POINTS_PER_TASK", 2_500)
-        patch.setattr(derived, "SMALLEST_MAPPED", 500_000)
-        patch.setattr(heads, "MOST_LESSONS", 1_500)
+        patch.setattr(derived, "MIN_MAPPED_BYTES", 500_000)
+        patch.setattr(heads, "MAX_TRAINING_ROWS", 1_500)
         yield
 
 
@@ -50,8 +50,8 @@ def nearest(collection, queries, **options):
     return np.array([[int(neighbor.id) for neighbor in each.neighbors] for each in found])
 
 
-def recall(found, closeness):
-    true = np.argsort(-closeness, axis=1)[:, :10]
+def recall(found, similarity):
+    true = np.argsort(-similarity, axis=1)[:, :10]
     return np.mean([np.isin(wanted, got).mean() for wanted, got in zip(true, found, strict=True)])
 
 
@@ -105,7 +105,7 @@ def test_heads_fitted_on_a_sample_keep_every_label(folder, cloud):
 
 
 def test_the_vectors_open_by_memory_map(folder):
-    array = ilk.Store(folder)["c"]._handle.snapshot().model.segment.directions
+    array = ilk.Store(folder)["c"]._handle.snapshot().model.segment.unit_vectors
     while isinstance(array, np.ndarray):
         array = array.base
     assert isinstance(array, mmap.mmap)
@@ -116,4 +116,4 @@ def test_vectors_that_codes_cannot_tell_apart_are_searched_exactly():
     index = vectors.VectorIndex(vectors.Segment.of(np.arange(len(points)), points))
     found = index.search(points[:50], 10, "cosine", np.ones(len(points), bool))
     best = -np.sort(-unit(points[:50]) @ unit(points).T)[:, :10]
-    np.testing.assert_allclose(found.closeness, best, atol=2e-6)
+    np.testing.assert_allclose(found.similarity, best, atol=2e-6)

@@ -28,10 +28,10 @@ def test_it_is_shut_with_little_evidence(support):
 
 
 def test_batch_size_and_explaining_never_change_an_answer(topics, asked, assert_same):
-    expected = topics.classify(asked[:60])
-    assert_same([topics.classify([text])[0] for text in asked[:60]], expected)
+    head_proba = topics.classify(asked[:60])
+    assert_same([topics.classify([text])[0] for text in asked[:60]], head_proba)
     explained = topics.classify(asked[:60], explain=True)
-    assert_same(explained, expected)
+    assert_same(explained, head_proba)
     assert all(len(p.neighbors) == 5 for p in explained)
 
 

@@ -118,7 +118,7 @@ def test_tiny_collections_have_no_likely_errors(store, sample, labels):
 
 
 def test_a_large_collection_needs_no_square_matrix(store, monkeypatch):
-    monkeypatch.setattr(suspects, "MOST_IN_FIVE_FOLDS", 1_000)
+    monkeypatch.setattr(suspects, "MAX_IN_FIVE_FOLDS", 1_000)
     texts, truth, vectors = blobs(8_000, 5)
     truth[:40] = (truth[:40] + 1) % 5
     built = store.build("large", texts, truth, vectors=vectors)

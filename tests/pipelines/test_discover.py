@@ -55,9 +55,9 @@ def test_a_missing_topic_is_proposed_and_named(built, sample):
     json.dumps(dataclasses.asdict(found), allow_nan=False)
 
 
-@pytest.mark.parametrize("most_paired", [clustering.MOST_PAIRED, 60])
+@pytest.mark.parametrize("most_paired", [clustering.MAX_PAIRED, 60])
 def test_each_missing_label_is_a_pure_cluster(five, monkeypatch, most_paired):
-    monkeypatch.setattr(clustering, "MOST_PAIRED", most_paired)
+    monkeypatch.setattr(clustering, "MAX_PAIRED", most_paired)
     found = discover(five, np.arange(400) % 8, count=3)
     members = [Counter(text[0] for text in cluster.texts) for cluster in found.clusters[:3]]
     assert sorted(map(list, members)) == [["5"], ["6"], ["7"]]

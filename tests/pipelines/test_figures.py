@@ -12,18 +12,18 @@ from ilk.pipelines.compare.outcomes import Outcome, bootstrap, interval
 from ilk.pipelines.compare.splits import stratified_folds, ties
 
 
-def outcome_of(truth, chances):
-    labels = tuple("abcdef"[: chances.shape[1]])
+def outcome_of(truth, probabilities):
+    labels = tuple("abcdef"[: probabilities.shape[1]])
     return Outcome.of(
-        labels, np.arange(len(truth)), np.eye(len(labels), dtype=bool)[truth], chances
+        labels, np.arange(len(truth)), np.eye(len(labels), dtype=bool)[truth], probabilities
     )
 
 
 def test_figures_are_those_of_scikit_learn():
     rng = np.random.default_rng(0)
     truth = rng.choice(4, 500, p=[0.6, 0.25, 0.1, 0.05])
-    chances = softmax(rng.normal(size=(500, 4)) + np.eye(4)[truth])
-    outcome, said = outcome_of(truth, chances), chances.argmax(axis=1)
+    probabilities = softmax(rng.normal(size=(500, 4)) + np.eye(4)[truth])
+    outcome, said = outcome_of(truth, probabilities), probabilities.argmax(axis=1)
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(truth, said, average="macro")
     assert outcome.figures() == pytest.approx(
         {
@@ -35,7 +35,7 @@ def test_figures_are_those_of_scikit_learn():
         }
     )
     assert outcome.roc_auc() == pytest.approx(
-        metrics.roc_auc_score(truth, chances, multi_class="ovr")
+        metrics.roc_auc_score(truth, probabilities, multi_class="ovr")
     )
 
 

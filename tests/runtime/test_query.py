@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ilk
-from ilk.classifiers.blend import DOUBTS
+from ilk.classifiers.blend import RIDGES
 from ilk.records import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
@@ -26,10 +26,10 @@ def test_new_texts_get_their_label_and_far_off_ones_none(support, method):
     assert [p.label for p in answers] == [*list(QUERIES.values())[:3], None, None]
     assert [p.reason for p in answers[3:]] == ["unfamiliar"] * 2
     for answer in answers:
-        chances = answer.probabilities
-        assert sum(chances.values()) == pytest.approx(1, abs=1e-4)
-        assert min(chances.values()) >= 0
-        assert (answer.best, answer.probability) == next(iter(chances.items()))
+        probabilities = answer.probabilities
+        assert sum(probabilities.values()) == pytest.approx(1, abs=1e-4)
+        assert min(probabilities.values()) >= 0
+        assert (answer.best, answer.probability) == next(iter(probabilities.items()))
 
 
 @EVERY_METHOD
@@ -190,7 +190,7 @@ def test_noisy_labels_are_doubted_but_a_correction_is_not(store, topical):
     random = np.random.default_rng(0)
     noisy = np.where(random.random(600) < 0.4, random.choice(labels, 600), labels[:600])
     collection = store.build("c", texts[:600], noisy)
-    assert collection._handle.snapshot().model.doubt > DOUBTS[0]
+    assert collection._handle.snapshot().model.ridge > RIDGES[0]
     assert collection.evaluate(asked, truth).accuracy >= 0.9
     collection.add(["my invoice shows a guitar"], ["garden"])
     assert collection.classify(["My invoice shows a guitar"])[0].best == "garden"

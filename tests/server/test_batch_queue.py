@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from ilk.server.batch_queue import Lane
+from ilk.server.batch_queue import BatchQueue
 from ilk.server.replies import Refusal
 
 
@@ -19,7 +19,7 @@ def while_busy(submit, **bounds):
         return [10 // item for item in items]
 
     async def main():
-        lane = Lane(1, **{"max_held": 100, "batch_weight": 100} | bounds)
+        lane = BatchQueue(1, **{"max_held": 100, "batch_weight": 100} | bounds)
         blocker = lane.run(release.wait)
         await asyncio.sleep(0)
         try:
@@ -59,7 +59,7 @@ def test_a_cancelled_request_spares_the_others():
 
 def test_a_job_that_ends_in_any_way_leaves_the_lane_working():
     async def main():
-        lane = Lane(1, 10)
+        lane = BatchQueue(1, 10)
         with pytest.raises(RuntimeError, match="SystemExit"):
             await asyncio.wait_for(lane.run(sys.exit), 30)
         return await lane.run(lambda: "it recovers")
@@ -69,7 +69,7 @@ def test_a_job_that_ends_in_any_way_leaves_the_lane_working():
 
 def test_a_cancelled_request_gives_up_its_place_in_the_queue():
     async def main():
-        lane, release = Lane(1, 2), threading.Event()
+        lane, release = BatchQueue(1, 2), threading.Event()
         blocker = lane.run(release.wait)
         lane.run(list).cancel()
         await asyncio.sleep(0)
@@ -104,7 +104,7 @@ def test_an_item_never_joins_a_batch_that_has_started():
         return [seen for _ in items]
 
     async def main():
-        lane = Lane(1, 10, 100)
+        lane = BatchQueue(1, 10, 100)
         early = lane.merge("key", read, None, 1)
         await asyncio.to_thread(started.wait)
         state[0] = "new"

@@ -64,7 +64,7 @@ def test_a_damaged_example_is_named_and_can_be_purged(store, small, tmp_path, da
 
 @pytest.mark.parametrize("place", ["mapped vectors", "array header"])
 def test_damage_anywhere_in_a_derived_file_is_found(store, sample, monkeypatch, assert_same, place):
-    monkeypatch.setattr(derived, "SMALLEST_MAPPED", 50_000)
+    monkeypatch.setattr(derived, "MIN_MAPPED_BYTES", 50_000)
     answers = store.build("c", sample[0][:60], sample[1][:60]).classify(ASKED)
     (file,) = (store.path / "derived").iterdir()
     content = file.read_bytes()
@@ -94,7 +94,7 @@ def test_a_file_that_cannot_be_deleted_yet_fails_no_refit_and_is_named_by_a_purg
 
 
 def test_where_a_mapped_file_cannot_be_deleted_none_is_mapped(tmp_path, monkeypatch):
-    monkeypatch.setattr(derived, "SMALLEST_MAPPED", 1)
+    monkeypatch.setattr(derived, "MIN_MAPPED_BYTES", 1)
     path = tmp_path / "fit.npz"
     derived.write(path, (np.ones(4, "f4"),), "1", tmp_path)
     assert not derived.read(path, "1", ())[0].flags.owndata

@@ -77,9 +77,11 @@ def test_mbti_leaves_networks_that_give_a_type(run, store, tmp_path, nltk_data, 
 def test_the_mean_over_axes_is_that_of_four_scores():
     types = tuple(map("".join, itertools.product("EI", "NS", "FT", "JP")))
     rng = np.random.default_rng(0)
-    truth, chances = rng.integers(16, size=200), rng.random((200, 16))
-    outcome = Outcome.of(types, np.arange(200), np.eye(16, dtype=bool)[truth], chances)
-    true, said = (np.array([list(types[at]) for at in each]) for each in (truth, chances.argmax(1)))
+    truth, probabilities = rng.integers(16, size=200), rng.random((200, 16))
+    outcome = Outcome.of(types, np.arange(200), np.eye(16, dtype=bool)[truth], probabilities)
+    true, said = (
+        np.array([list(types[at]) for at in each]) for each in (truth, probabilities.argmax(1))
+    )
     each = [f1_score(true[:, axis], said[:, axis], average="macro") for axis in range(4)]
     figures = mbti.as_letters(outcome).figures()
     assert (figures["macro_f1"], figures["accuracy"]) == pytest.approx(

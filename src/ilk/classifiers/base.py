@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse as sp
 
 from ilk.arrays import Floats, Ints, Mask, Sparse
-from ilk.encoders import Pieces
+from ilk.encoders import TokenBatch
 from ilk.index.vectors import VectorIndex
 
 UNLABELLED = "match"
@@ -34,13 +34,13 @@ class Points:
         return self.copies > 0
 
     @functools.cached_property
-    def voters(self) -> Floats:
+    def n_votes(self) -> Floats:
         """Examples that teach. With several labels a text, having none is a lesson too."""
         return np.asarray(self.copies if self.multi_label else self.counts.sum(axis=1), np.float32)
 
     @functools.cached_property
     def labelled(self) -> Mask:
-        return self.voters > 0
+        return self.n_votes > 0
 
     @functools.cached_property
     def can_answer(self) -> bool:
@@ -49,7 +49,7 @@ class Points:
     @functools.cached_property
     def targets(self) -> Sparse:
         """(points, labels): each label's share of the point's examples."""
-        return scale_rows(self.counts, 1 / np.maximum(self.voters, 1))
+        return scale_rows(self.counts, 1 / np.maximum(self.n_votes, 1))
 
     @functools.cached_property
     def sizes(self) -> Floats:
@@ -85,7 +85,7 @@ def combine(points: Ints, weights: Floats, rows: Sparse) -> Floats:
 @dataclass(frozen=True)
 class Queries:
     vectors: Floats
-    pieces: Pieces
+    tokens: TokenBatch
     texts: Sequence[str] = ()
     """Only for the baselines that read words of their own."""
 
@@ -93,15 +93,15 @@ class Queries:
     def of(cls, texts: Sequence[str], vectors: Floats | None) -> "Queries":
         """For a baseline, which reads no pieces, and perhaps no vectors."""
         count = len(texts)
-        pieces = Pieces(np.zeros(0, int), np.zeros(count + 1, int), np.zeros(count, bool))
-        return cls(np.zeros((count, 0), np.float32) if vectors is None else vectors, pieces, texts)
+        tokens = TokenBatch(np.zeros(0, int), np.zeros(count + 1, int), np.zeros(count, bool))
+        return cls(np.zeros((count, 0), np.float32) if vectors is None else vectors, tokens, texts)
 
     def __len__(self) -> int:
         return len(self.vectors)
 
     def take(self, rows: Ints | slice) -> "Queries":
         texts = [self.texts[row] for row in np.arange(len(self))[rows]] if self.texts else ()
-        return Queries(self.vectors[rows], self.pieces.take(rows), texts)
+        return Queries(self.vectors[rows], self.tokens.take(rows), texts)
 
 
 @dataclass(frozen=True)
@@ -110,7 +110,7 @@ class Scores:
     """(queries, labels); the highest is the best label."""
     familiarity: Floats
     """Higher is more like the examples. Never a normalized vote: far texts win those too."""
-    closeness: Floats
+    similarity: Floats
     """A plain cosine or minus a distance: what is thresholded when nothing can be calibrated."""
 
     @classmethod
@@ -118,7 +118,7 @@ class Scores:
         return cls(
             np.concatenate([part.by_label for part in parts]),
             np.concatenate([part.familiarity for part in parts]),
-            np.concatenate([part.closeness for part in parts]),
+            np.concatenate([part.similarity for part in parts]),
         )
 
 
@@ -127,6 +127,6 @@ class Classifier(Protocol):
 
     @property
     def sharpness(self) -> float:
-        """The slope of its `Scaling`, until held-out texts say better."""
+        """The slope of its `PlattScaler`, until held-out texts say better."""
 
     def score(self, queries: Queries) -> Scores: ...

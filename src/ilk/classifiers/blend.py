@@ -18,7 +18,7 @@ from ilk.classifiers.heads import Heads
 from ilk.classifiers.kernel import NEIGHBORS, RIDGE, Neighborhood
 from ilk.parallel import map_threads, slices
 
-DOUBTS = (RIDGE, 1.5, 100.0)  # from clean labels to very noisy ones; held-out folds choose
+RIDGES = (RIDGE, 1.5, 100.0)  # from clean labels to very noisy ones; held-out folds choose
 HEAD_TRUST = 0.75
 SCORE_SHARE = 1 / 3  # of its support, what a text loses in familiarity when no label scores
 QUERIES_PER_TASK = 256
@@ -43,9 +43,9 @@ def projection(
 
 
 class Blend:
-    """`expected` is `heads.expect_sparse` at every point; `moved` maps renamed labels.
+    """`head_proba` is `heads.predict_proba_sparse` at every point; `moved` maps renamed labels.
 
-    `doubt` is the kernel ridge of the fitted examples, one of `DOUBTS`. Examples edited since the
+    `ridge` is the kernel ridge of the fitted examples, one of `RIDGES`. Examples edited since the
     fit are never doubted.
     """
 
@@ -55,13 +55,13 @@ class Blend:
         self,
         points: Points,
         heads: Heads,
-        piece_vectors: Floats,
-        expected: Sparse,
+        token_embeddings: Floats,
+        head_proba: Sparse,
         moved: Mapping[str, str],
-        doubt: float = DOUBTS[0],
+        ridge: float = RIDGES[0],
     ) -> None:
-        self._points, self._heads, self._piece_vectors = points, heads, piece_vectors
-        self._expected, self._doubt = expected, doubt
+        self._points, self._heads, self._piece_vectors = points, heads, token_embeddings
+        self._head_proba, self._ridge = head_proba, ridge
         self._to_live = projection(heads.labels, points.labels, moved)
         self._scarcity = _scarcity(points.sizes) * (not points.multi_label)
         untrained = self._to_live.sum(axis=0) == 0
@@ -69,41 +69,44 @@ class Blend:
         self._gain = SCARCE_GAIN * self._scarcity + UNTRAINED_GAIN * untrained.astype(np.float32)
 
     def score(self, queries: Queries) -> Scores:
-        return self.score_each(queries, [self._doubt])[0]
+        return self.score_each(queries, [self._ridge])[0]
 
-    def score_each(self, queries: Queries, doubts: Sequence[float]) -> list[Scores]:
+    def score_each(self, queries: Queries, ridges: Sequence[float]) -> list[Scores]:
         """The scores under each of several doubts, from one search."""
         parts = slices(len(queries), QUERIES_PER_TASK) or [slice(0)]
-        scored = map_threads(lambda rows: list(self._score(queries.take(rows), doubts)), parts)
+        scored = map_threads(lambda rows: list(self._score(queries.take(rows), ridges)), parts)
         return [Scores.join(each) for each in zip(*scored, strict=True)]
 
-    def _score(self, queries: Queries, doubts: Sequence[float]) -> Iterator[Scores]:
+    def _score(self, queries: Queries, ridges: Sequence[float]) -> Iterator[Scores]:
         points, heads = self._points, self._heads
         found = points.index.search(queries.vectors, NEIGHBORS, "cosine", points.labelled)
-        around, nearest = Neighborhood.of(points.index, found, heads.spread), found.closeness[:, 0]
+        around, nearest = (
+            Neighborhood.of(points.index, found, heads.mean_cosine_distance),
+            found.similarity[:, 0],
+        )
         trusting = around.weights()
         support = around.support(trusting)
         fitted = found.points < len(points.index.segments[0].keys)
-        expected = heads.expect(queries, self._piece_vectors)
+        head_proba = heads.predict_proba(queries, self._piece_vectors)
         vote = combine(found.points[:, :1], np.ones((len(queries), 1)), points.targets)
-        for doubt in doubts:
-            weights = trusting if doubt == RIDGE else around.weights(np.where(fitted, doubt, RIDGE))
-            surprise = expected - combine(found.points, weights, self._expected)
+        for ridge in ridges:
+            weights = trusting if ridge == RIDGE else around.weights(np.where(fitted, ridge, RIDGE))
+            residual = head_proba - combine(found.points, weights, self._head_proba)
             scores = combine(found.points, weights, points.targets)
-            scores += HEAD_TRUST * (surprise @ self._to_live)
+            scores += HEAD_TRUST * (residual @ self._to_live)
             scores += self._gain * np.maximum(scores, 0) + SCARCE_VOTE * self._scarcity * vote
             familiarity = self._familiarity(scores, support, nearest)
             if self._fewer_labels:
                 # What the heads gave to absent labels counts against familiarity. Their second
                 # choices are noise, so the neighbors then share it among the labels that are left.
-                freed = 1 - (expected @ self._to_live).sum(axis=1, keepdims=True)
+                freed = 1 - (head_proba @ self._to_live).sum(axis=1, keepdims=True)
                 scores += HEAD_TRUST * freed * combine(found.points, trusting, points.targets)
             yield Scores(scores, familiarity, nearest)
 
     def _familiarity(self, scores: Floats, support: Floats, nearest: Floats) -> Floats:
         # A lone example cannot support a text as many do. So near a scarce label, being as close
         # as a paraphrase makes up for the missing support.
-        cosine = 1 - (1 - nearest) / self._heads.spread
+        cosine = 1 - (1 - nearest) / self._heads.mean_cosine_distance
         likeness = ((cosine - UNRELATED) / (PARAPHRASE - UNRELATED)).clip(0, 1)
         missing = np.maximum(self._heads.usual_support - support, 0)
         support = support + self._scarcity[scores.argmax(axis=1)] * likeness * missing

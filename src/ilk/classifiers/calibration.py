@@ -8,16 +8,16 @@ import numpy as np
 
 from ilk.arrays import Floats, Ints, Mask
 from ilk.classifiers.base import Points, Scores
-from ilk.classifiers.probability import Scaling, fit_cuts, fit_scaling
+from ilk.classifiers.probability import PlattScaler, fit_label_thresholds, fit_scaler
 
-FEWEST_LABELLED = 100  # from this many labels, a sample also calibrates the probabilities
+MIN_LABELLED = 100  # from this many labels, a sample also calibrates the probabilities
 TRADE_OFF_KEEPS = (0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99)
 
-Source = Literal["folds", "sample", "hand", "encoder"]
+ThresholdSource = Literal["folds", "sample", "hand", "encoder"]
 
 
 @dataclass(frozen=True)
-class Policy:
+class RejectionPolicy:
     """What the user asked of rejection. It outlives refits."""
 
     keep: float = 0.95
@@ -29,16 +29,16 @@ class Policy:
 
 
 @dataclass(frozen=True)
-class Trial:
+class HeldOutScores:
     """Scores of unseen texts, with what is known about each."""
 
     scores: Scores
     targets: Floats
-    judged: Mask
+    has_label: Mask
     """Its label is known."""
-    typical: Mask
+    in_scope: Mask
     """It stands for in-scope traffic."""
-    outside: Mask
+    out_of_scope: Mask
     """It is known to be out of scope."""
 
     @property
@@ -48,7 +48,7 @@ class Trial:
 
 
 @dataclass(frozen=True)
-class Cost:
+class OperatingPoint:
     """What a threshold does to the texts that it was set on. None where they cannot tell."""
 
     threshold: float | None
@@ -59,23 +59,23 @@ class Cost:
 
 @dataclass(frozen=True)
 class Calibration:
-    scaling: Scaling
+    scaler: PlattScaler
     threshold: float
-    source: Source
+    source: ThresholdSource
     texts: int
     """How many in-scope texts the threshold was set on."""
     min_probability: float = 0.0
-    shared_cut: float = 0.5
-    cuts: dict[str, float] = field(default_factory=dict)
+    shared_label_threshold: float = 0.5
+    label_thresholds: dict[str, float] = field(default_factory=dict)
     """In a multi-label collection, the probability from which each label applies."""
-    cost: Cost | None = None
-    trade_off: tuple[Cost, ...] = ()
+    cost: OperatingPoint | None = None
+    trade_off: tuple[OperatingPoint, ...] = ()
 
     def familiarity(self, scores: Scores) -> Floats:
-        return scores.closeness if self.source == "encoder" else scores.familiarity
+        return scores.similarity if self.source == "encoder" else scores.familiarity
 
 
-def fewest_for(keep: float) -> int:
+def min_texts_for(keep: float) -> int:
     """The fewest texts that have a conformal quantile for `keep`: 19 for 0.95."""
     return 0 if keep == 1 else math.ceil(1 / (1 - keep) - 1e-9) - 1
 
@@ -89,48 +89,53 @@ def conformal_threshold(familiarity: Floats, keep: float) -> float | None:
 
 
 def calibrate(
-    folds: Trial,
-    sample: Trial,
-    policy: Policy,
+    folds: HeldOutScores,
+    sample: HeldOutScores,
+    policy: RejectionPolicy,
     points: Points,
     sharpness: float,
     floor: float,
 ) -> Calibration:
     """The user's sample of traffic decides where it can, else the folds, else the `floor`."""
-    judged = sample if sample.judged.sum() >= FEWEST_LABELLED else folds
-    scores, targets = judged.scores.by_label[judged.judged], judged.targets[judged.judged]
-    scaling = fit_scaling(scores, targets, sharpness, points.multi_label)
+    has_label = sample if sample.has_label.sum() >= MIN_LABELLED else folds
+    scores, targets = (
+        has_label.scores.by_label[has_label.has_label],
+        has_label.targets[has_label.has_label],
+    )
+    scaler = fit_scaler(scores, targets, sharpness, points.multi_label)
 
-    source: Source = (
-        "sample" if sample.typical.sum() >= max(fewest_for(policy.keep), 1) else "folds"
+    source: ThresholdSource = (
+        "sample" if sample.in_scope.sum() >= max(min_texts_for(policy.keep), 1) else "folds"
     )
     traffic = sample if source == "sample" else folds
-    inside = traffic.scores.familiarity[traffic.typical]
-    outside = sample.scores.familiarity[sample.outside]
+    inside = traffic.scores.familiarity[traffic.in_scope]
+    out_of_scope = sample.scores.familiarity[sample.out_of_scope]
     if policy.threshold is not None:
         threshold: float | None = policy.threshold
         source = "hand"
-    elif policy.balance and len(inside) and len(outside):
-        threshold = _balanced_threshold(inside, outside)
+    elif policy.balance and len(inside) and len(out_of_scope):
+        threshold = _balanced_threshold(inside, out_of_scope)
     else:
         threshold = conformal_threshold(inside, policy.keep)
     if threshold is None:
         threshold, source = floor, "encoder"
 
-    result = Calibration(scaling, threshold, source, len(inside))
+    result = Calibration(scaler, threshold, source, len(inside))
     if points.multi_label:
-        shared, own = fit_cuts(scaling(scores), targets >= 0.5)
+        shared, own = fit_label_thresholds(scaler(scores), targets >= 0.5)
         result = replace(
-            result, shared_cut=shared, cuts=dict(zip(points.labels, own.tolist(), strict=True))
+            result,
+            shared_label_threshold=shared,
+            label_thresholds=dict(zip(points.labels, own.tolist(), strict=True)),
         )
     if policy.precision is not None:
-        least = _probability_for(policy.precision, result, judged, sample)
+        least = _probability_for(policy.precision, result, has_label, sample)
         result = replace(result, min_probability=least)
     if source == "encoder":
         return result
 
-    def cost(at: float) -> Cost:
-        return _cost(replace(result, threshold=at), traffic, judged, sample)
+    def cost(at: float) -> OperatingPoint:
+        return _cost(replace(result, threshold=at), traffic, has_label, sample)
 
     others = (conformal_threshold(inside, keep) for keep in TRADE_OFF_KEEPS)
     trade_off = tuple(cost(at) for at in others if at is not None)
@@ -140,46 +145,54 @@ def calibrate(
 def passes(calibration: Calibration, scores: Scores) -> Mask:
     familiar = calibration.familiarity(scores) >= calibration.threshold
     if calibration.min_probability:
-        familiar &= calibration.scaling(scores.by_label).max(axis=1) >= calibration.min_probability
+        familiar &= calibration.scaler(scores.by_label).max(axis=1) >= calibration.min_probability
     return familiar
 
 
-def _balanced_threshold(inside: Floats, outside: Floats) -> float:
-    inside, outside = np.sort(inside), np.sort(outside)
-    below: Ints = outside.searchsorted(inside)
-    best = int(np.argmax(below / len(outside) - inside.searchsorted(inside) / len(inside)))
+def _balanced_threshold(inside: Floats, out_of_scope: Floats) -> float:
+    inside, out_of_scope = np.sort(inside), np.sort(out_of_scope)
+    below: Ints = out_of_scope.searchsorted(inside)
+    best = int(np.argmax(below / len(out_of_scope) - inside.searchsorted(inside) / len(inside)))
     # Halfway down to the next out-of-scope text, so that a clean gap is split evenly.
     return (
-        float(inside[best] + outside[below[best] - 1]) / 2 if below[best] else float(inside[best])
+        float(inside[best] + out_of_scope[below[best] - 1]) / 2
+        if below[best]
+        else float(inside[best])
     )
 
 
-def _probability_for(precision: float, rule: Calibration, judged: Trial, sample: Trial) -> float:
+def _probability_for(
+    precision: float, rule: Calibration, has_label: HeldOutScores, sample: HeldOutScores
+) -> float:
     """The lowest cut above which answers are right that often, or the cut that comes closest.
 
     An answer to an out-of-scope text is wrong, and so is one extra, for the finite sample.
     """
-    chances, right = [], []
-    for trial, rows in ((judged, judged.judged), (sample, sample.outside)):
+    probabilities, right = [], []
+    for trial, rows in ((has_label, has_label.has_label), (sample, sample.out_of_scope)):
         rows = rows & passes(rule, trial.scores)
-        chances.append(rule.scaling(trial.scores.by_label[rows]).max(axis=1))
+        probabilities.append(rule.scaler(trial.scores.by_label[rows]).max(axis=1))
         right.append(trial.right[rows])
-    chance = np.concatenate(chances)
-    if not len(chance):
+    probability = np.concatenate(probabilities)
+    if not len(probability):
         return precision
-    order = np.argsort(-chance, kind="stable")
-    chance = chance[order]
+    order = np.argsort(-probability, kind="stable")
+    probability = probability[order]
     reached = np.cumsum(np.concatenate(right)[order]) / (2 + np.arange(len(order)))
-    reached[:-1][chance[:-1] == chance[1:]] = 0  # no cut falls between equal chances
-    return float(chance[np.flatnonzero(reached >= min(precision, reached.max()))[-1]])
+    reached[:-1][probability[:-1] == probability[1:]] = 0  # no cut falls between equal chances
+    return float(probability[np.flatnonzero(reached >= min(precision, reached.max()))[-1]])
 
 
-def _cost(rule: Calibration, traffic: Trial, judged: Trial, sample: Trial) -> Cost:
-    return Cost(
+def _cost(
+    rule: Calibration, traffic: HeldOutScores, has_label: HeldOutScores, sample: HeldOutScores
+) -> OperatingPoint:
+    return OperatingPoint(
         threshold=rule.threshold if math.isfinite(rule.threshold) else None,
-        kept=_mean(passes(rule, traffic.scores)[traffic.typical]),
-        accuracy_when_kept=_mean(judged.right[judged.judged & passes(rule, judged.scores)]),
-        out_of_scope_recall=_mean(~passes(rule, sample.scores)[sample.outside]),
+        kept=_mean(passes(rule, traffic.scores)[traffic.in_scope]),
+        accuracy_when_kept=_mean(
+            has_label.right[has_label.has_label & passes(rule, has_label.scores)]
+        ),
+        out_of_scope_recall=_mean(~passes(rule, sample.scores)[sample.out_of_scope]),
     )
 
 

@@ -22,10 +22,10 @@ class Centroid:
     def score(self, queries: Queries) -> Scores:
         vectors = queries.vectors.astype(np.float64)
         if self._metric == "cosine":
-            closeness = unit(vectors) @ unit(self._means).T
+            similarity = unit(vectors) @ unit(self._means).T
         else:
             squares = lengths(vectors)[:, None] ** 2 + lengths(self._means) ** 2
-            closeness = -np.sqrt(np.maximum(squares - 2 * vectors @ self._means.T, 0))
-        closeness[:, self._absent] = closeness.min(axis=1, keepdims=True) - 1
-        closeness = closeness.astype(np.float32)
-        return Scores(closeness, closeness.max(axis=1), closeness.max(axis=1))
+            similarity = -np.sqrt(np.maximum(squares - 2 * vectors @ self._means.T, 0))
+        similarity[:, self._absent] = similarity.min(axis=1, keepdims=True) - 1
+        similarity = similarity.astype(np.float32)
+        return Scores(similarity, similarity.max(axis=1), similarity.max(axis=1))

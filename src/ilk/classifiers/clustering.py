@@ -13,7 +13,7 @@ from ilk.arrays import Floats, Ints, Sparse
 from ilk.classifiers.base import scale_rows
 from ilk.parallel import slices
 
-MOST_PAIRED = 5_000  # texts that are compared pair by pair: 100 MB of cosines
+MAX_PAIRED = 5_000  # texts that are compared pair by pair: 100 MB of cosines
 ROWS_AT_ONCE = 500
 LINK = 1.1  # texts cluster while they are about as near each other as they are to the examples
 GAPS = (0.1, 0.55)  # a wider gap would join all that is far off; unrelated texts are 1 apart
@@ -21,38 +21,44 @@ GAPS = (0.1, 0.55)  # a wider gap would join all that is far off; unrelated text
 
 @dataclass(frozen=True)
 class _Texts:
-    directions: Floats
+    unit_vectors: Floats
     wording: Sparse
     gaps: Floats
 
     def take(self, rows: slice) -> "_Texts":
-        return _Texts(self.directions[rows], self.wording[rows], self.gaps[rows])
+        return _Texts(self.unit_vectors[rows], self.wording[rows], self.gaps[rows])
 
     def means(self, members: Sparse) -> "_Texts":
         shares = scale_rows(members, 1 / members.sum(axis=1))
-        return _Texts(shares @ self.directions, shares @ self.wording, shares @ self.gaps)
+        return _Texts(shares @ self.unit_vectors, shares @ self.wording, shares @ self.gaps)
 
     def apart(self, others: "_Texts") -> Floats:
         """Shared wording counts too: "define X" and "define Y" have little meaning in common."""
-        distances: Floats = 1 - self.directions @ others.directions.T
+        distances: Floats = 1 - self.unit_vectors @ others.unit_vectors.T
         distances *= 1 - (self.wording @ others.wording.T).toarray()
         return np.maximum(distances, 0) / ((self.gaps[:, None] + others.gaps) / 2)
 
 
-def cluster(directions: Floats, wording: Sparse, gaps: Floats, spread: float) -> Ints:
+def cluster(
+    unit_vectors: Floats, wording: Sparse, gaps: Floats, mean_cosine_distance: float
+) -> Ints:
     """A cluster number for each text, by average linkage. `wording` is TF-IDF at length 1.
 
     `gaps` are the cosine distances to the nearest examples, and are the yardstick: a missing label
     among close ones is a tight cluster, and one in open country a loose one. Texts past the first
-    `MOST_PAIRED` join a cluster of those, or get -1.
+    `MAX_PAIRED` join a cluster of those, or get -1.
     """
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.spatial.distance import squareform
 
     if len(gaps) < 2:
         return np.zeros(len(gaps), int)
-    texts = _Texts(directions, wording, gaps.clip(GAPS[0] * spread, GAPS[1] * spread))
-    first, rest = texts.take(slice(MOST_PAIRED)), texts.take(slice(MOST_PAIRED, None))
+    texts = _Texts(
+        unit_vectors,
+        wording,
+        gaps.clip(GAPS[0] * mean_cosine_distance, GAPS[1] * mean_cosine_distance),
+    )
+    first, rest = texts.take(slice(MAX_PAIRED)), texts.take(slice(MAX_PAIRED, None))
     blocks = slices(len(first.gaps), ROWS_AT_ONCE)
     pairs = squareform(np.vstack([first.take(rows).apart(first) for rows in blocks]), checks=False)
     numbers = fcluster(linkage(pairs, "average"), LINK, "distance") - 1
@@ -65,14 +71,18 @@ def cluster(directions: Floats, wording: Sparse, gaps: Floats, spread: float) ->
     return np.concatenate(found)
 
 
-def representatives(directions: Floats, covered: Floats, doubts: Floats, count: int) -> Ints:
+def representatives(unit_vectors: Floats, covered: Floats, doubts: Floats, count: int) -> Ints:
     """Up to `count` rows, each the one that brings the most doubtful vectors nearer to a label.
 
     `covered` is each vector's cosine with its nearest example. This is greedy facility location:
     a pick lowers the gain of its neighbors, so the picks vary, and a lone oddity gains little.
     """
-    rows = np.sort(np.argsort(-doubts, kind="stable")[:MOST_PAIRED])
-    cosines, covered, doubts = directions[rows] @ directions[rows].T, covered[rows], doubts[rows]
+    rows = np.sort(np.argsort(-doubts, kind="stable")[:MAX_PAIRED])
+    cosines, covered, doubts = (
+        unit_vectors[rows] @ unit_vectors[rows].T,
+        covered[rows],
+        doubts[rows],
+    )
 
     def entry(row: int) -> tuple[float, int]:
         return -float(np.maximum(cosines[row] - covered, 0) @ doubts), row

@@ -10,9 +10,9 @@ import numpy as np
 
 from ilk.arrays import Floats, Mask
 from ilk.classifiers.base import Scores
-from ilk.classifiers.token_classifier import MARGIN, Glance
+from ilk.classifiers.token_classifier import MARGIN, TokenPrediction
 
-FEWEST_HELD_OUT = 1_000
+MIN_HELD_OUT_FOR_LANE = 1_000
 EXPECTED_LOSS = 0.002  # of accuracy; the measured loss plus one standard error must stay under it
 LOSS_BOUND = 0.005  # likewise with three
 # Rejected in-scope texts are the hardest to tell from familiar ones. Answering this share of them,
@@ -37,32 +37,32 @@ class Gate:
     loss: float
     """The accuracy that they lost by it."""
 
-    def admits(self, glance: Glance, scores: Scores) -> Mask:
-        wide = glance.signals[:, MARGIN] >= self.min_margin
+    def admits(self, token_prediction: TokenPrediction, scores: Scores) -> Mask:
+        wide = token_prediction.gate_features[:, MARGIN] >= self.min_margin
         return wide & (scores.familiarity >= self.min_familiarity)
 
 
 @dataclass(frozen=True)
-class Estimate:
+class FamiliarityEstimator:
     """`blend`'s familiarity, as a linear function of the lookup model's signals."""
 
     weights: Floats
     offset: float
 
     @classmethod
-    def fit(cls, signals: Floats, familiarity: Floats) -> "Estimate":
-        design = np.column_stack([signals, np.ones(len(signals))]).astype(np.float64)
+    def fit(cls, gate_features: Floats, familiarity: Floats) -> "FamiliarityEstimator":
+        design = np.column_stack([gate_features, np.ones(len(gate_features))]).astype(np.float64)
         ridge = 0.1 * np.eye(design.shape[1])
         solution = np.linalg.solve(design.T @ design + ridge, design.T @ familiarity)
         return cls(solution[:-1].astype(np.float32), float(solution[-1]))
 
-    def scores(self, glance: Glance) -> Scores:
-        familiarity = np.vecdot(glance.signals, self.weights) + self.offset
-        return Scores(glance.logits, familiarity, familiarity)
+    def scores(self, token_prediction: TokenPrediction) -> Scores:
+        familiarity = np.vecdot(token_prediction.gate_features, self.weights) + self.offset
+        return Scores(token_prediction.logits, familiarity, familiarity)
 
 
 @dataclass(frozen=True)
-class Comparison:
+class LaneEvidence:
     """The lookup model beside `blend`, text by text."""
 
     margin: Floats
@@ -73,10 +73,10 @@ class Comparison:
     """1 where only `blend` is right, -1 where only the lookup model is."""
 
 
-def fit_gate(held_out: Comparison, off_topic: Comparison) -> Gate | None:
+def fit_gate(held_out: LaneEvidence, off_topic: LaneEvidence) -> Gate | None:
     """The best gate within every bound, or None: the lane stays shut."""
     count = len(held_out.margin)
-    if count < FEWEST_HELD_OUT or not len(off_topic.margin):
+    if count < MIN_HELD_OUT_FOR_LANE or not len(off_topic.margin):
         return None
     order = np.argsort(-held_out.margin, kind="stable")
     order = order[held_out.margin[order] >= LEAST_MARGIN]

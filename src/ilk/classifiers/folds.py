@@ -13,12 +13,12 @@ from ilk.text.keys import text_keys
 
 FOLDS = 5
 NEVER = -1  # the fold of a text that is never held out
-MOST_HELD_OUT = 6_000  # enough to measure a tenth of a point; more would only cost time
-LARGEST_TIE = 0.5  # of the texts; past it, too little is left to fill the other folds
+MAX_HELD_OUT = 6_000  # enough to measure a tenth of a point; more would only cost time
+MAX_GROUP_SHARE = 0.5  # of the texts; past it, too little is left to fill the other folds
 _NOISE = re.compile(r"[\W\d_]+")
 
 
-def skeleton(text: str) -> str:
+def letters_only(text: str) -> str:
     """What texts share that differ only in case, digits and punctuation."""
     return _NOISE.sub("", text.casefold()) or text
 
@@ -27,7 +27,7 @@ def group_keys(names: Iterable[str]) -> Ints:
     return text_keys(f"group {name}" for name in names)
 
 
-def tie_keys(texts: Sequence[str], groups: Sequence[tuple[int, str]]) -> Ints:
+def fold_group_keys(texts: Sequence[str], groups: Sequence[tuple[int, str]]) -> Ints:
     """A hash per text; equal texts share one, and so do the members of a group.
 
     `groups` pairs a text's position with a group's name. If a common text such as "Untitled"
@@ -44,7 +44,7 @@ def tie_keys(texts: Sequence[str], groups: Sequence[tuple[int, str]]) -> Ints:
         parts = connected_components(graph, directed=False)[1][: len(texts)]
         least = np.full(parts.max() + 1, np.iinfo(np.int64).max)
         np.minimum.at(least, parts, keys)
-        if np.bincount(parts).max() <= LARGEST_TIE * len(texts):
+        if np.bincount(parts).max() <= MAX_GROUP_SHARE * len(texts):
             joined: Ints = least[parts]
             return joined
         rows, keys = members[len(texts) :], keys.copy()
@@ -70,7 +70,7 @@ class Split:
     held_out: Ints
 
 
-def splits(points: Points, folds: Ints, most: int = MOST_HELD_OUT) -> Iterator[Split]:
+def splits(points: Points, folds: Ints, most: int = MAX_HELD_OUT) -> Iterator[Split]:
     """Folds until `most` points have been held out.
 
     A point whose label has no example outside its fold is out of scope there, and is not judged.

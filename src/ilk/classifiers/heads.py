@@ -9,22 +9,22 @@ import scipy.sparse as sp
 from ilk.arrays import Floats, Ints, Sparse, lengths, ranks_within, sigmoid, softmax, unit
 from ilk.classifiers.base import Points, Queries
 from ilk.classifiers.kernel import NEIGHBORS, Neighborhood
-from ilk.classifiers.logistic import Lessons, Linear, fit_logistic
-from ilk.classifiers.token_classifier import Lookup
-from ilk.encoders import Pieces
-from ilk.index.vectors import Found
+from ilk.classifiers.logistic import Linear, WeightedTargets, fit_logistic
+from ilk.classifiers.token_classifier import TokenClassifier
+from ilk.encoders import TokenBatch
+from ilk.index.vectors import Neighbors
 from ilk.parallel import map_threads, slices
 
 PENALTY = 1 / 15
 WORDING_SHARE, TAG_WORDING_SHARE = 0.55, 0.7  # with one label a text, and with several
 NAME_WEIGHT = 2.0  # a label's name counts as this many examples
 BALANCE = 0.5  # 0 leaves label sizes as they are; 1 makes all labels weigh the same
-HINT_SHARE, HINT_TEMPERATURE = 0.4, 1.75
-HINT_LABELS = 50  # with fewer labels a second choice says less, and counts for less
+SOFT_TARGET_SHARE, SOFT_TARGET_TEMPERATURE = 0.4, 1.75
+SOFT_TARGET_LABELS = 50  # with fewer labels a second choice says less, and counts for less
 SHARPEN = 1.25  # per unit of hint share: it undoes the softness that hints give the lookup model
 NEGLIGIBLE = 0.005  # smaller expectations at a stored point are dropped, which keeps them sparse
 # They bound a fit's time and memory. Every example is a neighbor all the same.
-MOST_LESSONS, MOST_CELLS = 200_000, 30_000_000  # rows; rows x labels
+MAX_TRAINING_ROWS, MAX_CELLS = 200_000, 30_000_000  # rows; rows x labels
 SUPPORT_SAMPLE = 256
 ROWS_PER_TASK = 2048
 
@@ -48,34 +48,38 @@ class Heads:
     labels: tuple[str, ...]
     multi_label: bool
     semantic: Linear
-    lookup: Lookup
-    spread: float
-    """The encoder's `Baseline.spread`."""
+    token_classifier: TokenClassifier
+    mean_cosine_distance: float
+    """The encoder's `OffTopicVectors.mean_cosine_distance`."""
     usual_support: float
     """The median example's support from the others."""
 
-    def expect(self, queries: Queries, piece_vectors: Floats) -> Floats:
+    def predict_proba(self, queries: Queries, token_embeddings: Floats) -> Floats:
         """(queries, labels): the weighted mean of the two heads' probabilities."""
-        wording = self.lookup.logits(queries.pieces, piece_vectors)
+        wording = self.token_classifier.logits(queries.tokens, token_embeddings)
         meaning = self.semantic.logits(unit(queries.vectors))
-        if not len(self.lookup.vocabulary.keys):  # the encoder has no word pieces
+        if not len(self.token_classifier.vocabulary.keys):  # the encoder has no word pieces
             return sigmoid(meaning) if self.multi_label else softmax(meaning)
         if self.multi_label:  # most labels are unlikely, and the mean logit ranks those better
             return sigmoid(meaning + TAG_WORDING_SHARE * (wording - meaning))
-        wording *= 1 + SHARPEN * _hint_share(len(self.labels), self.multi_label)
+        wording *= 1 + SHARPEN * _soft_target_share(len(self.labels), self.multi_label)
         return WORDING_SHARE * softmax(wording) + (1 - WORDING_SHARE) * softmax(meaning)
 
-    def expect_sparse(self, queries: Queries, piece_vectors: Floats) -> Sparse:
+    def predict_proba_sparse(self, queries: Queries, token_embeddings: Floats) -> Sparse:
         def part(rows: slice) -> Sparse:
-            expected = self.expect(queries.take(rows), piece_vectors)
-            return sp.csr_array(expected * (expected >= NEGLIGIBLE))
+            head_proba = self.predict_proba(queries.take(rows), token_embeddings)
+            return sp.csr_array(head_proba * (head_proba >= NEGLIGIBLE))
 
         parts = map_threads(part, slices(len(queries), ROWS_PER_TASK, ROWS_PER_TASK) or [slice(0)])
         return sp.vstack(parts, "csr")
 
 
 def fit_heads(
-    points: Points, pieces: Pieces, names: Names, piece_vectors: Floats, spread: float
+    points: Points,
+    tokens: TokenBatch,
+    names: Names,
+    token_embeddings: Floats,
+    mean_cosine_distance: float,
 ) -> Heads:
     rows, stand_for = _sample(points)
     targets = sp.vstack([points.targets[rows], names.targets], "csr")
@@ -84,33 +88,42 @@ def fit_heads(
         mass = targets.T @ weights
         weights = weights * (targets @ np.maximum(mass, 1) ** -BALANCE)
         weights *= mass.sum() / weights.sum()
-    lessons = Lessons(targets.toarray(), weights, points.multi_label)
+    training = WeightedTargets(targets.toarray(), weights, points.multi_label)
 
-    features = np.concatenate([points.index.directions(rows), unit(names.queries.vectors)])
-    tightness = lengths(targets.T @ features) / np.maximum(targets.sum(axis=0), 1)
-    center, scale = features.mean(axis=0), spread**-0.5
+    features = np.concatenate([points.index.unit_vectors(rows), unit(names.queries.vectors)])
+    class_cohesion = lengths(targets.T @ features) / np.maximum(targets.sum(axis=0), 1)
+    center, scale = features.mean(axis=0), mean_cosine_distance**-0.5
     features -= center
     features *= scale
-    fitted = fit_logistic(features, None, lessons, PENALTY)
+    fitted = fit_logistic(features, None, training, PENALTY)
     bias = fitted.bias - scale * center @ fitted.dense
     semantic = Linear(scale * fitted.dense, fitted.sparse, bias)
 
-    if hint_share := _hint_share(len(points.labels), points.multi_label):
+    if soft_target_share := _soft_target_share(len(points.labels), points.multi_label):
         # The semantic head's second choices teach the lookup model which labels are akin. That
         # removes most of the confident mistakes, which are what keeps the fast lane narrow.
-        hints = softmax(fitted.logits(features) / HINT_TEMPERATURE)
-        lessons.targets[:] += hint_share * (hints - lessons.targets)
+        soft_targets = softmax(fitted.logits(features) / SOFT_TARGET_TEMPERATURE)
+        training.targets[:] += soft_target_share * (soft_targets - training.targets)
     del features
-    texts = Pieces.join([pieces.take(rows), names.queries.pieces])
-    lookup = Lookup.fit(texts, targets, lessons, tightness, piece_vectors)
+    texts = TokenBatch.join([tokens.take(rows), names.queries.tokens])
+    token_classifier = TokenClassifier.fit(
+        texts, targets, training, class_cohesion, token_embeddings
+    )
 
     # Points are in the order of their hashes, so the first ones are a fair sample.
-    probes = points.index.directions(rows[:SUPPORT_SAMPLE])
+    probes = points.index.unit_vectors(rows[:SUPPORT_SAMPLE])
     found = points.index.search(probes, 1 + NEIGHBORS, "cosine", points.labelled)
-    others = Found(found.points[:, 1:], found.closeness[:, 1:])
-    around = Neighborhood.of(points.index, others, spread)
+    others = Neighbors(found.points[:, 1:], found.similarity[:, 1:])
+    around = Neighborhood.of(points.index, others, mean_cosine_distance)
     usual_support = float(np.median(around.support(around.weights())))
-    return Heads(points.labels, points.multi_label, semantic, lookup, spread, usual_support)
+    return Heads(
+        points.labels,
+        points.multi_label,
+        semantic,
+        token_classifier,
+        mean_cosine_distance,
+        usual_support,
+    )
 
 
 def _sample(points: Points) -> tuple[Ints, Floats]:
@@ -119,7 +132,7 @@ def _sample(points: Points) -> tuple[Ints, Floats]:
     A weight says how many points one stands for; their mean is 1.
     """
     rows, counts = np.flatnonzero(points.labelled), points.counts
-    room = min(MOST_LESSONS, MOST_CELLS // len(points.labels))
+    room = min(MAX_TRAINING_ROWS, MAX_CELLS // len(points.labels))
     if len(rows) <= room:
         return rows, np.ones(len(rows))
     # A point goes with its rarest label, and those with none go together.
@@ -130,5 +143,9 @@ def _sample(points: Points) -> tuple[Ints, Floats]:
     return rows[taken], weights / weights.mean()
 
 
-def _hint_share(labels: int, multi_label: bool) -> float:
-    return 0.0 if multi_label else HINT_SHARE * min(1.0, max(labels - 2, 0) / HINT_LABELS)
+def _soft_target_share(labels: int, multi_label: bool) -> float:
+    return (
+        0.0
+        if multi_label
+        else SOFT_TARGET_SHARE * min(1.0, max(labels - 2, 0) / SOFT_TARGET_LABELS)
+    )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ilk.arrays import Floats
-from ilk.index.vectors import Found, VectorIndex
+from ilk.index.vectors import Neighbors, VectorIndex
 
 NEIGHBORS = 32
 SHARPNESS = 1.5
@@ -14,22 +14,24 @@ RIDGE = 0.1
 
 @dataclass(frozen=True)
 class Neighborhood:
-    among: Floats
+    gram: Floats
     """(queries, k, k): the kernel between the neighbors."""
-    pull: Floats
+    query_kernel: Floats
     """(queries, k): the kernel between the query and each."""
 
     @classmethod
-    def of(cls, index: VectorIndex, found: Found, spread: float) -> "Neighborhood":
-        near, rate = index.directions(found.points), np.float32(SHARPNESS / spread)
-        among = np.exp(rate * (near @ near.transpose(0, 2, 1) - 1))
-        return cls(among, np.exp(rate * (found.closeness - 1)))
+    def of(
+        cls, index: VectorIndex, found: Neighbors, mean_cosine_distance: float
+    ) -> "Neighborhood":
+        near, rate = index.unit_vectors(found.points), np.float32(SHARPNESS / mean_cosine_distance)
+        gram = np.exp(rate * (near @ near.transpose(0, 2, 1) - 1))
+        return cls(gram, np.exp(rate * (found.similarity - 1)))
 
     def weights(self, ridge: Floats | float = RIDGE) -> Floats:
         """How much of each neighbor's value to predict at the query. A ridge is a doubt."""
-        system = self.among.copy()
+        system = self.gram.copy()
         np.einsum("qkk->qk", system)[:] = 1 + ridge
-        return np.linalg.solve(system, self.pull[..., None])[..., 0]
+        return np.linalg.solve(system, self.query_kernel[..., None])[..., 0]
 
     def support(self, weights: Floats) -> Floats:
         """From 0 to 1, how much of the query its neighbors account for together.
@@ -37,5 +39,5 @@ class Neighborhood:
         It tells out-of-scope text better than the nearest cosine does: a text that mixes the
         themes of several examples is well supported, though it is close to none.
         """
-        support: Floats = np.sqrt(np.einsum("qk,qk->q", weights, self.pull).clip(0, 1))
+        support: Floats = np.sqrt(np.einsum("qk,qk->q", weights, self.query_kernel).clip(0, 1))
         return support

@@ -15,30 +15,30 @@ class Knn:
     """The `k` nearest examples vote, copies of a text each for itself.
 
     A weighted vote counts the cosine, or the inverse distance. A tie goes to the label with the
-    nearer examples. Examples under `min_closeness` abstain, unless all `k` are.
+    nearer examples. Examples under `min_similarity` abstain, unless all `k` are.
     """
 
     points: Points
     k: int
     metric: Metric
     weighted: bool
-    min_closeness: float = -np.inf
+    min_similarity: float = -np.inf
     sharpness = 3.0
 
     def score(self, queries: Queries) -> Scores:
         points = self.points
         found = points.index.search(queries.vectors, self.k, self.metric, points.labelled)
-        copies = points.voters[found.points]
+        copies = points.n_votes[found.points]
         votes = np.clip(self.k - (copies.cumsum(axis=1) - copies), 0, copies)
         if self.weighted and self.metric == "cosine":
-            votes *= np.maximum(found.closeness, 1e-6)
+            votes *= np.maximum(found.similarity, 1e-6)
         elif self.weighted:
-            votes /= np.maximum(-found.closeness, 1e-9)
+            votes /= np.maximum(-found.similarity, 1e-9)
         votes *= 1 + TIE_BREAK / (1 + np.arange(votes.shape[1]))
         votes /= votes.sum(axis=1, keepdims=True)
-        passing = found.closeness >= self.min_closeness
+        passing = found.similarity >= self.min_similarity
         votes *= passing | ~passing[:, :1]
-        nearest = found.closeness[:, 0]
+        nearest = found.similarity[:, 0]
         return Scores(combine(found.points, votes, points.targets), nearest, nearest)
 
 
@@ -56,4 +56,4 @@ class Threshold:
         if np.array_equal(points.present, points.labelled):
             return scores
         found = points.index.search(queries.vectors, 1, self.metric, points.present)
-        return Scores(scores.by_label, found.closeness[:, 0], found.closeness[:, 0])
+        return Scores(scores.by_label, found.similarity[:, 0], found.similarity[:, 0])

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 
 from ilk.arrays import TINY, Floats, Ints, Mask, Sparse, softmax
 from ilk.classifiers.base import Points, combine
-from ilk.index.vectors import Found
+from ilk.index.vectors import Neighbors
 
 VOTE_SHARPNESS = 10.0
 VOTE_FLOOR, VOTE_POWER = 0.02, 0.5  # how a label's share of the vote scales its probability
@@ -32,9 +32,13 @@ class Doubts:
     """The suggestion is more probable than the stored labels."""
 
 
-def votes(points: Points, own: Ints, stored: Floats, near: Found, spread: float) -> Floats:
+def votes(
+    points: Points, own: Ints, stored: Floats, near: Neighbors, mean_cosine_distance: float
+) -> Floats:
     """Each label's share among an example's neighbors and its other copies, by nearness."""
-    weights = np.exp(VOTE_SHARPNESS / spread * (near.closeness - 1)) * (near.points != own[:, None])
+    weights = np.exp(VOTE_SHARPNESS / mean_cosine_distance * (near.similarity - 1)) * (
+        near.points != own[:, None]
+    )
     shares = combine(near.points, weights, points.targets) + (points.counts[own].toarray() - stored)
     if points.multi_label:
         total = weights.sum(axis=1) + (points.copies[own] - 1)
@@ -62,8 +66,8 @@ def doubt_label(expected: Floats, voted: Floats, centrality: Floats, stored: Flo
 
 def doubt_tags(expected: Floats, voted: Floats, stored: Floats, at_least_one: bool) -> Doubts:
     """With several labels a text: the odds of the likeliest set against the stored one."""
-    chances = (expected + TAG_VOTE_SHARE * (voted - expected)).clip(SURE, 1 - SURE)
-    logits = np.log(chances / (1 - chances))
+    probabilities = (expected + TAG_VOTE_SHARE * (voted - expected)).clip(SURE, 1 - SURE)
+    logits = np.log(probabilities / (1 - probabilities))
     suggested = logits > 0
     suggested[np.arange(len(logits)), logits.argmax(axis=1)] |= at_least_one
     difference = suggested - stored

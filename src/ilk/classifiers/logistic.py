@@ -20,7 +20,7 @@ RANK_TOLERANCE = 1e-10  # of the largest eigenvalue; below it, an axis is roundi
 
 
 @dataclass(frozen=True)
-class Lessons:
+class WeightedTargets:
     """What a model is to learn: (rows, labels) targets, and a weight per row."""
 
     targets: Floats
@@ -41,18 +41,20 @@ class Linear:
         return logits
 
 
-def fit_logistic(dense: Floats, sparse: Sparse | None, lessons: Lessons, penalty: float) -> Linear:
+def fit_logistic(
+    dense: Floats, sparse: Sparse | None, training: WeightedTargets, penalty: float
+) -> Linear:
     """Minimize the weighted log loss plus `penalty` / 2 times the squared coefficients."""
-    rows, labels = lessons.targets.shape
-    weights = lessons.weights.astype(np.float32)
-    wanted = lessons.targets * weights[:, None]
+    rows, labels = training.targets.shape
+    weights = training.weights.astype(np.float32)
+    wanted = training.targets * weights[:, None]
     # Turning the dense features to their principal axes and scaling every feature by its
     # curvature leaves a nearly round bowl, which takes few steps.
     dense = np.hstack([dense, np.ones((rows, 1), np.float32)])
-    energy, axes = _principal_axes(dense)
+    squared_norms, axes = _principal_axes(dense)
     if sparse is not None:
-        energy = np.concatenate([energy, (sparse * sparse).sum(axis=0)])
-    scale = (np.maximum(energy, 0) * CURVATURE / labels + penalty).astype(np.float32) ** -0.5
+        squared_norms = np.concatenate([squared_norms, (sparse * sparse).sum(axis=0)])
+    scale = (np.maximum(squared_norms, 0) * CURVATURE / labels + penalty).astype(np.float32) ** -0.5
     width = axes.shape[1]
     axes = axes.astype(np.float32) * scale[:width]
     dense = dense @ axes
@@ -66,7 +68,7 @@ def fit_logistic(dense: Floats, sparse: Sparse | None, lessons: Lessons, penalty
         if sparse is not None:
             logits += sparse @ coefficients[width:]
         loss = -_dot(logits, wanted)
-        normalizers, errors = _normalize(logits, lessons.multi_label)
+        normalizers, errors = _normalize(logits, training.multi_label)
         errors *= weights[:, None]
         errors -= wanted
         gradient = decay * coefficients
@@ -91,9 +93,11 @@ def _principal_axes(features: Floats) -> tuple[Floats, Floats]:
     if rows >= columns:
         return np.linalg.eigh((features.T @ features).astype(np.float64))
     exact = features.astype(np.float64)
-    energy, mixtures = np.linalg.eigh(exact @ exact.T)
-    spanned = energy > RANK_TOLERANCE * energy.max(initial=0)
-    return energy[spanned], exact.T @ (mixtures[:, spanned] / np.sqrt(energy[spanned]))
+    squared_norms, mixtures = np.linalg.eigh(exact @ exact.T)
+    spanned = squared_norms > RANK_TOLERANCE * squared_norms.max(initial=0)
+    return squared_norms[spanned], exact.T @ (
+        mixtures[:, spanned] / np.sqrt(squared_norms[spanned])
+    )
 
 
 def _normalize(logits: Floats, multi_label: bool) -> tuple[Floats, Floats]:

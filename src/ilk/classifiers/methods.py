@@ -7,7 +7,7 @@ from typing import TypedDict
 
 from ilk import limits
 from ilk.classifiers.base import Classifier, Points
-from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.centroid import Centroid
 from ilk.classifiers.knn import Knn, Threshold
 from ilk.errors import InputError, quote
@@ -55,7 +55,7 @@ class Method:
     fast_lane: bool = True
 
     def __post_init__(self) -> None:
-        if self.saved and Recipe.named(self.method).family == "likeness":
+        if self.saved and MethodSpec.named(self.method).family == "likeness":
             raise InputError(
                 f"{self.method} is a name for `compare` only; "
                 f"choose from {', '.join(METHODS)}, and set the metric apart"
@@ -88,10 +88,10 @@ class Method:
             return -abs(self.threshold)
         return self.threshold
 
-    def plain(self, points: Points, min_closeness: float = -math.inf) -> Classifier:
+    def plain(self, points: Points, min_similarity: float = -math.inf) -> Classifier:
         """The classifier, for a method that needs no training."""
         if self.method == "knn":
-            return Knn(points, self.k, self.metric, self.weighted, min_closeness)
+            return Knn(points, self.k, self.metric, self.weighted, min_similarity)
         if self.method == "centroid":
             return Centroid(points, self.metric)
         return Threshold(points, self.metric)

@@ -6,13 +6,13 @@ import numpy as np
 
 from ilk.arrays import Floats, Mask, sigmoid, softmax
 
-FEWEST_POSITIVES = 10  # a label with fewer held-out examples takes the cut that all labels share
-CUT_GRID = np.linspace(0.05, 0.7, 27)
+MIN_POSITIVES = 10  # a label with fewer held-out examples takes the cut that all labels share
+THRESHOLD_GRID = np.linspace(0.05, 0.7, 27)
 RUNNER_UP_SLOPES = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8)  # as multiples of the best label's slope
 
 
 @dataclass(frozen=True)
-class Scaling:
+class PlattScaler:
     """A label's probability is a sigmoid of `slope * x + offset`.
 
     With several labels a text, x is the label's score. With one, x is the best label's lead over
@@ -30,16 +30,18 @@ class Scaling:
             return sigmoid(self.slope * scores + self.offset)
         if scores.shape[1] == 1:
             return np.ones_like(scores)
-        best, lead, others = _lead(scores)
+        best, margin, others = _margin(scores)
         shares = softmax(self.runner_up_slope * others)
         second = shares.max(axis=1)
-        chance = np.maximum(sigmoid(self.slope * lead + self.offset), second / (0.9999 + second))
-        shares *= 1 - chance[:, None]
-        shares[best] = chance
+        probability = np.maximum(
+            sigmoid(self.slope * margin + self.offset), second / (0.9999 + second)
+        )
+        shares *= 1 - probability[:, None]
+        shares[best] = probability
         return shares
 
 
-def _lead(scores: Floats) -> tuple[tuple[np.ndarray, np.ndarray], Floats, Floats]:
+def _margin(scores: Floats) -> tuple[tuple[np.ndarray, np.ndarray], Floats, Floats]:
     """The best scores' places, their lead, and the scores without them."""
     best = np.arange(len(scores)), scores.argmax(axis=1)
     others = scores.copy()
@@ -47,22 +49,22 @@ def _lead(scores: Floats) -> tuple[tuple[np.ndarray, np.ndarray], Floats, Floats
     return best, scores[best] - others.max(axis=1), others
 
 
-def fit_scaling(scores: Floats, targets: Floats, sharpness: float, multi_label: bool) -> Scaling:
+def fit_scaler(scores: Floats, targets: Floats, sharpness: float, multi_label: bool) -> PlattScaler:
     """The scaling with the least log loss; with little evidence it stays near `sharpness`."""
     if multi_label:
         middle = float(scores.max(axis=1).mean() + scores.mean()) / 2 if len(scores) else 0.5
         slope, offset = _fit_sigmoid(scores.ravel() - middle, targets.ravel(), sharpness)
-        return Scaling(slope, offset - slope * middle)
+        return PlattScaler(slope, offset - slope * middle)
     if scores.shape[1] == 1:
-        return Scaling(sharpness, 0.0, sharpness)
-    best, lead, others = _lead(scores)
-    slope, offset = _fit_sigmoid(lead, targets[best], sharpness)
+        return PlattScaler(sharpness, 0.0, sharpness)
+    best, margin, others = _margin(scores)
+    slope, offset = _fit_sigmoid(margin, targets[best], sharpness)
     wrong = targets[best] < 0.5
     if not wrong.any():
-        return Scaling(slope, offset, slope)
+        return PlattScaler(slope, offset, slope)
     others, truth = others[wrong], targets[wrong]
     fits = [(truth * np.log(softmax(f * slope * others) + 1e-6)).sum() for f in RUNNER_UP_SLOPES]
-    return Scaling(slope, offset, slope * RUNNER_UP_SLOPES[int(np.argmax(fits))])
+    return PlattScaler(slope, offset, slope * RUNNER_UP_SLOPES[int(np.argmax(fits))])
 
 
 def _fit_sigmoid(x: Floats, truth: Floats, slope: float) -> tuple[float, float]:
@@ -71,9 +73,9 @@ def _fit_sigmoid(x: Floats, truth: Floats, slope: float) -> tuple[float, float]:
     prior, stiffness = np.array([1.0, 0.0]), np.array([4.0, 1.0])
     at = prior.copy()
     for _ in range(50):
-        chances = sigmoid(design @ at)
-        gradient = design.T @ (chances - truth) + stiffness * (at - prior)
-        curvature = (design.T * (chances * (1 - chances))) @ design + np.diag(stiffness)
+        probabilities = sigmoid(design @ at)
+        gradient = design.T @ (probabilities - truth) + stiffness * (at - prior)
+        curvature = (design.T * (probabilities * (1 - probabilities))) @ design + np.diag(stiffness)
         step = np.linalg.solve(curvature, gradient)
         at -= step / max(1.0, 2 * np.abs(step).max())
         if np.abs(step).max() < 1e-4:
@@ -81,18 +83,18 @@ def _fit_sigmoid(x: Floats, truth: Floats, slope: float) -> tuple[float, float]:
     return slope * max(float(at[0]), 0.01), float(at[1])
 
 
-def fit_cuts(probabilities: Floats, truth: Mask) -> tuple[float, Floats]:
+def fit_label_thresholds(probabilities: Floats, truth: Mask) -> tuple[float, Floats]:
     """The probability from which a label applies, for the best F1: overall, and per label."""
-    if truth.sum() < FEWEST_POSITIVES:
+    if truth.sum() < MIN_POSITIVES:
         return 0.5, np.full(truth.shape[1], 0.5)
-    chosen = [probabilities >= cut for cut in CUT_GRID]
+    chosen = [probabilities >= cut for cut in THRESHOLD_GRID]
     hits = np.array([(choice & truth).sum(axis=0) for choice in chosen])
     sizes = np.array([choice.sum(axis=0) for choice in chosen]) + truth.sum(axis=0)
     shared = _peak(hits.sum(axis=1) / sizes.sum(axis=1))
     own = [_peak(curve) for curve in (hits / np.maximum(sizes, 1)).T]
-    return shared, np.where(truth.sum(axis=0) >= FEWEST_POSITIVES, own, shared)
+    return shared, np.where(truth.sum(axis=0) >= MIN_POSITIVES, own, shared)
 
 
 def _peak(f1: Floats) -> float:
     """The middle of the curve's top, which is steadier than its highest point."""
-    return float(CUT_GRID[f1 >= 0.98 * f1.max()].mean())
+    return float(THRESHOLD_GRID[f1 >= 0.98 * f1.max()].mean())

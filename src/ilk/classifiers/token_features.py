@@ -11,21 +11,21 @@ import numpy as np
 import scipy.sparse as sp
 
 from ilk.arrays import TINY, Floats, Ints, Sparse, unit
-from ilk.encoders import Pieces
+from ilk.encoders import TokenBatch
 
 PAIR_BITS = 21
 KEY_BITS = 22  # a feature's key is a piece's id, or the vocabulary's size plus a pair's hash
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, for Fibonacci hashing
-UNSEEN_PAIR, UNSEEN_PIECE = 0, 1  # the two columns that stand for everything else
-MOST_COEFFICIENTS = 4_000_000  # features x labels; past it the rarest features are left out
-FEWEST_FEATURES = 5_000
+UNSEEN_PAIR, UNSEEN_TOKEN = 0, 1  # the two columns that stand for everything else
+MAX_COEFFICIENTS = 4_000_000  # features x labels; past it the rarest features are left out
+MIN_FEATURES = 5_000
 CENTER_SAMPLE = 2_000
 MAX_SEARCHED_KEYS = 2_500  # some 200 short examples: a tenant, of which there may be thousands
 TABLE_BYTES = 4 << PAIR_BITS
 
 
 @dataclass(frozen=True)
-class Bags:
+class CooRows:
     """A sparse matrix, a row per text, as its cells in row order."""
 
     texts: int
@@ -46,59 +46,59 @@ class Bags:
 
 
 @dataclass(frozen=True)
-class Wording:
-    tfidf: Bags
+class TokenFeatures:
+    tfidf: CooRows
     static: Floats
     """The weighted mean of the pieces' context-free vectors, centered, at length 1."""
-    energy: Floats
+    squared_norms: Floats
     """(texts, 4): the share of TF-IDF's squared length in unseen and seen pairs, then pieces."""
 
 
-def _count(pieces: Pieces, vocabulary: int) -> Bags:
+def _count(tokens: TokenBatch, vocabulary: int) -> CooRows:
     """Damped counts of each piece, and of each piece with the one before it or the text's start."""
-    ids = pieces.ids.astype(np.int64)
+    ids = tokens.ids.astype(np.int64)
     before = np.empty(len(ids) + 1, np.int64)
     before[1:] = ids
-    before[pieces.starts] = vocabulary
+    before[tokens.starts] = vocabulary
     pairs = ((before[:-1] << 20 | ids).view(np.uint64) * GOLDEN >> 64 - PAIR_BITS).view(np.int64)
-    rows = (np.arange(len(pieces)) << KEY_BITS).repeat(pieces.starts[1:] - pieces.starts[:-1])
+    rows = (np.arange(len(tokens)) << KEY_BITS).repeat(tokens.starts[1:] - tokens.starts[:-1])
     # The -1 sorts first, so that every run of equal cells, the first too, follows a change.
     cells = np.concatenate(
-        [[-1], rows + ids, rows + (pairs + vocabulary), [len(pieces) << KEY_BITS]]
+        [[-1], rows + ids, rows + (pairs + vocabulary), [len(tokens) << KEY_BITS]]
     )
     cells.sort()
     edges = (cells[1:] != cells[:-1]).nonzero()[0] + 1
     cells, counts = cells.take(edges[:-1]), (edges[1:] - edges[:-1]).astype(np.float32)
-    return Bags(len(pieces), cells >> KEY_BITS, cells & (1 << KEY_BITS) - 1, 1 + np.log(counts))
+    return CooRows(len(tokens), cells >> KEY_BITS, cells & (1 << KEY_BITS) - 1, 1 + np.log(counts))
 
 
 @dataclass(frozen=True)
 class Vocabulary:
     """The features that occur in the examples. Column c + 2 is feature `keys[c]`."""
 
-    pieces: int
+    tokens: int
     keys: Ints
     idf: Floats
     center: Floats
     """The examples' mean static vector: what they all share, and so what tells none apart."""
 
     @classmethod
-    def fit(cls, texts: Pieces, piece_vectors: Floats, labels: int) -> "Vocabulary":
-        pieces, width = piece_vectors.shape
-        keys, frequency = np.unique(_count(texts, pieces).columns, return_counts=True)
-        room = max(FEWEST_FEATURES, MOST_COEFFICIENTS // labels)
+    def fit(cls, texts: TokenBatch, token_embeddings: Floats, labels: int) -> "Vocabulary":
+        tokens, width = token_embeddings.shape
+        keys, frequency = np.unique(_count(texts, tokens).columns, return_counts=True)
+        room = max(MIN_FEATURES, MAX_COEFFICIENTS // labels)
         kept = np.sort(np.argsort(-frequency, kind="stable")[:room])
         keys, frequency = keys[kept], frequency[kept]
         idf = 1 + np.log((1 + len(texts)) / (1 + np.concatenate([[0, 0], frequency])))
         idf = np.sqrt(idf)  # a milder one than usual: common words such as "who" tell labels apart
-        plain = cls(pieces, keys.astype(np.int32), idf.astype(np.float32), np.zeros(width, "f4"))
-        sample = plain.read(texts.take(slice(CENTER_SAMPLE)), piece_vectors).static
+        plain = cls(tokens, keys.astype(np.int32), idf.astype(np.float32), np.zeros(width, "f4"))
+        sample = plain.read(texts.take(slice(CENTER_SAMPLE)), token_embeddings).static
         return replace(plain, center=sample.sum(axis=0) / (len(sample) + 1))
 
     @functools.cached_property
     def _columns(self) -> Ints:
-        columns = np.zeros(self.pieces + 2**PAIR_BITS, np.int32)
-        columns[: self.pieces] = UNSEEN_PIECE
+        columns = np.zeros(self.tokens + 2**PAIR_BITS, np.int32)
+        columns[: self.tokens] = UNSEEN_TOKEN
         columns[self.keys] = 2 + np.arange(len(self.keys))
         return columns
 
@@ -110,25 +110,25 @@ class Vocabulary:
         """Each feature's column. The table of all keys is quicker, but takes 8 MB."""
         if self.table_bytes:
             return self._columns.take(keys)
-        unseen = np.where(keys < self.pieces, UNSEEN_PIECE, UNSEEN_PAIR)
+        unseen = np.where(keys < self.tokens, UNSEEN_TOKEN, UNSEEN_PAIR)
         if not len(self.keys):
             return unseen
         places = self.keys.searchsorted(keys.astype(self.keys.dtype))
         return np.where(self.keys.take(places, mode="clip") == keys, 2 + places, unseen)
 
-    def read(self, texts: Pieces, piece_vectors: Floats) -> Wording:
-        counts = _count(texts, self.pieces)
+    def read(self, texts: TokenBatch, token_embeddings: Floats) -> TokenFeatures:
+        counts = _count(texts, self.tokens)
         rows, columns = counts.rows, self._find(counts.columns)
         idf = self.idf.take(columns)
         values = counts.values * idf
-        is_piece, seen = counts.columns < self.pieces, columns > UNSEEN_PIECE
-        sums = np.bincount(4 * rows + 2 * is_piece + seen, values * values, 4 * counts.texts)
-        energy = sums.astype(np.float32).reshape(-1, 4)
-        total = energy.sum(axis=1) + TINY
-        tfidf = Bags(counts.texts, rows, columns, values * seen / np.sqrt(total).take(rows))
+        is_token, seen = counts.columns < self.tokens, columns > UNSEEN_TOKEN
+        sums = np.bincount(4 * rows + 2 * is_token + seen, values * values, 4 * counts.texts)
+        squared_norms = sums.astype(np.float32).reshape(-1, 4)
+        total = squared_norms.sum(axis=1) + TINY
+        tfidf = CooRows(counts.texts, rows, columns, values * seen / np.sqrt(total).take(rows))
 
-        only = is_piece.nonzero()[0]
+        only = is_token.nonzero()[0]
         emphasis = (values / np.sqrt(idf)).take(only)
-        pooled = Bags(counts.texts, rows.take(only), counts.columns.take(only), emphasis)
-        static = unit(unit(pooled @ piece_vectors) - self.center)
-        return Wording(tfidf, static, energy / total[:, None])
+        pooled = CooRows(counts.texts, rows.take(only), counts.columns.take(only), emphasis)
+        static = unit(unit(pooled @ token_embeddings) - self.center)
+        return TokenFeatures(tfidf, static, squared_norms / total[:, None])

@@ -25,8 +25,8 @@ from ilk.io import ReadOptions
 from ilk.pipelines.changes import Pair
 from ilk.runtime.filters import Where
 
-LONGEST_LIST = 50
-MOST_HOLDERS = 10
+MAX_LISTED = 50
+MAX_HOLDERS = 10
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,8 @@ class Run:
             else:
                 _show(result, self.dry_run)
         if holders := result.still_held_by:
-            more = f" and {len(holders) - MOST_HOLDERS} more" * (len(holders) > MOST_HOLDERS)
-            say(f"Warning: the text is still held by {', '.join(holders[:MOST_HOLDERS])}{more}")
+            more = f" and {len(holders) - MAX_HOLDERS} more" * (len(holders) > MAX_HOLDERS)
+            say(f"Warning: the text is still held by {', '.join(holders[:MAX_HOLDERS])}{more}")
 
 
 editing = options.bundle(
@@ -93,9 +93,9 @@ def _row(old: Example | None, new: Example | None) -> tuple[str, str, str, str]:
 
 def _show_pairs(pairs: Sequence[Pair]) -> None:
     if pairs:
-        show_table(("", "id", "label", "text"), itertools.starmap(_row, pairs[:LONGEST_LIST]))
-    if len(pairs) > LONGEST_LIST:
-        show(f"... and {len(pairs) - LONGEST_LIST:,} more; --json lists them all.")
+        show_table(("", "id", "label", "text"), itertools.starmap(_row, pairs[:MAX_LISTED]))
+    if len(pairs) > MAX_LISTED:
+        show(f"... and {len(pairs) - MAX_LISTED:,} more; --json lists them all.")
 
 
 def _show(result: Edit, dry_run: bool) -> None:

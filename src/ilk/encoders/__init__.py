@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from ilk.encoders.base import (
-    Baseline,
     Encoder,
     EncoderSpec,
     FittedEncoder,
-    Pieces,
+    OffTopicVectors,
+    TokenBatch,
     encode,
     tokenize_all,
 )
@@ -26,13 +26,13 @@ __all__ = [
     "DEFAULT_MODEL",
     "PRECOMPUTED",
     "WORD2VEC",
-    "Baseline",
     "Encoder",
     "EncoderChangedError",
     "EncoderSpec",
     "FittedEncoder",
-    "Pieces",
+    "OffTopicVectors",
     "PrecomputedEncoder",
+    "TokenBatch",
     "TunedEncoder",
     "base_name",
     "cache_folder",

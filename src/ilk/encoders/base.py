@@ -28,35 +28,35 @@ class EncoderSpec:
 
 
 @dataclass(frozen=True)
-class Pieces:
+class TokenBatch:
     """The word pieces of several texts, end to end: text i has `ids[starts[i]:starts[i + 1]]`."""
 
     ids: Ints
     starts: Ints
-    unreadable: Mask
+    all_unknown: Mask
     """Per text: the encoder knows none of its words."""
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
     @classmethod
-    def join(cls, parts: "Sequence[Pieces]") -> "Pieces":
+    def join(cls, parts: "Sequence[TokenBatch]") -> "TokenBatch":
         sizes = np.concatenate([[0], *(np.diff(part.starts) for part in parts)])
         ids = np.concatenate([part.ids for part in parts])
-        return cls(ids, sizes.cumsum(), np.concatenate([part.unreadable for part in parts]))
+        return cls(ids, sizes.cumsum(), np.concatenate([part.all_unknown for part in parts]))
 
     def of(self, row: int) -> Ints:
         return self.ids[self.starts[row] : self.starts[row + 1]]
 
-    def take(self, rows: Ints | slice) -> "Pieces":
+    def take(self, rows: Ints | slice) -> "TokenBatch":
         first, sizes = self.starts[:-1][rows], np.diff(self.starts)[rows]
         starts = np.concatenate([[0], np.cumsum(sizes)])
         source = np.arange(starts[-1]) + np.repeat(first - starts[:-1], sizes)
-        return Pieces(self.ids[source], starts, self.unreadable[rows])
+        return TokenBatch(self.ids[source], starts, self.all_unknown[rows])
 
 
 @dataclass(frozen=True)
-class Baseline:
+class OffTopicVectors:
     """How alike unrelated texts look to an encoder. It puts all encoders on one scale.
 
     With no vectors, unrelated texts are taken to be orthogonal, and no distance is too far.
@@ -65,7 +65,7 @@ class Baseline:
     vectors: Floats
 
     @functools.cached_property
-    def spread(self) -> float:
+    def mean_cosine_distance(self) -> float:
         """One minus the mean cosine of unrelated texts: near 1 for MiniLM, near 0.25 for e5."""
         if not len(vectors := self.vectors[self.vectors.any(axis=1)]):
             return 1.0
@@ -76,8 +76,8 @@ class Baseline:
         """The cosine that an unrelated text seldom reaches with any of a few examples."""
         if not len(self.vectors):
             return UNMEASURED_COSINE_FLOOR
-        directions = unit(self.vectors)
-        return _floor(directions @ directions.T)
+        unit_vectors = unit(self.vectors)
+        return _floor(unit_vectors @ unit_vectors.T)
 
     @functools.cached_property
     def distance_floor(self) -> float:
@@ -89,8 +89,8 @@ class Baseline:
         return -_floor(-np.sqrt(np.maximum(apart, 0)))
 
 
-def _floor(closeness: Floats) -> float:
-    pairs = closeness[np.triu_indices(len(closeness), 1)]
+def _floor(similarity: Floats) -> float:
+    pairs = similarity[np.triu_indices(len(similarity), 1)]
     return round(float(np.quantile(pairs, FLOOR_QUANTILE ** (1 / FLOOR_EXAMPLES))), 2)
 
 
@@ -101,16 +101,16 @@ class Encoder(Protocol):
     def spec(self) -> EncoderSpec: ...
 
     @property
-    def piece_vectors(self) -> Floats:
+    def token_embeddings(self) -> Floats:
         """A short context-free vector per word piece, (vocabulary, width). Width may be 0."""
 
     @property
-    def baseline(self) -> Baseline:
+    def off_topic(self) -> OffTopicVectors:
         """The vectors of `ilk.data.off_topic_texts()`, in order."""
 
-    def tokenize(self, texts: Sequence[str]) -> Pieces: ...
+    def tokenize(self, texts: Sequence[str]) -> TokenBatch: ...
 
-    def embed(self, texts: Sequence[str], pieces: Pieces) -> Floats:
+    def embed(self, texts: Sequence[str], tokens: TokenBatch) -> Floats:
         """One float32 vector per text, of any length. It never depends on the other texts."""
 
     def warm(self) -> None:
@@ -128,9 +128,9 @@ def fitted_spec(name: str, revision: str | None, archive: bytes) -> EncoderSpec:
     return EncoderSpec(name, revision, hashlib.sha256(archive).hexdigest()[:32])
 
 
-def tokenize_all(encoder: Encoder, texts: Sequence[str]) -> Pieces:
+def tokenize_all(encoder: Encoder, texts: Sequence[str]) -> TokenBatch:
     """`tokenize` for any number of texts: a batch at a time, which bounds the memory in between."""
-    return Pieces.join([encoder.tokenize(batch) for batch in batches(texts, 16_384)])
+    return TokenBatch.join([encoder.tokenize(batch) for batch in batches(texts, 16_384)])
 
 
 def encode(encoder: Encoder, texts: Sequence[str]) -> Floats:

@@ -17,7 +17,7 @@ WORD = re.compile(r"[^\W\d_]{3,}")
 # Everyday words. A vocabulary made for their language has nearly all of them as single pieces.
 ENGLISH = "because weather tomorrow something yesterday children important question already money"
 OTHER = "nicht heute wichtig zwischen aujourd toujours beaucoup porque siempre trabajo değil bugün"
-FEWEST_WORDS = 20
+MIN_WORDS = 20
 # MiniLM breaks up at most 0.19 of the words in English sets (chat and SMS included), 0.60 of
 # German words and 0.75 of Turkish ones.
 BROKEN_SHARE = 0.45
@@ -44,7 +44,7 @@ def _is_english_only(encoder: Encoder) -> bool:
 
 
 def _is_foreign_wording(encoder: Encoder, words: Sequence[str]) -> bool:
-    if len(words) < FEWEST_WORDS:
+    if len(words) < MIN_WORDS:
         return False
     doubt = 1 / math.sqrt(len(words))  # two standard errors of a share
     return _broken_share(encoder, words) - doubt > BROKEN_SHARE

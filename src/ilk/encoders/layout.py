@@ -7,7 +7,7 @@ from typing import Any
 
 from ilk.encoders.onnx.bert_family import is_bert
 from ilk.encoders.pooling import ACTIVATIONS
-from ilk.encoders.source import Source
+from ilk.encoders.source import ModelFiles
 from ilk.errors import InputError
 
 WEIGHTS = "model.safetensors"
@@ -39,7 +39,7 @@ class Module:
 
 
 class Layout:
-    def __init__(self, source: Source) -> None:
+    def __init__(self, source: ModelFiles) -> None:
         self.source = source
         listed = [self._module(entry) for entry in source.read("modules.json")]
         self.modules = listed or self._unlisted_modules()

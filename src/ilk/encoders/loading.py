@@ -85,7 +85,7 @@ def _prepare(found: Identity, folder: Path) -> None:
     from ilk.encoders.preparation import prepare  # it imports onnx, which is slow
 
     with cache.replacing(folder) as new:
-        prepare(found.layout, found.recipe, new)
+        prepare(found.layout, found.model_config, new)
 
 
 def _folder(spec: EncoderSpec) -> Path:

@@ -20,12 +20,12 @@ POOLING_FLAGS = {
 }
 USUAL_LIMIT = 512  # for a model that states none
 NO_LIMIT = 1_000_000  # transformers writes 1e30 for "not stated"
-MAX_CHUNK_PIECES = 1024  # attention's memory grows with its square
+MAX_CHUNK_TOKENS = 1024  # attention's memory grows with its square
 GENERIC_TOKENIZERS = ("PreTrainedTokenizerFast", "TokenizersBackend")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class ModelConfig:
     pooling: str
     """Names from `POOLINGS`, joined by "+"."""
     normalize: bool
@@ -45,13 +45,13 @@ class Recipe:
     """How the model runs, which preparation settles."""
 
 
-def read_recipe(layout: Layout) -> Recipe:
+def read_model_config(layout: Layout) -> ModelConfig:
     """The recipe as the files state it. Stored vectors depend on it, so it must never change."""
     pooling: Any = next(map(layout.config, layout.of_kind("Pooling")), {})
     flagged = [mode for flag, mode in POOLING_FLAGS.items() if pooling.get(flag)]
     modes = pooling.get("pooling_mode") or flagged or _usual_pooling(layout)
     static = layout.is_static()
-    return Recipe(
+    return ModelConfig(
         pooling=modes if isinstance(modes, str) else "+".join(modes),
         normalize=layout.modules[-1].kind == "Normalize",
         max_pieces=NO_LIMIT if static else _length_limit(layout),
@@ -64,13 +64,13 @@ def read_recipe(layout: Layout) -> Recipe:
     )
 
 
-def adjust_recipe(stated: Recipe, layout: Layout) -> Recipe:
+def adjust_model_config(stated: ModelConfig, layout: Layout) -> ModelConfig:
     """The recipe for a new collection. Whatever this changes also changes the fingerprint."""
     if stated.static:
         return stated
     return replace(
         stated,
-        max_pieces=min(stated.max_pieces, MAX_CHUNK_PIECES),
+        max_pieces=min(stated.max_pieces, MAX_CHUNK_TOKENS),
         prompt=default_prompt(layout),
         uncased=_case_override(layout),
     )

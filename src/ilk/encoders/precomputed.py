@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ilk.arrays import Floats
-from ilk.encoders.base import Baseline, EncoderSpec, Pieces
+from ilk.encoders.base import EncoderSpec, OffTopicVectors, TokenBatch
 from ilk.errors import InputError
 
 PRECOMPUTED = "precomputed"
@@ -24,20 +24,20 @@ class PrecomputedEncoder:
 
     def __init__(self, spec: EncoderSpec) -> None:
         self.spec = spec
-        self.piece_vectors: Floats = np.zeros((1, 0), np.float32)
-        self.baseline = Baseline(np.zeros((0, int(spec.revision or 0)), np.float32))
+        self.token_embeddings: Floats = np.zeros((1, 0), np.float32)
+        self.off_topic = OffTopicVectors(np.zeros((0, int(spec.revision or 0)), np.float32))
 
     def warm(self) -> None:
         """It has nothing to load."""
 
-    def tokenize(self, texts: Sequence[str]) -> Pieces:
-        return Pieces(
+    def tokenize(self, texts: Sequence[str]) -> TokenBatch:
+        return TokenBatch(
             np.zeros(0, np.int32), np.zeros(len(texts) + 1, int), np.zeros(len(texts), bool)
         )
 
-    def embed(self, texts: Sequence[str], pieces: Pieces) -> Floats:
+    def embed(self, texts: Sequence[str], tokens: TokenBatch) -> Floats:
         if not len(texts):
-            return self.baseline.vectors
+            return self.off_topic.vectors
         raise InputError(
             "this collection was built from your own vectors, so it cannot encode text; "
             "pass vectors= with one vector for each text"

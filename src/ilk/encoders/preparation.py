@@ -21,14 +21,14 @@ from ilk.arrays import Floats, Ints, unit
 from ilk.data import off_topic_texts
 from ilk.encoders import prepared
 from ilk.encoders.layout import TOKENIZER, WEIGHTS, Layout, Module
-from ilk.encoders.model_config import Recipe, Way
+from ilk.encoders.model_config import ModelConfig, Way
 from ilk.encoders.onnx.bert_family import WORD_TABLE, Bert
 from ilk.encoders.onnx.bert_graph import write_float, write_quantized
 from ilk.encoders.onnx.runtime import FEEDS, OnnxModel
 from ilk.encoders.pooling import Head
 from ilk.encoders.static import static_table
-from ilk.encoders.token_table import onnx_table, piece_vectors
-from ilk.encoders.tokenizer import PieceTokenizer
+from ilk.encoders.token_table import onnx_table, token_embeddings
+from ilk.encoders.tokenizer import TextTokenizer
 from ilk.encoders.torch.export import quantize, trace
 from ilk.encoders.torch.model import TorchModel
 from ilk.encoders.torch.runner import TorchRunner, require_extra
@@ -50,30 +50,37 @@ class _Written:
     table: Floats | None
 
 
-def prepare(layout: Layout, recipe: Recipe, folder: Path) -> Recipe:
+def prepare(layout: Layout, model_config: ModelConfig, folder: Path) -> ModelConfig:
     """Fill `folder`. Returns the recipe with its `way` settled."""
     with ExitStack() as cleanup:
-        return _Preparation(layout, recipe, folder, cleanup).write()
+        return _Preparation(layout, model_config, folder, cleanup).write()
 
 
 class _Preparation:
-    def __init__(self, layout: Layout, recipe: Recipe, folder: Path, cleanup: ExitStack) -> None:
-        self._layout, self._recipe, self._folder, self._cleanup = layout, recipe, folder, cleanup
+    def __init__(
+        self, layout: Layout, model_config: ModelConfig, folder: Path, cleanup: ExitStack
+    ) -> None:
+        self._layout, self._recipe, self._folder, self._cleanup = (
+            layout,
+            model_config,
+            folder,
+            cleanup,
+        )
         self._copy(layout.tokenizer, TOKENIZER)
-        self._tokenizer = PieceTokenizer(folder / TOKENIZER, recipe)
+        self._tokenizer = TextTokenizer(folder / TOKENIZER, model_config)
 
-    def write(self) -> Recipe:
+    def write(self) -> ModelConfig:
         written = self._write_model()
-        recipe = dataclasses.replace(self._recipe, way=written.way)
-        settings = {name: value for name, value in vars(recipe).items() if value is not None}
-        (self._folder / prepared.RECIPE).write_text(json.dumps(settings))
-        narrowed = piece_vectors(written.table, self._tokenizer.vocabulary_size())
-        np.save(self._folder / prepared.PIECE_VECTORS, narrowed)
-        baseline = self._embed(written.runner, off_topic_texts())
-        if not np.isfinite(baseline).all():
+        model_config = dataclasses.replace(self._recipe, way=written.way)
+        settings = {name: value for name, value in vars(model_config).items() if value is not None}
+        (self._folder / prepared.MODEL_CONFIG).write_text(json.dumps(settings))
+        narrowed = token_embeddings(written.table, self._tokenizer.vocabulary_size())
+        np.save(self._folder / prepared.TOKEN_EMBEDDINGS, narrowed)
+        off_topic = self._embed(written.runner, off_topic_texts())
+        if not np.isfinite(off_topic).all():
             raise ValueError("its vectors hold NaN or infinity")
-        np.save(self._folder / prepared.BASELINE, baseline)
-        return recipe
+        np.save(self._folder / prepared.BASELINE, off_topic)
+        return model_config
 
     def _write_model(self) -> _Written:
         if self._layout.is_simple():
@@ -108,9 +115,9 @@ class _Preparation:
     def _samples(self) -> list[Ints]:
         texts = off_topic_texts()[:MEASURED_TEXTS]
         texts += [" ".join(texts[at::MEASURED_LONG_TEXTS]) for at in range(MEASURED_LONG_TEXTS)]
-        pieces = self._tokenizer(texts)
+        tokens = self._tokenizer(texts)
         return [
-            chunks_of(self._tokenizer, self._recipe, pieces.of(row))[0] for row in range(len(texts))
+            chunks_of(self._tokenizer, self._recipe, tokens.of(row))[0] for row in range(len(texts))
         ]
 
     def _parity_check(self, original: Runner) -> Callable[[Runner], bool]:

@@ -14,25 +14,25 @@ from numpy.typing import NDArray
 
 from ilk.arrays import Floats, Ints
 from ilk.blocking import may_block
-from ilk.encoders.base import Baseline, EncoderSpec, Pieces
+from ilk.encoders.base import EncoderSpec, OffTopicVectors, TokenBatch
 from ilk.encoders.cache import is_intact, is_unchecked
 from ilk.encoders.failures import as_encoder_error
 from ilk.encoders.layout import TOKENIZER
-from ilk.encoders.model_config import Recipe
+from ilk.encoders.model_config import ModelConfig
 from ilk.encoders.onnx.runtime import OnnxModel
 from ilk.encoders.pooling import Dense, Head
 from ilk.encoders.static import StaticModel
-from ilk.encoders.tokenizer import PieceTokenizer
+from ilk.encoders.tokenizer import TextTokenizer
 from ilk.encoders.torch.runner import TorchRunner, require_extra
 from ilk.encoders.transformer import Embedder, Runner, chunks_of
 from ilk.parallel import ProcessLock
 
-RECIPE = "recipe.json"
+MODEL_CONFIG = "recipe.json"
 GRAPH = "model.onnx"
 DENSE = "dense{}.npz"
 STATIC_TABLE = "table.npy"
 TORCH_FOLDER = "model"
-PIECE_VECTORS = "pieces.npy"
+TOKEN_EMBEDDINGS = "pieces.npy"
 BASELINE = "baseline.npy"
 
 
@@ -55,20 +55,20 @@ class PreparedEncoder:
         self._loading = ProcessLock()
         self._embedder: Embedder | None = None
         with self._reading():
-            self._verify(lambda name: name in (RECIPE, TOKENIZER))
-            self.recipe = Recipe(**json.loads((folder / RECIPE).read_bytes()))
-            self.tokenizer = PieceTokenizer(folder / TOKENIZER, self.recipe)
+            self._verify(lambda name: name in (MODEL_CONFIG, TOKENIZER))
+            self.model_config = ModelConfig(**json.loads((folder / MODEL_CONFIG).read_bytes()))
+            self.tokenizer = TextTokenizer(folder / TOKENIZER, self.model_config)
 
     @functools.cached_property
-    def piece_vectors(self) -> Floats:
-        return self._array(PIECE_VECTORS)
+    def token_embeddings(self) -> Floats:
+        return self._array(TOKEN_EMBEDDINGS)
 
     @functools.cached_property
-    def baseline(self) -> Baseline:
-        return Baseline(self._array(BASELINE))
+    def off_topic(self) -> OffTopicVectors:
+        return OffTopicVectors(self._array(BASELINE))
 
     def warm(self) -> None:
-        _ = self._embedder or self._load(), self.piece_vectors, self.baseline
+        _ = self._embedder or self._load(), self.token_embeddings, self.off_topic
         self.is_warm = True
 
     def verified_folder(self) -> Path:
@@ -77,34 +77,36 @@ class PreparedEncoder:
             self._verify(lambda name: True)
         return Path(str(self._folder))
 
-    def tokenize(self, texts: Sequence[str]) -> Pieces:
+    def tokenize(self, texts: Sequence[str]) -> TokenBatch:
         return self.tokenizer(texts)
 
     def frame(self, ids: Ints) -> Ints:
         """As much of a text as the model takes at once, between its special pieces."""
-        return chunks_of(self.tokenizer, self.recipe, ids)[0]
+        return chunks_of(self.tokenizer, self.model_config, ids)[0]
 
-    def embed(self, texts: Sequence[str], pieces: Pieces) -> Floats:
+    def embed(self, texts: Sequence[str], tokens: TokenBatch) -> Floats:
         if not len(texts):
-            return self.baseline.vectors[:0]
+            return self.off_topic.vectors[:0]
         embedder = self._embedder or self._load()
         with as_encoder_error(f"cannot run the encoder {self.spec.name}", "check the free memory"):
-            return embedder(texts, pieces)
+            return embedder(texts, tokens)
 
     def _load(self) -> Embedder:
         may_block()
         with self._loading, self._reading():
             if self._embedder is None:
-                self._verify(lambda name: name not in (RECIPE, TOKENIZER, PIECE_VECTORS, BASELINE))
-                if self.recipe.way == "torch":
+                self._verify(
+                    lambda name: name not in (MODEL_CONFIG, TOKENIZER, TOKEN_EMBEDDINGS, BASELINE)
+                )
+                if self.model_config.way == "torch":
                     require_extra(f"the encoder {self.spec.name}")
                 ways: dict[str, Callable[..., Runner]] = {
                     "torch": open_torch,
                     "static": open_static,
                 }
-                opener = ways.get(self.recipe.way, open_onnx)
-                runner = opener(self._folder, self.recipe, self.tokenizer)
-                self._embedder = Embedder(self.tokenizer, self.recipe, runner)
+                opener = ways.get(self.model_config.way, open_onnx)
+                runner = opener(self._folder, self.model_config, self.tokenizer)
+                self._embedder = Embedder(self.tokenizer, self.model_config, runner)
             return self._embedder
 
     def _array(self, file: str) -> NDArray[Any]:
@@ -134,30 +136,38 @@ def _arrays(file: Traversable) -> Any:
     return np.load(io.BytesIO(file.read_bytes()))
 
 
-def open_torch(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) -> TorchRunner:
+def open_torch(
+    folder: Traversable, model_config: ModelConfig, tokenizer: TextTokenizer
+) -> TorchRunner:
     return TorchRunner(
-        Path(str(folder / TORCH_FOLDER)), recipe.static, skipped_pieces(recipe, tokenizer)
+        Path(str(folder / TORCH_FOLDER)),
+        model_config.static,
+        skipped_tokens(model_config, tokenizer),
     )
 
 
-def open_static(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) -> StaticModel:
-    return StaticModel(_arrays(folder / STATIC_TABLE), open_head(folder, recipe, tokenizer))
+def open_static(
+    folder: Traversable, model_config: ModelConfig, tokenizer: TextTokenizer
+) -> StaticModel:
+    return StaticModel(_arrays(folder / STATIC_TABLE), open_head(folder, model_config, tokenizer))
 
 
-def open_onnx(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) -> OnnxModel:
+def open_onnx(
+    folder: Traversable, model_config: ModelConfig, tokenizer: TextTokenizer
+) -> OnnxModel:
     file = folder / GRAPH  # a graph on disk may have files of weights beside it
     graph = file if isinstance(file, Path) else file.read_bytes()
-    return OnnxModel(graph, open_head(folder, recipe, tokenizer))
+    return OnnxModel(graph, open_head(folder, model_config, tokenizer))
 
 
-def open_head(folder: Traversable, recipe: Recipe, tokenizer: PieceTokenizer) -> Head:
+def open_head(folder: Traversable, model_config: ModelConfig, tokenizer: TextTokenizer) -> Head:
     layers = []
-    for place, activation in enumerate(recipe.activations.split()):
+    for place, activation in enumerate(model_config.activations.split()):
         with _arrays(folder / DENSE.format(place)) as saved:
             layers.append(Dense(saved["weight"], saved["bias"], activation))
-    return Head(recipe.pooling.split("+"), skipped_pieces(recipe, tokenizer), layers)
+    return Head(model_config.pooling.split("+"), skipped_tokens(model_config, tokenizer), layers)
 
 
-def skipped_pieces(recipe: Recipe, tokenizer: PieceTokenizer) -> int:
+def skipped_tokens(model_config: ModelConfig, tokenizer: TextTokenizer) -> int:
     """How many leading pieces the model leaves out of its pooling."""
-    return len(tokenizer.before) if recipe.prompt and not recipe.pool_prompt else 0
+    return len(tokenizer.before) if model_config.prompt and not model_config.pool_prompt else 0

@@ -29,7 +29,7 @@ class PartialCacheError(InputError):
 
 
 @dataclass(frozen=True)
-class Source:
+class ModelFiles:
     """A model's files. `revision` is None for a user's own folder."""
 
     name: str
@@ -101,17 +101,17 @@ def hub_name(name: str, revision: str | None) -> str | None:
     return name if "/" in name else f"sentence-transformers/{name}"
 
 
-def folder_source(name: str) -> Source:
+def folder_source(name: str) -> ModelFiles:
     folder = Path(name).expanduser().resolve()
     if not folder.is_dir():
         raise InputError(f"there is no encoder folder at {folder}; restore it, or choose another")
-    return Source(str(folder), None, folder, frozenset(_files_in(folder)))
+    return ModelFiles(str(folder), None, folder, frozenset(_files_in(folder)))
 
 
-def hub_source(name: str, revision: str | None) -> Source:
+def hub_source(name: str, revision: str | None) -> ModelFiles:
     folder = hub.snapshot(name, revision)
     listed = hub.listing(name, folder.name)
-    return Source(name, folder.name, folder, frozenset(listed or _files_in(folder)), not listed)
+    return ModelFiles(name, folder.name, folder, frozenset(listed or _files_in(folder)), not listed)
 
 
 def _files_in(folder: Path) -> list[str]:

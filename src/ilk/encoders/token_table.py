@@ -10,7 +10,7 @@ from ilk.arrays import Floats
 PIECE_WIDTH = 128  # within 0.2 points of the full 384 in the lookup model, on training folds
 
 
-def piece_vectors(table: Floats | None, vocabulary: int) -> Floats:
+def token_embeddings(table: Floats | None, vocabulary: int) -> Floats:
     """The table's principal components. They classify as well as encoded pieces do."""
     if table is None or len(table) < vocabulary:
         return np.zeros((vocabulary, 0), np.float32)

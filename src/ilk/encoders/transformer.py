@@ -6,19 +6,19 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ilk.arrays import Floats, Ints, unit
-from ilk.encoders.base import Pieces
-from ilk.encoders.model_config import Recipe
-from ilk.encoders.tokenizer import PieceTokenizer
+from ilk.encoders.base import TokenBatch
+from ilk.encoders.model_config import ModelConfig
+from ilk.encoders.tokenizer import TextTokenizer
 
 Runner = Callable[[Sequence[Ints]], Floats]
 """Piece ids of chunks, each framed and within the model's limit, to one pooled vector each."""
 
 
-def chunks_of(tokenizer: PieceTokenizer, recipe: Recipe, ids: Ints) -> list[Ints]:
+def chunks_of(tokenizer: TextTokenizer, model_config: ModelConfig, ids: Ints) -> list[Ints]:
     """A text's pieces in the fewest even chunks that fit the model."""
     before, after = tokenizer.before, tokenizer.after
-    if (room := recipe.max_pieces - len(before) - len(after)) < 1:
-        raise ValueError(f"its limit of {recipe.max_pieces} pieces leaves no room for a text")
+    if (room := model_config.max_pieces - len(before) - len(after)) < 1:
+        raise ValueError(f"its limit of {model_config.max_pieces} pieces leaves no room for a text")
     parts = np.array_split(ids, -(-len(ids) // room)) if len(ids) > room else [ids]
     framed = (np.concatenate([before, part, after]) for part in parts)
     # A model with no special pieces cannot run on an empty text, whose vector is not kept.
@@ -26,20 +26,20 @@ def chunks_of(tokenizer: PieceTokenizer, recipe: Recipe, ids: Ints) -> list[Ints
 
 
 class Embedder:
-    def __init__(self, tokenizer: PieceTokenizer, recipe: Recipe, runner: Runner) -> None:
-        self._tokenizer, self._recipe, self._runner = tokenizer, recipe, runner
+    def __init__(self, tokenizer: TextTokenizer, model_config: ModelConfig, runner: Runner) -> None:
+        self._tokenizer, self._recipe, self._runner = tokenizer, model_config, runner
 
-    def __call__(self, texts: Sequence[str], pieces: Pieces) -> Floats:
+    def __call__(self, texts: Sequence[str], tokens: TokenBatch) -> Floats:
         """The mean of each text's chunk vectors."""
         chunked = [
-            chunks_of(self._tokenizer, self._recipe, pieces.of(row)) for row in range(len(pieces))
+            chunks_of(self._tokenizer, self._recipe, tokens.of(row)) for row in range(len(tokens))
         ]
         counts = np.array([len(chunks) for chunks in chunked])
         vectors = self._runner([chunk for chunks in chunked for chunk in chunks])
         if len(vectors) > len(texts):
             sums = np.add.reduceat(vectors, np.cumsum(counts) - counts)
             vectors = sums / counts[:, None].astype(np.float32)
-        for row in np.flatnonzero(pieces.unreadable).tolist():
+        for row in np.flatnonzero(tokens.all_unknown).tolist():
             vectors[row] = _own_direction(texts[row], vectors[row])
         vectors = unit(vectors) if self._recipe.normalize else vectors
         return np.ascontiguousarray(vectors[:, : self._recipe.width])

@@ -9,7 +9,7 @@ import numpy as np
 
 from ilk.arrays import Ints
 from ilk.encoders.base import EncoderSpec, fitted_spec
-from ilk.encoders.model_config import Recipe
+from ilk.encoders.model_config import ModelConfig
 from ilk.encoders.prepared import GRAPH, PreparedEncoder, is_graph_file
 from ilk.errors import InputError
 
@@ -19,8 +19,8 @@ SEEN = "seen.npy"
 MAX_GRAPH_BYTES = 2**31 - 1  # a graph in a zip must hold its weights, and this is protobuf's limit
 
 
-def require_storable(base: EncoderSpec, recipe: Recipe, prepared: Path) -> None:
-    if recipe.way == "torch":
+def require_storable(base: EncoderSpec, model_config: ModelConfig, prepared: Path) -> None:
+    if model_config.way == "torch":
         raise InputError(f"{base.name} cannot be exported to ONNX; tune another encoder")
     graph = (file for file in prepared.iterdir() if is_graph_file(file.name))
     if sum(file.stat().st_size for file in graph) > MAX_GRAPH_BYTES:

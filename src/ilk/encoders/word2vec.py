@@ -13,16 +13,16 @@ import scipy.sparse as sp
 
 from ilk.arrays import Floats
 from ilk.data import off_topic_texts
-from ilk.encoders.base import Baseline, EncoderSpec, Pieces, encode, fitted_spec
-from ilk.encoders.token_table import piece_vectors
+from ilk.encoders.base import EncoderSpec, OffTopicVectors, TokenBatch, encode, fitted_spec
+from ilk.encoders.token_table import token_embeddings
 from ilk.errors import InputError, missing_extra
 
 WORD2VEC = "word2vec"
 DIMENSION, WINDOW = 384, 5
-MOST_WORDS = 250_000
-LONGEST_SENTENCE = 10_000  # gensim silently drops the words past it
+MAX_WORDS = 250_000
+MAX_SENTENCE = 10_000  # gensim silently drops the words past it
 # gensim's 5 epochs suit a million words, and leave the vectors of a small corpus nearly random.
-FEWEST_EPOCHS, MOST_EPOCHS, WORDS_TO_READ = 5, 200, 4_000_000
+MIN_EPOCHS, MAX_EPOCHS, WORDS_TO_READ = 5, 200, 4_000_000
 JOINERS = "\u200c\u200d"  # they shape the letters within Persian and Indic words
 
 
@@ -51,29 +51,29 @@ class Word2VecEncoder:
         self._ids = {word: place for place, word in enumerate(words)}
 
     @functools.cached_property
-    def piece_vectors(self) -> Floats:
-        known = piece_vectors(self._table, len(self._table))
+    def token_embeddings(self) -> Floats:
+        known = token_embeddings(self._table, len(self._table))
         return np.vstack([known, np.zeros_like(known[:1])])
 
     @functools.cached_property
-    def baseline(self) -> Baseline:
-        return Baseline(encode(self, off_topic_texts()))
+    def off_topic(self) -> OffTopicVectors:
+        return OffTopicVectors(encode(self, off_topic_texts()))
 
     def warm(self) -> None:
-        _ = self.piece_vectors, self.baseline
+        _ = self.token_embeddings, self.off_topic
 
-    def tokenize(self, texts: Sequence[str]) -> Pieces:
+    def tokenize(self, texts: Sequence[str]) -> TokenBatch:
         split, unknown = [words_of(text, self._marks) for text in texts], len(self._ids)
         ids = np.array([self._ids.get(word, unknown) for word in chain(*split)], np.int32)
         starts = np.cumsum([0, *map(len, split)])
         known = np.concatenate([[0], np.cumsum(ids < unknown)])[starts]
-        return Pieces(ids, starts, np.diff(known) == 0)
+        return TokenBatch(ids, starts, np.diff(known) == 0)
 
-    def embed(self, texts: Sequence[str], pieces: Pieces) -> Floats:
+    def embed(self, texts: Sequence[str], tokens: TokenBatch) -> Floats:
         """A text with no known word gets zeros, and is rejected for being unreadable."""
-        known = pieces.ids < len(self._table)
-        cells = (known.astype(np.float32), pieces.ids * known, pieces.starts)
-        counts = sp.csr_array(cells, (len(pieces), len(self._table)))
+        known = tokens.ids < len(self._table)
+        cells = (known.astype(np.float32), tokens.ids * known, tokens.starts)
+        counts = sp.csr_array(cells, (len(tokens), len(self._table)))
         vectors: Floats = counts @ self._table / np.maximum(counts.sum(axis=1), 1)[:, None]
         return vectors
 
@@ -85,9 +85,9 @@ def fit_word2vec(texts: Iterable[str]) -> Word2VecEncoder:
     from gensim.models import Word2Vec
 
     sentences = [
-        words[start : start + LONGEST_SENTENCE]
+        words[start : start + MAX_SENTENCE]
         for words in map(words_of, sorted(set(texts)))
-        for start in range(0, len(words), LONGEST_SENTENCE)
+        for start in range(0, len(words), MAX_SENTENCE)
     ]
     if not sentences:
         raise InputError("the texts have no words to fit word2vec on; choose another encoder")
@@ -96,8 +96,8 @@ def fit_word2vec(texts: Iterable[str]) -> Word2VecEncoder:
         vector_size=DIMENSION,
         window=WINDOW,
         min_count=1,
-        max_final_vocab=MOST_WORDS,
-        epochs=int(np.clip(WORDS_TO_READ // sum(map(len, sentences)), FEWEST_EPOCHS, MOST_EPOCHS)),
+        max_final_vocab=MAX_WORDS,
+        epochs=int(np.clip(WORDS_TO_READ // sum(map(len, sentences)), MIN_EPOCHS, MAX_EPOCHS)),
         workers=1,  # with more, no two runs agree
         seed=0,
     )

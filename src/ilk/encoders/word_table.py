@@ -56,8 +56,8 @@ class WordTable(dict[bytes, str]):
         self[word] = packed = "".join(map(chr, ids))
         return packed
 
-    def pieces(self, texts: Sequence[str]) -> tuple[Ints, Ints]:
-        """The `ids` and `starts` of `Pieces`."""
+    def tokens(self, texts: Sequence[str]) -> tuple[Ints, Ints]:
+        """The `ids` and `starts` of `TokenBatch`."""
         joined = (b" " + TEXT_END + b" ").join([b"", *map(str.encode, texts), b""])
         for mark, spaced in self._SPACED:
             if mark[0] in joined:

@@ -19,8 +19,8 @@ POINTS_PER_TASK = 65_536
 PROBES, RECALL_AT = 512, 10
 WANTED_RECALL = 0.987  # 0.98, and two standard errors of its measurement
 SHARES = np.geomspace(1 / 16, 1, 17).tolist()  # of the lists, to scan
-SURPLUSES = (2, 4, 8)
-FEWEST_WANTED = 32  # however few are asked for, the codes may misplace the nearest by this much
+RERANK_FACTORS = (2, 4, 8)
+MIN_CANDIDATES = 32  # however few are asked for, the codes may misplace the nearest by this much
 
 
 @contextmanager
@@ -34,73 +34,73 @@ def one_thread() -> Iterator[None]:
 
 
 @dataclass(frozen=True)
-class Inverted:
+class IvfIndex:
     codes: Any
     """The FAISS index."""
-    scanned: int
+    nprobe: int
     """How many of the lists a search scans."""
-    surplus: int
+    rerank_factor: int
     """Candidates per wanted neighbor."""
     recall: float
     """Of the ten nearest points, the share that it finds, measured against exact search."""
 
     def depth(self, k: int) -> int:
-        return self.surplus * max(k, FEWEST_WANTED)
+        return self.rerank_factor * max(k, MIN_CANDIDATES)
 
     def search(self, queries: Floats, count: int, share: float, selector: Any = None) -> Ints:
         """`count` points a query, padded with -1, where only `share` of the points will do.
 
         A filter may leave out just the lists nearest to a query, so the search widens steeply.
         """
-        scanned = min(self.codes.nlist, round(self.scanned / share**2))
-        effort = faiss.SearchParametersIVF(nprobe=scanned, sel=selector)
+        nprobe = min(self.codes.nlist, round(self.nprobe / share**2))
+        effort = faiss.SearchParametersIVF(nprobe=nprobe, sel=selector)
         found: Ints = self.codes.search(queries, count, params=effort)[1]
         return found
 
 
-def invert(directions: Floats) -> Inverted | None:
+def build_ivf(unit_vectors: Floats) -> IvfIndex | None:
     """The cheapest search that reaches `WANTED_RECALL`; None if only an exact one does.
 
     The points must be in random order, as those sorted by their hashes are.
     """
-    index = _filled(directions)
-    probes = np.arange(len(directions))[-PROBES:]  # the clustering has not seen these
+    index = _filled(unit_vectors)
+    probes = np.arange(len(unit_vectors))[-PROBES:]  # the clustering has not seen these
 
     @one_thread()
     def last_wanted(part: slice) -> Floats:
-        queries = directions[probes[part]]
-        cosines, _ = faiss.knn(queries, directions, 1 + RECALL_AT, faiss.METRIC_INNER_PRODUCT)
+        queries = unit_vectors[probes[part]]
+        cosines, _ = faiss.knn(queries, unit_vectors, 1 + RECALL_AT, faiss.METRIC_INNER_PRODUCT)
         return np.asarray(cosines[:, -1])
 
     bars = np.concatenate(map_threads(last_wanted, slices(len(probes), PROBES)))
     for share in SHARES:
-        trial = Inverted(index, max(round(share * index.nlist), 1), 0, 0.0)
+        trial = IvfIndex(index, max(round(share * index.nlist), 1), 0, 0.0)
         with one_thread():
-            found = trial.search(directions[probes], 1 + SURPLUSES[-1] * FEWEST_WANTED, 1.0)
+            found = trial.search(unit_vectors[probes], 1 + RERANK_FACTORS[-1] * MIN_CANDIDATES, 1.0)
         # Counting by cosine lets equal vectors stand in for each other.
-        cosines = np.vecdot(directions[found], directions[probes, None])
+        cosines = np.vecdot(unit_vectors[found], unit_vectors[probes, None])
         hits = (cosines >= bars[:, None] - 1e-6) & (found >= 0) & (found != probes[:, None])
-        for surplus in SURPLUSES:
-            counts = hits[:, : 1 + surplus * FEWEST_WANTED].sum(axis=1).clip(0, RECALL_AT)
+        for rerank_factor in RERANK_FACTORS:
+            counts = hits[:, : 1 + rerank_factor * MIN_CANDIDATES].sum(axis=1).clip(0, RECALL_AT)
             if (recall := float(counts.mean()) / RECALL_AT) >= WANTED_RECALL:
-                return replace(trial, surplus=surplus, recall=recall)
+                return replace(trial, rerank_factor=rerank_factor, recall=recall)
     return None
 
 
-def _filled(directions: Floats) -> Any:
-    count, dimension = directions.shape
+def _filled(unit_vectors: Floats) -> Any:
+    count, dimension = unit_vectors.shape
     lists, codes = int(2 * count**0.5), dimension if dimension % 2 else dimension // 2
     empty = faiss.index_factory(dimension, f"IVF{lists},PQ{codes}x4fsr", faiss.METRIC_INNER_PRODUCT)
     empty.cp.niter, empty.cp.min_points_per_centroid = CLUSTERING_STEPS, 1
     empty.pq.cp.min_points_per_centroid = 1
     with one_thread():
-        empty.train(directions[: POINTS_PER_CENTROID * lists])
+        empty.train(unit_vectors[: POINTS_PER_CENTROID * lists])
     trained = faiss.serialize_index(empty)
 
     @one_thread()
     def fill(part: slice) -> Any:
         index = faiss.deserialize_index(trained)
-        index.add_with_ids(directions[part], np.arange(count)[part])
+        index.add_with_ids(unit_vectors[part], np.arange(count)[part])
         return index
 
     parts = [slice(start, start + POINTS_PER_TASK) for start in range(0, count, POINTS_PER_TASK)]

@@ -9,11 +9,11 @@ import faiss
 import numpy as np
 
 from ilk.arrays import Floats, Ints, Mask, lengths, unit
-from ilk.index.ivf import Inverted, invert, one_thread
+from ilk.index.ivf import IvfIndex, build_ivf, one_thread
 from ilk.parallel import map_threads, slices
 from ilk.records import Metric
 
-MOST_EXACT = 30_000  # points; past it, scanning them all takes longer than encoding the text
+MAX_EXACT_POINTS = 30_000  # points; past it, scanning them all takes longer than encoding the text
 # FAISS's scores vary in the last digits with the batch. Fetching a few more than asked and
 # scoring them again keeps the batch from changing who is a neighbor.
 SPARE_CANDIDATES = 8
@@ -24,22 +24,22 @@ faiss.cvar.distance_compute_blas_threshold = 2_000
 
 
 @dataclass(frozen=True)
-class Found:
+class Neighbors:
     """Each query's nearest points, (queries, k), nearest first, ties by text hash."""
 
     points: Ints
-    closeness: Floats
+    similarity: Floats
     """Cosine similarity, or minus the Euclidean distance: either way, higher is nearer."""
 
 
 @dataclass(frozen=True)
 class Segment:
-    """Points that never change, sorted by key. `directions` have length 1, `norms` restore them."""
+    """Points that never change, sorted by key. `norms` restore the vectors' lengths."""
 
     keys: Ints
-    directions: Floats
+    unit_vectors: Floats
     norms: Floats
-    inverted: Inverted | None = None
+    ivf: IvfIndex | None = None
     """None where search is exact."""
 
     @classmethod
@@ -51,7 +51,9 @@ class Segment:
         """With the structure that suits its size."""
         exact = cls.exact(keys, vectors)
         return (
-            exact if len(keys) <= MOST_EXACT else replace(exact, inverted=invert(exact.directions))
+            exact
+            if len(keys) <= MAX_EXACT_POINTS
+            else replace(exact, ivf=build_ivf(exact.unit_vectors))
         )
 
     @functools.cached_property
@@ -61,31 +63,31 @@ class Segment:
 
     @functools.cached_property
     def _vectors(self) -> Floats:
-        return self.directions * self.norms[:, None]
+        return self.unit_vectors * self.norms[:, None]
 
     def candidates(self, queries: Floats, k: int, metric: Metric, allowed: Mask) -> Ints:
         """Equally many allowed points for each query, among them its `k` nearest."""
         available = int(np.count_nonzero(allowed))
         hidden, by_cosine = len(allowed) - available, metric == "cosine" or self._one_length
-        inverted = self.inverted if by_cosine and available > MOST_EXACT // 2 else None
-        k = min(inverted.depth(k) if inverted else k + SPARE_CANDIDATES, available)
+        ivf = self.ivf if by_cosine and available > MAX_EXACT_POINTS // 2 else None
+        k = min(ivf.depth(k) if ivf else k + SPARE_CANDIDATES, available)
 
         def scan(rows: Floats, count: int, only: Any = None) -> Ints:
             return _scan(
-                rows, self.directions if by_cosine else self._vectors, count, by_cosine, only
+                rows, self.unit_vectors if by_cosine else self._vectors, count, by_cosine, only
             )
 
         def probe(rows: Floats, count: int, only: Any = None) -> Ints:
-            assert inverted
-            return inverted.search(rows, count, available / len(allowed), only)
+            assert ivf
+            return ivf.search(rows, count, available / len(allowed), only)
 
         found: Ints = np.full((len(queries), k + min(hidden, k)), -1, np.int64)
         with one_thread():
             # A selector makes FAISS scan query by query, so first try just fetching more.
             if k and hidden <= available:
-                found = (probe if inverted else scan)(queries, found.shape[1])
+                found = (probe if ivf else scan)(queries, found.shape[1])
                 found[~allowed[found]] = -1
-            for search in (probe, scan) if inverted else (scan,):
+            for search in (probe, scan) if ivf else (scan,):
                 if len(short := np.flatnonzero((found >= 0).sum(axis=1) < k)):
                     bits = np.packbits(allowed, bitorder="little")
                     only = faiss.IDSelectorBitmap(len(bits), faiss.swig_ptr(bits))
@@ -119,7 +121,7 @@ class VectorIndex:
         self._starts = np.cumsum([0, *(len(segment.keys) for segment in segments)]).tolist()
         self.keys: Ints = np.concatenate([segment.keys for segment in segments])
         self.norms: Floats = np.concatenate([segment.norms for segment in segments])
-        self.dimension: int = segments[0].directions.shape[1]
+        self.dimension: int = segments[0].unit_vectors.shape[1]
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -137,43 +139,43 @@ class VectorIndex:
             points = np.where(segment.keys[places] == keys, places + start, points)
         return points
 
-    def directions(self, points: Ints) -> Floats:
+    def unit_vectors(self, points: Ints) -> Floats:
         """The points' vectors at length 1, with one more axis than `points`."""
-        result: Floats = self.segments[0].directions.take(points, axis=0, mode="clip")
+        result: Floats = self.segments[0].unit_vectors.take(points, axis=0, mode="clip")
         for segment, start, end in self._parts():
             if start and (inside := (points >= start) & (points < end)).any():
-                result[inside] = segment.directions[points[inside] - start]
+                result[inside] = segment.unit_vectors[points[inside] - start]
         return result
 
     def vectors(self, points: Ints) -> Floats:
-        return self.directions(points) * self.norms[points][..., None]
+        return self.unit_vectors(points) * self.norms[points][..., None]
 
     def weighted_sums(self, weights: Any) -> Floats:
-        """`weights.T @ directions`, for a sparse (points, columns) matrix."""
+        """`weights.T @ unit_vectors`, for a sparse (points, columns) matrix."""
         sums: Floats = np.zeros((weights.shape[1], self.dimension), np.float32)
         for segment, start, end in self._parts():
-            sums += weights[start:end].T @ segment.directions
+            sums += weights[start:end].T @ segment.unit_vectors
         return sums
 
-    def search(self, queries: Floats, k: int, metric: Metric, allowed: Mask) -> Found:
+    def search(self, queries: Floats, k: int, metric: Metric, allowed: Mask) -> Neighbors:
         """The `k` nearest among the allowed points; fewer when fewer are allowed."""
         queries = np.ascontiguousarray(unit(queries) if metric == "cosine" else queries, np.float32)
         parts = slices(len(queries), max(1, CANDIDATES_PER_TASK // self._depth(k)))
-        found: Sequence[Found] = map_threads(
+        found: Sequence[Neighbors] = map_threads(
             lambda part: self._search(queries[part], k, metric, allowed), parts or [slice(0)]
         )
         if len(found) == 1:
             return found[0]
-        return Found(
+        return Neighbors(
             np.concatenate([part.points for part in found]),
-            np.concatenate([part.closeness for part in found]),
+            np.concatenate([part.similarity for part in found]),
         )
 
     def _depth(self, k: int) -> int:
-        inverted = self.segments[0].inverted
-        return inverted.depth(k) if inverted else k + SPARE_CANDIDATES
+        ivf = self.segments[0].ivf
+        return ivf.depth(k) if ivf else k + SPARE_CANDIDATES
 
-    def _search(self, queries: Floats, k: int, metric: Metric, allowed: Mask) -> Found:
+    def _search(self, queries: Floats, k: int, metric: Metric, allowed: Mask) -> Neighbors:
         points = np.hstack(
             [
                 start + segment.candidates(queries, k, metric, allowed[start:end])
@@ -181,8 +183,10 @@ class VectorIndex:
             ]
         )
         if metric == "cosine":
-            closeness = np.einsum("qkd,qd->qk", self.directions(points), queries).clip(-1, 1)
+            similarity = np.einsum("qkd,qd->qk", self.unit_vectors(points), queries).clip(-1, 1)
         else:
-            closeness = -lengths(self.vectors(points) - queries[:, None])
-        order = np.lexsort((self.keys[points], -closeness))[:, :k]
-        return Found(np.take_along_axis(points, order, 1), np.take_along_axis(closeness, order, 1))
+            similarity = -lengths(self.vectors(points) - queries[:, None])
+        order = np.lexsort((self.keys[points], -similarity))[:, :k]
+        return Neighbors(
+            np.take_along_axis(points, order, 1), np.take_along_axis(similarity, order, 1)
+        )

@@ -7,30 +7,30 @@ import numpy as np
 
 from ilk.arrays import Ints, Mask, Sparse
 from ilk.classifiers.base import Points, Queries
-from ilk.classifiers.calibration import Calibration, Cost
-from ilk.classifiers.fast_lane import Estimate, Gate
+from ilk.classifiers.calibration import Calibration, OperatingPoint
+from ilk.classifiers.fast_lane import FamiliarityEstimator, Gate
 from ilk.classifiers.heads import Heads
 from ilk.classifiers.logistic import Linear
-from ilk.classifiers.probability import Scaling
-from ilk.classifiers.token_classifier import Lookup
+from ilk.classifiers.probability import PlattScaler
+from ilk.classifiers.token_classifier import TokenClassifier
 from ilk.classifiers.token_features import Vocabulary
-from ilk.encoders import Pieces
-from ilk.index.ivf import Inverted
+from ilk.encoders import TokenBatch
+from ilk.index.ivf import IvfIndex
 from ilk.index.vectors import Segment, VectorIndex
-from ilk.model.label_counts import Tally
+from ilk.model.label_counts import LabelCounts
 
 VERSION = "5"  # raise it when fitting or these classes change: older files are then fitted again
 
 
 @dataclass(frozen=True)
-class Finder:
+class KeyIndex:
     """Where keys stand in an unsorted array."""
 
     ordered: Ints
     places: Ints
 
     @classmethod
-    def of(cls, keys: Ints) -> "Finder":
+    def of(cls, keys: Ints) -> "KeyIndex":
         order = np.argsort(keys, kind="stable")
         return cls(keys[order], order)
 
@@ -51,42 +51,42 @@ class Finder:
 
 @dataclass(frozen=True)
 class Traffic:
-    """The calibration sample, ready to score. The masks are those of a `Trial`."""
+    """The calibration sample, ready to score. The masks are those of a `HeldOutScores`."""
 
     queries: Queries
     targets: Sparse
-    judged: Mask
-    typical: Mask
-    outside: Mask
+    has_label: Mask
+    in_scope: Mask
+    out_of_scope: Mask
 
 
 @dataclass(frozen=True)
-class Lane:
-    estimate: Estimate
+class FastLaneModel:
+    estimate: FamiliarityEstimator
     calibration: Calibration
     """Of the method `fast`; its probabilities serve the lane too."""
     trusted: bool
     """There was enough evidence for the method `fast` to reject by."""
     gate: Gate | None
-    reach: float
+    edit_radius: float
     """The static cosine within which an edited example may change a text's answer."""
 
 
 @dataclass(frozen=True)
 class Model:
     segment: Segment
-    tally: Tally
+    tally: LabelCounts
     multi_label: bool
-    by_canonical_key: Finder
+    by_canonical_key: KeyIndex
     folds: Ints
-    novel: Mask
+    not_near_duplicate: Mask
     """Held out, the point had no near copy to lean on."""
     traffic: Traffic
     heads: Heads
-    expected: Sparse
-    doubt: float
+    head_proba: Sparse
+    ridge: float
     calibration: Calibration
-    lane: Lane
+    lane: FastLaneModel
 
     @functools.cached_property
     def points(self) -> Points:
@@ -97,11 +97,23 @@ class Model:
         return Queries.of([""] * len(rows), self.points.index.vectors(rows))
 
 
-def as_points(index: VectorIndex, tally: Tally, multi_label: bool) -> Points:
+def as_points(index: VectorIndex, tally: LabelCounts, multi_label: bool) -> Points:
     return Points(index, tally.labels, tally.counts, tally.copies, multi_label).named()
 
 
 PARTS = (
-    *(Calibration, Cost, Estimate, Finder, Gate, Heads, Inverted, Lane, Linear, Lookup, Model),
-    *(Pieces, Queries, Scaling, Segment, Tally, Traffic, Vocabulary),
+    *(
+        Calibration,
+        OperatingPoint,
+        FamiliarityEstimator,
+        KeyIndex,
+        Gate,
+        Heads,
+        IvfIndex,
+        FastLaneModel,
+        Linear,
+        TokenClassifier,
+        Model,
+    ),
+    *(TokenBatch, Queries, PlattScaler, Segment, LabelCounts, Traffic, Vocabulary),
 )

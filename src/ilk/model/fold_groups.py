@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from ilk.arrays import Ints, Mask
-from ilk.classifiers.folds import FOLDS, NEVER, group_keys, skeleton, tie_keys
+from ilk.classifiers.folds import FOLDS, NEVER, fold_group_keys, group_keys, letters_only
 from ilk.encoders import PRECOMPUTED, Encoder, TunedEncoder
 from ilk.records import Example
 from ilk.text.keys import text_keys
 
 
 @dataclass(frozen=True)
-class Kinship:
+class FoldGroups:
     """Of a collection's distinct texts. Near copies and the members of a group are one family."""
 
     families: Ints
@@ -31,15 +31,15 @@ class Kinship:
         texts: Sequence[str],
         encoder: Encoder,
         column: str | None,
-    ) -> "Kinship":
+    ) -> "FoldGroups":
         """`keys` and `texts` are the distinct ones; `column` is the metadata key of the groups."""
         # Beside the user's own vectors, a text may be no more than a name such as "doc 17".
-        alike = texts if encoder.spec.name == PRECOMPUTED else list(map(skeleton, texts))
+        alike = texts if encoder.spec.name == PRECOMPUTED else list(map(letters_only, texts))
         members = group_members(examples, column)
         rows = keys.searchsorted(text_keys(examples[place].text for place, _ in members))
         names = [name for _, name in members]
         return cls(
-            tie_keys(alike, list(zip(rows.tolist(), names, strict=True))),
+            fold_group_keys(alike, list(zip(rows.tolist(), names, strict=True))),
             np.concatenate([text_keys(alike), group_keys(names)]),
             np.concatenate([np.arange(len(keys)), rows]),
         )
@@ -66,7 +66,7 @@ def group_members(examples: Sequence[Example], column: str | None) -> list[tuple
 
 
 def tuned_on(encoder: Encoder, texts: Sequence[str]) -> Mask:
-    return np.isin(text_keys(map(skeleton, texts)), _seen(encoder))
+    return np.isin(text_keys(map(letters_only, texts)), _seen(encoder))
 
 
 def _seen(encoder: Encoder) -> Ints:

@@ -28,25 +28,27 @@ from ilk.runtime.query import BATCH
 from ilk.serialization import from_bytes, to_bytes
 from ilk.storage.catalog import Entry
 from ilk.storage.embedding_cache import SAVE_BATCH, Embeddings
-from ilk.storage.examples import Sample
+from ilk.storage.examples import CalibrationSample
 
-MOST_REMEMBERED = 100_000
+MAX_CACHED_VECTORS = 100_000
 
 # The latest encoder's vectors, because cross-validation fits on the same texts again and again.
 _remembered: dict[str, Embeddings] = {}
 
 
 @dataclass(frozen=True)
-class Detached:
+class InMemoryModel:
     snapshot: Snapshot
 
     @classmethod
-    def fit(cls, examples: Sequence[Example], name: str, settings: dict[str, Any]) -> "Detached":
+    def fit(
+        cls, examples: Sequence[Example], name: str, settings: dict[str, Any]
+    ) -> "InMemoryModel":
         texts = [example.text for example in examples]
         encoder = encoder_for(name, texts)
         if message := language_warning(encoder, texts):
             warn(message)
-        model = fit_model(examples, Sample(), _embed(encoder, texts), encoder, settings)
+        model = fit_model(examples, CalibrationSample(), _embed(encoder, texts), encoder, settings)
         return cls(Snapshot.detached(encoder, settings, model))
 
     def answer(self, texts: Sequence[str], method: Method) -> Answers:
@@ -61,14 +63,14 @@ class Detached:
         return _restore, (self.snapshot.entry, archive, to_bytes(self.snapshot.model))
 
 
-def _restore(entry: Entry, archive: bytes | None, model: bytes) -> Detached:
+def _restore(entry: Entry, archive: bytes | None, model: bytes) -> InMemoryModel:
     encoder = open_fitted(entry.encoder, archive) if archive else reopen_encoder(entry.encoder)
-    return Detached(Snapshot(entry, encoder, from_bytes(model, PARTS)))
+    return InMemoryModel(Snapshot(entry, encoder, from_bytes(model, PARTS)))
 
 
 def _embed(encoder: Encoder, texts: Sequence[str]) -> Embeddings:
     keys, texts = distinct(texts)
-    nothing = Embeddings(keys[:0], encoder.baseline.vectors[:0])
+    nothing = Embeddings(keys[:0], encoder.off_topic.vectors[:0])
     known = _remembered.get(encoder.spec.fingerprint, nothing)
     new = np.flatnonzero(~np.isin(keys, known.keys))
     encoded = (encode(encoder, part) for part in batches((texts[row] for row in new), SAVE_BATCH))
@@ -76,6 +78,6 @@ def _embed(encoder: Encoder, texts: Sequence[str]) -> Embeddings:
     order = np.argsort(keys)
     embeddings = Embeddings(keys[order], np.concatenate([known.vectors, *encoded])[order])
     _remembered.clear()
-    if len(keys) <= MOST_REMEMBERED:
+    if len(keys) <= MAX_CACHED_VECTORS:
         _remembered[encoder.spec.fingerprint] = embeddings
     return embeddings

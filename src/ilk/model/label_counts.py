@@ -12,7 +12,7 @@ from ilk.text.keys import text_keys
 
 
 @dataclass(frozen=True)
-class Tally:
+class LabelCounts:
     keys: Ints
     labels: tuple[str, ...]
     counts: Sparse
@@ -34,13 +34,15 @@ def label_matrix(
     return sp.csr_array((np.ones(len(cells), np.float32), tuple(places)), (height, len(labels)))
 
 
-def tally(examples: Sequence[Example], keys: Ints) -> Tally:
+def tally(examples: Sequence[Example], keys: Ints) -> LabelCounts:
     """The examples counted at `keys`, which are sorted and hold all their texts."""
     rows = keys.searchsorted(text_keys(example.text for example in examples))
     label_sets = [example.labels for example in examples]
     labels = tuple(sorted({label for given in label_sets for label in given}))
     counts = label_matrix(label_sets, labels, rows, len(keys))
-    return Tally(keys, labels, counts, np.bincount(rows, minlength=len(keys)).astype(np.int32))
+    return LabelCounts(
+        keys, labels, counts, np.bincount(rows, minlength=len(keys)).astype(np.int32)
+    )
 
 
 def distinct(texts: Sequence[str]) -> tuple[Ints, list[str]]:

@@ -16,8 +16,8 @@ from ilk.classifiers.blend import projection
 from ilk.classifiers.folds import only_rows
 from ilk.encoders import Encoder
 from ilk.index.vectors import Segment, VectorIndex
-from ilk.model.fitted import Finder, Model, as_points
-from ilk.model.label_counts import Tally, tally
+from ilk.model.fitted import KeyIndex, Model, as_points
+from ilk.model.label_counts import LabelCounts, tally
 from ilk.records import Example
 from ilk.storage.embedding_cache import Embeddings
 from ilk.text.keys import canonical_keys
@@ -27,12 +27,12 @@ from ilk.text.keys import canonical_keys
 class Edits:
     """Texts that have been edited, sorted by key, as they stand now."""
 
-    tally: Tally
+    tally: LabelCounts
     canonical_keys: Ints
     vectors: Floats
     """Zero for a text that has no example left."""
     static: Floats
-    expected: Sparse
+    head_proba: Sparse
 
     @classmethod
     def of(
@@ -49,9 +49,11 @@ class Edits:
         vectors = np.zeros((len(keys), model.points.index.dimension), np.float32)
         vectors[counted.copies > 0] = embeddings.at(keys[counted.copies > 0])
         queries = Queries(vectors, encoder.tokenize(ordered))
-        static = model.heads.lookup.vocabulary.read(queries.pieces, encoder.piece_vectors).static
-        expected = model.heads.expect_sparse(queries, encoder.piece_vectors)
-        return cls(counted, canonical_keys(ordered), vectors, static, expected)
+        static = model.heads.token_classifier.vocabulary.read(
+            queries.tokens, encoder.token_embeddings
+        ).static
+        head_proba = model.heads.predict_proba_sparse(queries, encoder.token_embeddings)
+        return cls(counted, canonical_keys(ordered), vectors, static, head_proba)
 
     def then(self, newer: "Edits") -> "Edits":
         parts = (newer, self)
@@ -60,11 +62,11 @@ class Edits:
         keys = np.concatenate([part.tally.keys for part in parts])
         copies = np.concatenate([part.tally.copies for part in parts])
         both = Edits(
-            Tally(keys, labels, sp.vstack(counts, "csr"), copies),
+            LabelCounts(keys, labels, sp.vstack(counts, "csr"), copies),
             np.concatenate([part.canonical_keys for part in parts]),
             np.concatenate([part.vectors for part in parts]),
             np.concatenate([part.static for part in parts]),
-            sp.vstack([part.expected for part in parts], "csr"),
+            sp.vstack([part.head_proba for part in parts], "csr"),
         )
         return both._take(np.unique(keys, return_index=True)[1])
 
@@ -83,11 +85,13 @@ class Edits:
     def _take(self, rows: Ints) -> "Edits":
         counted = self.tally
         return Edits(
-            Tally(counted.keys[rows], counted.labels, counted.counts[rows], counted.copies[rows]),
+            LabelCounts(
+                counted.keys[rows], counted.labels, counted.counts[rows], counted.copies[rows]
+            ),
             self.canonical_keys[rows],
             self.vectors[rows],
             self.static[rows],
-            self.expected[rows],
+            self.head_proba[rows],
         )
 
 
@@ -96,18 +100,18 @@ class Live:
     """The points as they stand now."""
 
     points: Points
-    expected: Sparse
+    head_proba: Sparse
     moved: dict[str, str]
     """Fitted labels that none of their examples has any more: to the heir, or to ""."""
     changed: Floats
     """The static vectors of the texts that differ from the fit."""
-    by_canonical_key: Finder | None = None
+    by_canonical_key: KeyIndex | None = None
     """Of the points of the second segment."""
 
 
 def overlay(model: Model, edits: Edits | None) -> Live:
     if edits is None:
-        return Live(model.points, model.expected, {}, model.heads.lookup.landmarks[:0])
+        return Live(model.points, model.head_proba, {}, model.heads.token_classifier.prototypes[:0])
     fitted, edited = model.tally, edits.tally
     places = model.points.index.locate(edited.keys)
     known = places >= 0
@@ -133,11 +137,11 @@ def overlay(model: Model, edits: Edits | None) -> Live:
     index = VectorIndex(model.segment, Segment.exact(edited.keys[extra], edits.vectors[extra]))
     counts = only_rows(fitted.counts, shown) @ projection(fitted.labels, labels, moved)
     copies = np.concatenate([fitted.copies * shown, edited.copies[extra]])
-    now = Tally(index.keys, labels, sp.vstack([counts, after[extra]], "csr"), copies)
-    expected = sp.vstack([model.expected, edits.expected[extra]], "csr")
-    finder = Finder.of(edits.canonical_keys[extra]) if len(extra) else None
+    now = LabelCounts(index.keys, labels, sp.vstack([counts, after[extra]], "csr"), copies)
+    head_proba = sp.vstack([model.head_proba, edits.head_proba[extra]], "csr")
+    finder = KeyIndex.of(edits.canonical_keys[extra]) if len(extra) else None
     points = as_points(index, now, model.multi_label)
-    return Live(points, expected, moved, edits.static[differs], finder)
+    return Live(points, head_proba, moved, edits.static[differs], finder)
 
 
 def _moves(

@@ -13,7 +13,7 @@ from ilk.arrays import TINY, Floats, Ints, Mask, same_vectors
 from ilk.classifiers.base import Queries, Scores
 from ilk.classifiers.calibration import Calibration
 from ilk.classifiers.methods import Method
-from ilk.encoders import Pieces
+from ilk.encoders import TokenBatch
 from ilk.model.snapshot import Snapshot
 from ilk.parallel import map_threads, serial_blas, slices
 from ilk.records import Label, Neighbor, Prediction, Reason
@@ -55,7 +55,7 @@ def answer(
     )
     if not points.can_answer:
         return answers
-    pieces = snapshot.encoder.tokenize(texts)
+    tokens = snapshot.encoder.tokenize(texts)
     stored = snapshot.recognize(texts)
     if vectors is not None and snapshot.entry.has_own_vectors:
         # Beside the user's own vectors a text may be a mere name, which another vector can reuse.
@@ -65,13 +65,13 @@ def answer(
     if _may_glance(snapshot, method):
         rows = (waiting if method.method == "fast" else waiting & new).nonzero()[0]
         for taken in map_threads(
-            lambda part: _glance(snapshot, pieces, rows[part], method, answers),
+            lambda part: _glance(snapshot, tokens, rows[part], method, answers),
             slices(len(rows), GLANCES_PER_TASK, fewest=GLANCES_PER_TASK),
         ):
             waiting[taken] = False
 
     if len(rows := waiting.nonzero()[0]):
-        rest = pieces.take(rows)
+        rest = tokens.take(rows)
         if vectors is None:
             vectors = _embed(snapshot, [texts[row] for row in rows.tolist()], rest, stored[rows])
         else:
@@ -79,8 +79,8 @@ def answer(
         _score(snapshot, Queries(vectors, rest), rows, method, answers)
     if not new.all():
         _trust_stored(snapshot, stored, method, answers)
-    if method.reject and pieces.unreadable.any():
-        answers.reasons[pieces.unreadable & new & ~empty] = UNFAMILIAR
+    if method.reject and tokens.all_unknown.any():
+        answers.reasons[tokens.all_unknown & new & ~empty] = UNFAMILIAR
     return answers
 
 
@@ -99,35 +99,37 @@ def embed_queries(snapshot: Snapshot, texts: Sequence[str], vectors: Floats | No
     return _embed(snapshot, texts, snapshot.encoder.tokenize(texts), snapshot.recognize(texts))
 
 
-def _embed(snapshot: Snapshot, texts: Sequence[str], pieces: Pieces, same: Ints) -> Floats:
+def _embed(snapshot: Snapshot, texts: Sequence[str], tokens: TokenBatch, same: Ints) -> Floats:
     """A stored text's vector comes from the index, so its pieces are never encoded again."""
     exact = snapshot.locate(text_keys(texts))  # an example without a label is not among `same`
     stored = np.where(exact < 0, same, exact)
     vectors = snapshot.points.index.vectors(stored)
     if len(new := np.flatnonzero(stored < 0)):
         unseen = [texts[row] for row in new.tolist()]
-        vectors[new] = snapshot.encoder.embed(unseen, pieces.take(new))
+        vectors[new] = snapshot.encoder.embed(unseen, tokens.take(new))
     return vectors
 
 
 def _glance(
-    snapshot: Snapshot, pieces: Pieces, rows: Ints, method: Method, answers: Answers
+    snapshot: Snapshot, tokens: TokenBatch, rows: Ints, method: Method, answers: Answers
 ) -> Ints:
     """Answer those of `rows` that the lookup model may, and return them."""
     model, lane = snapshot.model, snapshot.model.lane
-    part = pieces if len(rows) == len(pieces) else pieces.take(rows)
-    glance = model.heads.lookup.glance(part, snapshot.encoder.piece_vectors)
-    scores = lane.estimate.scores(glance)
+    part = tokens if len(rows) == len(tokens) else tokens.take(rows)
+    token_prediction = model.heads.token_classifier.token_prediction(
+        part, snapshot.encoder.token_embeddings
+    )
+    scores = lane.estimate.scores(token_prediction)
     # The lookup model knows nothing of edits, so a text that one could affect goes to `blend`.
-    take = snapshot.surviving[glance.best]
+    take = snapshot.surviving[token_prediction.best]
     if len(changed := snapshot.live.changed):
-        take &= (glance.static @ changed.T).max(axis=1) < lane.reach
+        take &= (token_prediction.static @ changed.T).max(axis=1) < lane.edit_radius
     if method.method == "blend" and lane.gate:
-        take &= lane.gate.admits(glance, scores) & ~part.unreadable
+        take &= lane.gate.admits(token_prediction, scores) & ~part.all_unknown
 
     if not len(rows := rows.compress(take)):
         return rows
-    probabilities = lane.calibration.scaling(scores.by_label[take])
+    probabilities = lane.calibration.scaler(scores.by_label[take])
     if snapshot.relabelled:
         probabilities = probabilities @ snapshot.to_live
         whole = 1 if model.multi_label else probabilities.sum(axis=1, keepdims=True) + TINY
@@ -153,7 +155,7 @@ def _score(
         scores = snapshot.plain(method, rule.threshold if method.reject else -math.inf).score(
             queries
         )
-    probabilities = rule.scaling(scores.by_label)
+    probabilities = rule.scaler(scores.by_label)
     _decide(snapshot, probabilities, rule.familiarity(scores), rule, method, rows, answers)
 
 
@@ -164,11 +166,11 @@ def _trust_stored(snapshot: Snapshot, stored: Ints, method: Method, answers: Ans
     if method.threshold is None and snapshot.calibration(method).source != "hand":
         answers.reasons[rows] = KEPT
     if method.trained and len(rows):
-        counts, voters = points.counts[stored[rows]].toarray(), points.voters[stored[rows], None]
+        counts, n_votes = points.counts[stored[rows]].toarray(), points.n_votes[stored[rows], None]
         votes = counts + MODEL_VOTE * answers.probabilities[rows]
-        answers.probabilities[rows] = votes / (voters + MODEL_VOTE)
+        answers.probabilities[rows] = votes / (n_votes + MODEL_VOTE)
         if points.multi_label:
-            answers.applies[rows] = 2 * counts >= voters
+            answers.applies[rows] = 2 * counts >= n_votes
 
 
 def _decide(
@@ -189,15 +191,21 @@ def _decide(
     points = snapshot.points
     if points.multi_label:
         moved = snapshot.live.moved
-        cuts = {moved[label]: cut for label, cut in rule.cuts.items() if label in moved}
-        cuts |= {label: cut for label, cut in rule.cuts.items() if label not in moved}
-        own = [cuts.get(label, rule.shared_cut) for label in points.labels]
+        label_thresholds = {
+            moved[label]: cut for label, cut in rule.label_thresholds.items() if label in moved
+        }
+        label_thresholds |= {
+            label: cut for label, cut in rule.label_thresholds.items() if label not in moved
+        }
+        own = [label_thresholds.get(label, rule.shared_label_threshold) for label in points.labels]
         answers.applies[rows] = applying(probabilities, own, snapshot.always_labelled)
 
 
-def applying(probabilities: Floats, cuts: Sequence[float] | float, at_least_one: bool) -> Mask:
+def applying(
+    probabilities: Floats, label_thresholds: Sequence[float] | float, at_least_one: bool
+) -> Mask:
     """The labels that apply to each text, where several may."""
-    applies: Mask = probabilities >= cuts
+    applies: Mask = probabilities >= label_thresholds
     if at_least_one:
         bare = np.flatnonzero(~applies.any(axis=1))
         applies[bare, probabilities[bare].argmax(axis=1)] = True

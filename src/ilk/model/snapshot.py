@@ -14,7 +14,7 @@ from ilk.arrays import Ints, Mask, Sparse
 from ilk.blocking import may_block
 from ilk.classifiers.base import Classifier, Points
 from ilk.classifiers.blend import Blend, projection
-from ilk.classifiers.calibration import Calibration, Policy
+from ilk.classifiers.calibration import Calibration, RejectionPolicy
 from ilk.classifiers.methods import Method
 from ilk.encoders import Encoder
 from ilk.model.fit import calibrate_plain
@@ -92,8 +92,8 @@ class Snapshot:
         return self.narrowed or self.live.points
 
     @property
-    def policy(self) -> Policy:
-        return Policy(**self.entry.settings["policy"])
+    def policy(self) -> RejectionPolicy:
+        return RejectionPolicy(**self.entry.settings["policy"])
 
     @property
     def changes_until_refit(self) -> int:
@@ -105,9 +105,9 @@ class Snapshot:
     @functools.cached_property
     def blend(self) -> Blend:
         model, live = self.model, self.live
-        piece_vectors = self.encoder.piece_vectors
+        token_embeddings = self.encoder.token_embeddings
         return Blend(
-            self.points, model.heads, piece_vectors, live.expected, live.moved, model.doubt
+            self.points, model.heads, token_embeddings, live.head_proba, live.moved, model.ridge
         )
 
     @functools.cached_property
@@ -152,10 +152,10 @@ class Snapshot:
             points[same] = np.where((exact >= 0) & labelled[exact], exact, points[same])
         return points
 
-    def plain(self, method: Method, min_closeness: float) -> Classifier:
+    def plain(self, method: Method, min_similarity: float) -> Classifier:
         """The classifier of a method that needs no training."""
         if method.method != "centroid":
-            return method.plain(self.points, min_closeness)
+            return method.plain(self.points, min_similarity)
         if (key := f"centroid {method.metric}") not in self.memo:
             self.memo[key] = method.plain(self.points)
         centroid: Classifier = self.memo[key]
@@ -170,9 +170,9 @@ class Snapshot:
             plain = Method(method.method, k, method.metric, method.weighted)
             if plain not in self._calibrations:
                 may_block()
-                baseline = self.encoder.baseline
+                off_topic = self.encoder.off_topic
                 self._calibrations[plain] = calibrate_plain(
-                    self.model, plain, self.policy, baseline
+                    self.model, plain, self.policy, off_topic
                 )
             found = self._calibrations[plain]
         if method.min_familiarity is None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from ilk.classifiers.calibration import Policy
+from ilk.classifiers.calibration import RejectionPolicy
 from ilk.encoders import Encoder, language_warning
 from ilk.errors import InputError, plural, quote, warn
 from ilk.model.fit import fit_model
@@ -20,7 +20,7 @@ from ilk.storage import catalog, embedding_cache, encoders, models
 from ilk.storage.catalog import Entry
 from ilk.storage.connections import Connection
 from ilk.storage.embedding_cache import Embeddings
-from ilk.storage.examples import ExampleTable, Sample, text_identity
+from ilk.storage.examples import CalibrationSample, ExampleTable, text_identity
 from ilk.text.keys import text_keys
 from ilk.validation import DESCRIPTION, with_ids
 
@@ -60,7 +60,7 @@ def build(
         progress=progress,
         encode_batches=encode_batches,
     )
-    model = fit_model(examples, Sample(), embeddings, encoder, settings, progress)
+    model = fit_model(examples, CalibrationSample(), embeddings, encoder, settings, progress)
     progress("Saving", 0, 1)
     if given is not None:
         embedding_cache.save_gradually(database, embeddings, encoder.spec.fingerprint)
@@ -137,7 +137,8 @@ def discard(connection: Connection, entries: Sequence[Entry]) -> None:
 def refit(
     handle: Handle,
     *,
-    amend: Callable[[Policy, Sample], tuple[Policy, Sample]] | None = None,
+    amend: Callable[[RejectionPolicy, CalibrationSample], tuple[RejectionPolicy, CalibrationSample]]
+    | None = None,
     encoder: Encoder | None = None,
     given: Embeddings | None = None,
     only_from: str | None = None,
@@ -156,7 +157,7 @@ def refit(
             if only_from not in (None, entry.fit):
                 return False
             examples, old_sample = table.all(), table.on_damage("skip").sample()
-        used, policy = encoder or handle.encoder(entry), Policy(**entry.settings["policy"])
+        used, policy = encoder or handle.encoder(entry), RejectionPolicy(**entry.settings["policy"])
         policy, traffic = amend(policy, old_sample) if amend else (policy, old_sample)
         unsuited = encoder is not None and not amend and policy.threshold is not None
         policy = replace(policy, threshold=None) if unsuited else policy

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ilk import validation
-from ilk.classifiers.calibration import Policy, fewest_for
+from ilk.classifiers.calibration import RejectionPolicy, min_texts_for
 from ilk.classifiers.methods import check_threshold
 from ilk.errors import InputError, plural, warn
 from ilk.pipelines import build, describe
@@ -12,11 +12,11 @@ from ilk.records import Example, Progress
 from ilk.runtime.handle import Handle
 from ilk.runtime.query import Query
 from ilk.storage.embedding_cache import Embeddings
-from ilk.storage.examples import Sample
+from ilk.storage.examples import CalibrationSample
 
 
 @dataclass(frozen=True)
-class Aim:
+class RejectionTarget:
     keep: float | None
     precision: float | None
     threshold: float | None
@@ -26,19 +26,21 @@ class Aim:
             raise InputError("keep, precision and threshold are three aims; give one of them")
         check_threshold(self.threshold)
 
-    def replacing(self, old: Policy, balance: bool) -> Policy:
+    def replacing(self, old: RejectionPolicy, balance: bool) -> RejectionPolicy:
         if self.keep is not None:
-            return Policy(validation.as_share(self.keep, "keep"))
+            return RejectionPolicy(validation.as_share(self.keep, "keep"))
         if self.precision is not None:
-            return Policy(old.keep, precision=validation.as_share(self.precision, "precision"))
+            return RejectionPolicy(
+                old.keep, precision=validation.as_share(self.precision, "precision")
+            )
         if self.threshold is not None:
-            return Policy(old.keep, threshold=float(self.threshold))
+            return RejectionPolicy(old.keep, threshold=float(self.threshold))
         return replace(old, threshold=None, balance=True) if balance else old
 
 
 def recalibrate(
     handle: Handle,
-    aim: Aim,
+    aim: RejectionTarget,
     inside: Sequence[Example] | None,
     outside: Sequence[str] | None,
     given: Embeddings | None,
@@ -52,12 +54,14 @@ def recalibrate(
     if outside == []:
         raise InputError("there are no out-of-scope texts; give some, or leave the option out")
 
-    def amend(policy: Policy, sample: Sample) -> tuple[Policy, Sample]:
-        policy, sample = (Policy(), Sample()) if reset else (policy, sample)
-        amended = Sample(inside or sample.in_scope, outside or sample.out_of_scope)
+    def amend(
+        policy: RejectionPolicy, sample: CalibrationSample
+    ) -> tuple[RejectionPolicy, CalibrationSample]:
+        policy, sample = (RejectionPolicy(), CalibrationSample()) if reset else (policy, sample)
+        amended = CalibrationSample(inside or sample.in_scope, outside or sample.out_of_scope)
         return aim.replacing(policy, balance=bool(outside)), amended
 
-    policy, _ = amend(snapshot.policy, Sample())
+    policy, _ = amend(snapshot.policy, CalibrationSample())
     if inside is not None:
         validation.check_label_counts(inside, snapshot.entry.multi_label)
         _check_sample(Query(handle, snapshot), inside, policy)
@@ -70,10 +74,10 @@ def recalibrate(
     return result
 
 
-def _check_sample(query: Query, examples: Sequence[Example], policy: Policy) -> None:
+def _check_sample(query: Query, examples: Sequence[Example], policy: RejectionPolicy) -> None:
     known = set(query.snapshot.points.labels)
     usable = [e.text for e in examples if not e.labels or known.intersection(e.labels)]
-    count, needed = len(usable) - query.stored(usable), max(fewest_for(policy.keep), 1)
+    count, needed = len(usable) - query.stored(usable), max(min_texts_for(policy.keep), 1)
     rule = "a sample text must not be an example, nor have a label that the collection lacks"
     if count < needed:
         raise InputError(

@@ -6,8 +6,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ilk.classifiers.calibration import Cost, Policy, Source, fewest_for
-from ilk.classifiers.fast_lane import FEWEST_HELD_OUT
+from ilk.classifiers.calibration import (
+    OperatingPoint,
+    RejectionPolicy,
+    ThresholdSource,
+    min_texts_for,
+)
+from ilk.classifiers.fast_lane import MIN_HELD_OUT_FOR_LANE
 from ilk.classifiers.folds import NEVER
 from ilk.encoders import PRECOMPUTED
 from ilk.model.snapshot import Snapshot
@@ -37,7 +42,7 @@ class Rejection:
 
     threshold: float | None
     """None when nothing is rejected as unfamiliar."""
-    source: Source
+    source: ThresholdSource
     calibrated: bool
     explanation: str
     texts: int
@@ -47,7 +52,7 @@ class Rejection:
     kept: float | None
     accuracy_when_kept: float | None
     out_of_scope_recall: float | None
-    trade_off: Sequence[Cost]
+    trade_off: Sequence[OperatingPoint]
 
 
 @dataclass(frozen=True)
@@ -124,17 +129,15 @@ def describe(snapshot: Snapshot, summary: Summary) -> Info:
 
 
 def _index(snapshot: Snapshot) -> Index:
-    if (inverted := snapshot.model.segment.inverted) is None:
+    if (ivf := snapshot.model.segment.ivf) is None:
         return Index("exact", 1.0, "every example is compared")
-    how = (
-        f"{inverted.scanned:,} of {inverted.codes.nlist:,} lists of 4-bit codes, re-ranked exactly"
-    )
-    return Index("ivf", inverted.recall, how)
+    how = f"{ivf.nprobe:,} of {ivf.codes.nlist:,} lists of 4-bit codes, re-ranked exactly"
+    return Index("ivf", ivf.recall, how)
 
 
 def rejection(snapshot: Snapshot) -> Rejection:
     rule, policy = snapshot.model.calibration, snapshot.policy
-    cost = rule.cost or Cost(None, None, None, None)
+    cost = rule.cost or OperatingPoint(None, None, None, None)
     return Rejection(
         threshold=rule.threshold if math.isfinite(rule.threshold) else None,
         source=rule.source,
@@ -151,13 +154,13 @@ def rejection(snapshot: Snapshot) -> Rejection:
     )
 
 
-def _explain(source: Source, texts: int, policy: Policy) -> str:
+def _explain(source: ThresholdSource, texts: int, policy: RejectionPolicy) -> str:
     if source == "hand":
         return "set by hand"
     if source == "encoder":
         return (
             f"too few examples to calibrate on ({texts} could be held out, and keeping "
-            f"{policy.keep:g} needs {fewest_for(policy.keep)}), so the threshold is the "
+            f"{policy.keep:g} needs {min_texts_for(policy.keep)}), so the threshold is the "
             "encoder's own, on the cosine with the nearest example"
         )
     basis = f"{texts:,} {'held-out examples' if source == 'folds' else 'texts of your sample'}"
@@ -178,9 +181,9 @@ def _fast_lane(snapshot: Snapshot) -> FastLane:
         reason = "it needs one label a text, and at least two labels"
     elif snapshot.entry.encoder.name == PRECOMPUTED:
         reason = "with your own vectors there is no encoder to skip"
-    elif (model.folds != NEVER).sum() < FEWEST_HELD_OUT:
+    elif (model.folds != NEVER).sum() < MIN_HELD_OUT_FOR_LANE:
         unseen = " that the encoder was not tuned on" * bool((model.folds == NEVER).any())
-        reason = f"it needs {FEWEST_HELD_OUT:,} examples{unseen} as evidence"
+        reason = f"it needs {MIN_HELD_OUT_FOR_LANE:,} examples{unseen} as evidence"
     else:
         reason = "on held-out examples it could not take enough texts safely"
     return FastLane(False, 0.0, reason)

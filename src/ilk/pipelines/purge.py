@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from ilk.classifiers.calibration import Policy
+from ilk.classifiers.calibration import RejectionPolicy
 from ilk.encoders import is_fitted
 from ilk.errors import StoreError, quote
 from ilk.pipelines import build
@@ -13,7 +13,7 @@ from ilk.storage import catalog, embedding_cache, models
 from ilk.storage.catalog import Entry
 from ilk.storage.connections import Connection
 from ilk.storage.database import Database
-from ilk.storage.examples import ExampleTable, Sample, text_identity
+from ilk.storage.examples import CalibrationSample, ExampleTable, text_identity
 from ilk.text.keys import canonical
 
 
@@ -25,8 +25,10 @@ def erase(handle: Handle, purged: Entry, erasure: Erasure, progress: Progress) -
     database, same = handle.database, text_identity(purged)
     unwanted = {same(text) for text in erasure.texts if erasure.from_sample}
 
-    def amend(policy: Policy, sample: Sample) -> tuple[Policy, Sample]:
-        return policy, Sample(
+    def amend(
+        policy: RejectionPolicy, sample: CalibrationSample
+    ) -> tuple[RejectionPolicy, CalibrationSample]:
+        return policy, CalibrationSample(
             [example for example in sample.in_scope if same(example.text) not in unwanted],
             [text for text in sample.out_of_scope if same(text) not in unwanted],
         )

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from ilk.arrays import Floats, Ints, Mask, Sparse, ranks_within, unit
 from ilk.classifiers.base import Classifier, Points, Queries, scale_rows
-from ilk.classifiers.fast_lane import FEWEST_HELD_OUT
+from ilk.classifiers.fast_lane import MIN_HELD_OUT_FOR_LANE
 from ilk.classifiers.folds import without
 from ilk.classifiers.heads import label_phrase
 from ilk.classifiers.methods import Method
@@ -24,13 +24,13 @@ from ilk.encoders import (
     tokenize_all,
 )
 from ilk.encoders.prepared import PreparedEncoder
-from ilk.encoders.torch.fine_tune import Course, train
+from ilk.encoders.torch.fine_tune import TuningSet, train
 from ilk.encoders.torch.runner import require_extra
 from ilk.errors import InputError, StoreError, quote
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.model.fit import fit_alone
 from ilk.model.fitted import as_points
-from ilk.model.fold_groups import Kinship
+from ilk.model.fold_groups import FoldGroups
 from ilk.model.label_counts import distinct, label_matrix, tally
 from ilk.parallel import serial_blas
 from ilk.pipelines import build
@@ -42,11 +42,11 @@ from ilk.storage.connections import Connection
 from ilk.storage.examples import ExampleTable
 
 # Held-out examples judge the tuning, and calibrate for as long as the tuned encoder is used.
-HELD_OUT_SHARE, LARGEST_SHARE = 0.1, 0.2
+HELD_OUT_SHARE, MAX_HELD_OUT_SHARE = 0.1, 0.2
 ENOUGH_HELD_OUT = 150  # the share kept then has a standard error under 2 points
-MOST_HELD_OUT = 6_000
-FEWEST_TO_JUDGE = 20
-MOST_TAUGHT = 100_000
+MAX_HELD_OUT = 6_000
+MIN_TO_JUDGE = 20
+MAX_TRAINING_TEXTS = 100_000
 
 
 @dataclass(frozen=True)
@@ -92,19 +92,21 @@ def tune(handle: Handle, minutes: float | None, progress: Progress) -> Tuning:
         return as_points(VectorIndex(Segment.of(keys, vectors)), counted, entry.multi_label)
 
     points = points_of(snapshot.points.index.vectors(snapshot.locate(keys)))
-    kinship = Kinship.of(examples, keys, texts, old, entry.settings["group"])
-    held = _hold_out(points, kinship, ~kinship.seen_by(old), snapshot.model.lane.gate is not None)
+    fold_groups = FoldGroups.of(examples, keys, texts, old, entry.settings["group"])
+    held = _hold_out(
+        points, fold_groups, ~fold_groups.seen_by(old), snapshot.model.lane.gate is not None
+    )
 
     # Always from the untuned model: its weights are exact, and it has seen no example.
     base = load_encoder(base_name(entry.encoder), entry.encoder.revision)
     assert isinstance(base, PreparedEncoder)
     taught = points.labelled & ~held
-    rows = np.flatnonzero(taught)[:MOST_TAUGHT]
+    rows = np.flatnonzero(taught)[:MAX_TRAINING_TEXTS]
     lessons = [texts[row] for row in rows]
     untuned = embedding_cache.embed(handle.database, base, lessons, progress=progress).of(lessons)
-    seen = kinship.marks_of(taught)  # all of them, so that those left are a fair sample
-    course = _course(base, lessons, untuned, _classes(points)[rows], points.labels, seen)
-    trained = train(base, course, math.inf if minutes is None else 60 * minutes, progress)
+    seen = fold_groups.marks_of(taught)  # all of them, so that those left are a fair sample
+    tuning_set = _tuning_set(base, lessons, untuned, _classes(points)[rows], points.labels, seen)
+    trained = train(base, tuning_set, math.inf if minutes is None else 60 * minutes, progress)
 
     new = trained.encoder
     embeddings = embedding_cache.embed(handle.database, new, texts, progress=progress)
@@ -144,54 +146,54 @@ def _classes(points: Points) -> Sparse:
     return sp.hstack([points.counts, bare[:, None]], "csr", "f4") if bare.any() else points.counts
 
 
-def _hold_out(points: Points, kinship: Kinship, unseen: Mask, has_lane: bool) -> Mask:
+def _hold_out(points: Points, fold_groups: FoldGroups, unseen: Mask, has_lane: bool) -> Mask:
     """Whole families, evenly from each label, and never so that a label has no example left."""
     classes, labelled = _classes(points), np.flatnonzero(points.labelled)
     if classes.shape[1] < 2:
         raise InputError("tuning needs at least two labels to tell apart; add examples of another")
     label = classes.indices[classes.indptr[labelled]]
-    enough = 1.2 * FEWEST_HELD_OUT if has_lane else ENOUGH_HELD_OUT
-    wanted = np.clip(enough, HELD_OUT_SHARE * len(labelled), LARGEST_SHARE * len(labelled))
-    wanted = min(wanted, MOST_HELD_OUT)
+    enough = 1.2 * MIN_HELD_OUT_FOR_LANE if has_lane else ENOUGH_HELD_OUT
+    wanted = np.clip(enough, HELD_OUT_SHARE * len(labelled), MAX_HELD_OUT_SHARE * len(labelled))
+    wanted = min(wanted, MAX_HELD_OUT)
 
     # A text's turn is its place within its label, as a share; a family's is its last text's.
-    order = np.lexsort((kinship.families[labelled], ~unseen[labelled], label))
+    order = np.lexsort((fold_groups.families[labelled], ~unseen[labelled], label))
     labelled, label = labelled[order], label[order]
     ranks, sizes = ranks_within(label), np.bincount(label)[label]
     turns = np.where(unseen[labelled] & (ranks < sizes - 1), (ranks + 0.5) / sizes, 2)
     families, member, counts = np.unique(
-        kinship.families[labelled], return_inverse=True, return_counts=True
+        fold_groups.families[labelled], return_inverse=True, return_counts=True
     )
     last = np.zeros(len(families))
     np.maximum.at(last, member, turns)
     queue = np.argsort(last, kind="stable")[: (last < 1).sum()]
     taken = queue[counts[queue].cumsum() - counts[queue] / 2 <= wanted]
-    held = np.isin(kinship.families, families[taken]) & points.labelled
-    if held.sum() < FEWEST_TO_JUDGE:
+    held = np.isin(fold_groups.families, families[taken]) & points.labelled
+    if held.sum() < MIN_TO_JUDGE:
         raise InputError(
             f"only {held.sum()} examples can be held out to judge a tuning, which needs "
-            f"{FEWEST_TO_JUDGE}; give {FEWEST_TO_JUDGE / LARGEST_SHARE:.0f} or more, several for "
+            f"{MIN_TO_JUDGE}; give {MIN_TO_JUDGE / MAX_HELD_OUT_SHARE:.0f} or more, several for "
             "each label and not all in a few groups"
         )
     return held
 
 
-def _course(
+def _tuning_set(
     base: Encoder,
     texts: Sequence[str],
     vectors: Floats,
     counts: Sparse,
     labels: Sequence[str],
     seen: Ints,
-) -> Course:
+) -> TuningSet:
     """The examples and the labels' names."""
     named = [(label,) for label in labels if label_phrase(label)]
     phrases = [label_phrase(label) for (label,) in named]
     names = label_matrix(named, labels, np.arange(len(named)), len(named))
     names.resize(len(named), counts.shape[1])
-    counts, pieces = sp.vstack([counts, names], "csr"), tokenize_all(base, [*texts, *phrases])
-    return Course(
-        [pieces.of(row) for row in range(len(pieces))],
+    counts, tokens = sp.vstack([counts, names], "csr"), tokenize_all(base, [*texts, *phrases])
+    return TuningSet(
+        [tokens.of(row) for row in range(len(tokens))],
         scale_rows(counts, 1 / counts.sum(axis=1)),
         unit(np.concatenate([vectors, encode(base, phrases)])),
         seen,
@@ -200,13 +202,13 @@ def _course(
 
 def _judge(points: Points, encoder: Encoder, texts: Sequence[str], held: Mask) -> Floats:
     """(2, held-out points): 1 where `blend`, and where `knn`, is right."""
-    rows, pieces, rest = np.flatnonzero(held), tokenize_all(encoder, texts), without(points, held)
-    queries = Queries(points.index.directions(rows), pieces.take(rows))
+    rows, tokens, rest = np.flatnonzero(held), tokenize_all(encoder, texts), without(points, held)
+    queries = Queries(points.index.unit_vectors(rows), tokens.take(rows))
     truth = _classes(points)[rows]
     # The column for "no label", if there is one, wins where no label's score reaches a half.
     spare = ((0, 0), (0, truth.shape[1] - len(points.labels)))
     with serial_blas():
-        both: list[Classifier] = [fit_alone(rest, pieces, encoder), Method("knn").plain(rest)]
+        both: list[Classifier] = [fit_alone(rest, tokens, encoder), Method("knn").plain(rest)]
         scores = [np.pad(each.score(queries).by_label, spare, constant_values=0.5) for each in both]
     return np.array([truth[np.arange(len(rows)), s.argmax(axis=1)] > 0 for s in scores], float)
 

@@ -20,7 +20,7 @@ from ilk.reports.page import Figure
 MATRIX_LABELS = 16
 NAMED_ON_MAP = 30
 RELIABILITY_BINS = 10
-FEWEST_KEPT = 0.05
+MIN_KEPT = 0.05
 _GRID = np.linspace(0, 1, 201) ** 2  # finest where a good ROC curve bends
 
 Curve = tuple[Floats, Floats]
@@ -55,8 +55,8 @@ def _each(outcomes: Mapping[str, Outcome], curve: Callable[[Outcome], Curve]) ->
 def roc(outcomes: Mapping[str, Outcome]) -> Figure:
     def curve(outcome: Outcome) -> Curve:
         each = [
-            np.interp(_GRID, *roc_curve(true, chances)[:2])
-            for true, chances in zip(outcome.truth.T, outcome.probabilities.T, strict=True)
+            np.interp(_GRID, *roc_curve(true, probabilities)[:2])
+            for true, probabilities in zip(outcome.truth.T, outcome.probabilities.T, strict=True)
             if true.any() and not true.all()
         ]
         return np.append(0, _GRID), np.append(0, np.mean(each or [_GRID], axis=0))
@@ -91,7 +91,7 @@ def precision_by_share(outcomes: Mapping[str, Outcome]) -> Figure:
         kept = np.arange(1, len(order) + 1)
         # No cut falls between equal probabilities.
         ends = np.flatnonzero(np.append(np.diff(chance[order]) < 0, True))
-        ends = ends[kept[ends] >= FEWEST_KEPT * len(order)]
+        ends = ends[kept[ends] >= MIN_KEPT * len(order)]
         ends = ends[np.unique(np.linspace(0, len(ends) - 1, len(_GRID)).astype(int))]
         return kept[ends] / len(order), (right[order].cumsum() / kept)[ends]
 

@@ -8,7 +8,7 @@ from ilk.classifiers.baselines.networks import Network
 from ilk.pipelines.compare import ranking
 from ilk.pipelines.compare.experiment import Bench, Experiment, name_of
 from ilk.pipelines.compare.options import FilePath, why_not
-from ilk.pipelines.compare.ranking import Entrant
+from ilk.pipelines.compare.ranking import MethodRun
 from ilk.pipelines.compare.results import MEASURES, Comparison
 from ilk.pipelines.compare.rounds import Round
 from ilk.pipelines.evaluate import Evaluation
@@ -19,7 +19,7 @@ from ilk.reports.tables import evaluation_facts, method_table
 from ilk.text.keys import text_keys
 
 CHARTED, MATRICES = 5, 2
-FEWEST_ON_MAP, MOST_ON_MAP = 10, 1_200
+MIN_ON_MAP, MAX_ON_MAP = 10, 1_200
 
 
 def write_comparison(
@@ -27,7 +27,7 @@ def write_comparison(
     name: str,
     bench: Bench,
     experiment: Experiment,
-    entrants: Sequence[Entrant],
+    method_runs: Sequence[MethodRun],
     result: Comparison,
 ) -> None:
     best = result.methods[0]
@@ -39,8 +39,8 @@ def write_comparison(
         ("tested on", result.split),
     ]
     blocks = [Facts(facts), Heading("Methods"), *summary(result), charts.ranking(result)]
-    blocks += all_charts(bench, experiment, leaders(entrants, result))
-    write_page(path, f"Methods compared on {name}", [*blocks, *training(entrants)])
+    blocks += all_charts(bench, experiment, leaders(method_runs, result))
+    write_page(path, f"Methods compared on {name}", [*blocks, *training(method_runs)])
 
 
 def write_evaluation(
@@ -61,62 +61,66 @@ def summary(result: Comparison) -> Iterator[Block]:
     yield from map(Paragraph, result.remarks)
 
 
-def leaders(entrants: Sequence[Entrant], result: Comparison) -> list[Entrant]:
+def leaders(method_runs: Sequence[MethodRun], result: Comparison) -> list[MethodRun]:
     """The few methods that are worth a line in a chart: the best, none like another, and blend."""
-    by_title = {entrant.title: entrant for entrant in entrants}
-    chosen: list[Entrant] = []
-    for entrant in (by_title[method.title] for method in result.methods):
-        repeats = any((entrant.outcome.chosen == each.outcome.chosen).all() for each in chosen)
-        if not repeats and (not chosen or entrant.recipe.model != "majority"):
-            chosen.append(entrant)
-    blend = [each for each in chosen if each.recipe.model == "blend"][:1]
+    by_title = {method_run.title: method_run for method_run in method_runs}
+    chosen: list[MethodRun] = []
+    for method_run in (by_title[method.title] for method in result.methods):
+        repeats = any((method_run.outcome.chosen == each.outcome.chosen).all() for each in chosen)
+        if not repeats and (not chosen or method_run.spec.model != "majority"):
+            chosen.append(method_run)
+    blend = [each for each in chosen if each.spec.model == "blend"][:1]
     return chosen[:CHARTED] + [each for each in chosen[CHARTED:] if blend and each is blend[0]]
 
 
-def all_charts(bench: Bench, experiment: Experiment, entrants: Sequence[Entrant]) -> list[Block]:
+def all_charts(
+    bench: Bench, experiment: Experiment, method_runs: Sequence[MethodRun]
+) -> list[Block]:
     return [
         Heading("Curves"),
-        *curves(experiment, entrants),
-        *learning(bench, experiment, entrants),
+        *curves(experiment, method_runs),
+        *learning(bench, experiment, method_runs),
         Heading("Confusions"),
-        *confusions(experiment, entrants),
+        *confusions(experiment, method_runs),
         *embedding_map(bench, experiment, Heading("Map")),
     ]
 
 
-def curves(experiment: Experiment, entrants: Sequence[Entrant]) -> list[Block]:
-    outcomes = {e.title: ranking.in_scope(experiment, e.outcome) for e in entrants}
+def curves(experiment: Experiment, method_runs: Sequence[MethodRun]) -> list[Block]:
+    outcomes = {e.title: ranking.in_scope(experiment, e.outcome) for e in method_runs}
     return [draw(outcomes) for draw in (charts.roc, charts.reliability, charts.precision_by_share)]
 
 
-def learning(bench: Bench, experiment: Experiment, entrants: Sequence[Entrant]) -> Iterator[Block]:
-    if quick := [e for e in entrants if not why_not(e.recipe, experiment, in_a_hurry=True)]:
+def learning(
+    bench: Bench, experiment: Experiment, method_runs: Sequence[MethodRun]
+) -> Iterator[Block]:
+    if quick := [e for e in method_runs if not why_not(e.spec, experiment, in_a_hurry=True)]:
         yield charts.learning(ranking.learning_curves(bench, experiment, quick), experiment.measure)
 
 
-def confusions(experiment: Experiment, entrants: Sequence[Entrant]) -> Iterator[Block]:
-    for entrant in entrants[:MATRICES]:
-        yield charts.confusion(entrant.title, ranking.in_scope(experiment, entrant.outcome))
+def confusions(experiment: Experiment, method_runs: Sequence[MethodRun]) -> Iterator[Block]:
+    for method_run in method_runs[:MATRICES]:
+        yield charts.confusion(method_run.title, ranking.in_scope(experiment, method_run.outcome))
 
 
 def embedding_map(bench: Bench, experiment: Experiment, heading: Heading) -> Iterator[Block]:
     split, source = experiment.splits[0], experiment.encoders[0]
     trained_on = [experiment.examples[row] for row in split.train]
     rows = np.unique(text_keys(example.text for example in trained_on), return_index=True)[1]
-    sample = [trained_on[row] for row in rows[:MOST_ON_MAP]]
+    sample = [trained_on[row] for row in rows[:MAX_ON_MAP]]
     vectors = Round(bench, experiment, split, source).embeddings.of([e.text for e in sample])
-    if len(np.unique(vectors, axis=0)) >= FEWEST_ON_MAP and vectors.shape[1] > 1:
+    if len(np.unique(vectors, axis=0)) >= MIN_ON_MAP and vectors.shape[1] > 1:
         yield heading
         labels = [example.labels[0] if example.labels else "no label" for example in sample]
         yield charts.embedding_map(vectors, labels, name_of(source))
 
 
-def training(entrants: Sequence[Entrant], level: int = 2) -> Iterator[Block]:
+def training(method_runs: Sequence[MethodRun], level: int = 2) -> Iterator[Block]:
     """One chart for each model, whose variants' losses have one scale."""
     by_model: dict[str, dict[str, Network]] = {}
-    for entrant in entrants:
-        if entrant.trained and isinstance(network := entrant.trained.model, Network):
-            by_model.setdefault(entrant.recipe.model, {})[entrant.title] = network
+    for method_run in method_runs:
+        if method_run.trained and isinstance(network := method_run.trained.model, Network):
+            by_model.setdefault(method_run.spec.model, {})[method_run.title] = network
     if by_model:
         yield Heading("Training", level)
     for networks in by_model.values():

@@ -13,7 +13,7 @@ from pathlib import Path
 from ilk.io.writer import explained, replacement
 
 POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
-LONGEST_UNBROKEN = 32  # characters of a cell
+MAX_UNBROKEN = 32  # characters of a cell
 _NUMERIC = re.compile(r"[-+\u2212\u2013]?|[-+\u2212<]?\d[\d,.%x s()\[\]to\u2013\u00b1]*")
 
 
@@ -105,7 +105,7 @@ def _block(place: int, block: Block) -> str:
 def _kind(cells: Sequence[str]) -> str:
     if all(map(_NUMERIC.fullmatch, cells)):
         return "number"
-    return "short" if max(map(len, cells)) <= LONGEST_UNBROKEN else "long"
+    return "short" if max(map(len, cells)) <= MAX_UNBROKEN else "long"
 
 
 def _table(table: Table) -> str:

@@ -19,7 +19,7 @@ from ilk.storage import catalog, derived, embedding_cache, encoders
 from ilk.storage.catalog import Entry
 from ilk.storage.connections import Connection
 from ilk.storage.database import Database
-from ilk.storage.examples import ExampleTable, Sample
+from ilk.storage.examples import CalibrationSample, ExampleTable
 
 MAX_QUICK_ROWS = 200  # catching up with more edited rows than this is slow work
 
@@ -159,7 +159,7 @@ class Handle:
         return Edits.of(texts, found.covered(examples), found, base.model, base.encoder)
 
     def fit(
-        self, entry: Entry, encoder: Encoder, examples: Sequence[Example], sample: Sample
+        self, entry: Entry, encoder: Encoder, examples: Sequence[Example], sample: CalibrationSample
     ) -> Model | None:
         """`fit_model` with the stored vectors, or None as for `vectors`."""
         texts = [example.text for example in examples] + sample.texts

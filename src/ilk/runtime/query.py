@@ -135,16 +135,16 @@ class Query:
         keys = points.index.keys[found.points]
         copies = self._copies(np.unique(keys).tolist(), k)
 
-        def neighbors(near: list[int], closeness: list[float]) -> Iterator[Neighbor]:
-            for key, value in zip(near, closeness, strict=True):
+        def neighbors(near: list[int], similarity: list[float]) -> Iterator[Neighbor]:
+            for key, value in zip(near, similarity, strict=True):
                 measures = (value, None) if metric == "cosine" else (None, abs(value))
                 for e in copies[key]:
                     yield Neighbor(e.id or "", e.text, e.label(multi_label), e.metadata, *measures)
 
-        rows = zip(texts, keys.tolist(), found.closeness.tolist(), strict=True)
+        rows = zip(texts, keys.tolist(), found.similarity.tolist(), strict=True)
         return [
-            tuple(itertools.islice(neighbors(near, closeness), k if text.strip() else 0))
-            for text, near, closeness in rows
+            tuple(itertools.islice(neighbors(near, similarity), k if text.strip() else 0))
+            for text, near, similarity in rows
         ]
 
     def _copies(self, keys: Sequence[int], most: int) -> dict[int, list[Example]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ilk.arrays import TINY, Floats
 from ilk.classifiers.base import Queries
-from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.baselines.trained import PARTS, Trained
 from ilk.classifiers.blend import projection
 from ilk.classifiers.methods import Method
@@ -24,7 +24,7 @@ from ilk.storage.examples import ExampleTable
 EVEN_CHANCE = 0.5
 
 
-def save(handle: Handle, entry: Entry, recipe: Recipe, trained: Trained) -> None:
+def save(handle: Handle, entry: Entry, spec: MethodSpec, trained: Trained) -> None:
     """`entry` is the collection as the model saw it."""
     packed = to_bytes(trained)
     with handle.database.writing() as connection:
@@ -34,20 +34,20 @@ def save(handle: Handle, entry: Entry, recipe: Recipe, trained: Trained) -> None
         purged = any(line.action == "purge" and line.revision > entry.revision for line in log)
         if purged or not now.is_same_collection(entry):
             raise StoreError(f"{quote(handle.name)} was purged or built anew meanwhile; try again")
-        models.save(connection, entry, recipe.name, packed)
+        models.save(connection, entry, spec.name, packed)
 
 
 @dataclass(frozen=True)
 class SavedModel:
-    recipe: Recipe
+    spec: MethodSpec
     trained: Trained
     token: str
 
     @classmethod
     def open(cls, handle: Handle, snapshot: Snapshot, name: str) -> "SavedModel":
         """It is read once for each save and snapshot, and warns at each call if it is outdated."""
-        recipe, entry = Recipe.named(name), snapshot.entry
-        name = recipe.name
+        spec, entry = MethodSpec.named(name), snapshot.entry
+        name = spec.name
         remedy = f"run: ilk compare {handle.name} --methods {name} --save {name}"
         with handle.database.reading() as connection:
             if (saved := models.find(connection, entry.id, name)) is None:
@@ -58,7 +58,7 @@ class SavedModel:
                 )
             token, trained = snapshot.memo.get(f"saved {name}", (None, None))
             packed = None if token == saved.token else models.content(connection, entry.id, name)
-        if recipe.reads_vectors and saved.fingerprint != entry.encoder.fingerprint:
+        if spec.reads_vectors and saved.fingerprint != entry.encoder.fingerprint:
             raise InputError(f"the saved model {name} reads another encoder's vectors; {remedy}")
         if packed is not None:
             try:
@@ -68,7 +68,7 @@ class SavedModel:
             snapshot.memo[f"saved {name}"] = saved.token, trained
         if (edits := entry.revision - saved.revision) > 0:
             warn(f"the saved model {name} is outdated by {plural(edits, 'edit')}; {remedy}")
-        return cls(recipe, trained, saved.token)
+        return cls(spec, trained, saved.token)
 
     def answer(
         self, snapshot: Snapshot, texts: Sequence[str], method: Method, vectors: Floats | None
@@ -78,17 +78,19 @@ class SavedModel:
         to_live = projection(self.trained.labels, points.labels, {})
         if not to_live.nnz:
             raise InputError(
-                f"the saved model {self.recipe.name} knows none of these labels; save it again"
+                f"the saved model {self.spec.name} knows none of these labels; save it again"
             )
-        if self.recipe.reads_vectors:
+        if self.spec.reads_vectors:
             vectors = embed_queries(snapshot, texts, vectors)
         answers = answer(snapshot, texts, replace(method, method="blend"), vectors)
         if len(rows := np.flatnonzero(~np.isnan(answers.familiarity))):
-            chances = self.trained.score(Queries.of(texts, vectors).take(rows)).by_label
-            chances = (chances + TINY) @ to_live
+            probabilities = self.trained.score(Queries.of(texts, vectors).take(rows)).by_label
+            probabilities = (probabilities + TINY) @ to_live
             if points.multi_label:
-                answers.applies[rows] = applying(chances, EVEN_CHANCE, snapshot.always_labelled)
+                answers.applies[rows] = applying(
+                    probabilities, EVEN_CHANCE, snapshot.always_labelled
+                )
             else:
-                chances /= chances.sum(axis=1, keepdims=True)
-            answers.probabilities[rows] = chances
+                probabilities /= probabilities.sum(axis=1, keepdims=True)
+            answers.probabilities[rows] = probabilities
         return answers

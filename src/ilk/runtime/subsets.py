@@ -29,7 +29,7 @@ from ilk.runtime.metadata_index import Versions, alive_at, matching
 from ilk.serialization import pack
 from ilk.storage import derived
 from ilk.storage.catalog import Entry
-from ilk.storage.examples import Sample
+from ilk.storage.examples import CalibrationSample
 from ilk.text.keys import text_keys
 
 CACHE_BYTES = 400_000_000  # for the fits of one collection's subsets, in each process
@@ -189,7 +189,7 @@ def _model(
         return model
     with handle.as_of(entry) as table:
         examples = table.on_damage("skip").at(fitted["row"].tolist())
-    model = handle.fit(entry, whole.encoder, examples, Sample()) if examples else None
+    model = handle.fit(entry, whole.encoder, examples, CalibrationSample()) if examples else None
     if model is None:
         _interrupted(entry)
     if on_disk:
@@ -212,5 +212,5 @@ def _interrupted(entry: Entry) -> NoReturn:
 def _size(model: Model) -> int:
     arrays: dict[str, Any] = {}
     pack(model, arrays)
-    table = model.heads.lookup.vocabulary.table_bytes
+    table = model.heads.token_classifier.vocabulary.table_bytes
     return OBJECT_BYTES + table + sum(int(array.nbytes) for array in arrays.values())

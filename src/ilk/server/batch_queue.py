@@ -36,7 +36,7 @@ class _Batch:
         return all(future.cancelled() for future in self.items)
 
 
-class Lane:
+class BatchQueue:
     """It holds `max_held` items at most, and takes none while a `backlog` of weight waits.
 
     Weights estimate work, in any one unit. Use it from the event loop only.

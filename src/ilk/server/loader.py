@@ -17,7 +17,7 @@ from typing import Any
 from ilk import Collection, InputError, NotFoundError, Store, StoreError
 from ilk.blocking import nonblocking
 from ilk.errors import quote
-from ilk.server.batch_queue import Lane
+from ilk.server.batch_queue import BatchQueue
 from ilk.server.replies import RETRY, Refusal, busy, log, log_failure, unavailable
 from ilk.storage.database import FILE_NAME
 
@@ -33,8 +33,8 @@ class Loader:
     def __init__(self, store: Store, max_waiting: int) -> None:
         self._store, self._max_waiting = store, max_waiting
         self._had_store = False
-        self._checks = Lane(2, sys.maxsize)  # for what takes a moment
-        self._loads, self._fits = Lane(THREADS, sys.maxsize), Lane(THREADS, max_waiting)
+        self._checks = BatchQueue(2, sys.maxsize)  # for what takes a moment
+        self._loads, self._fits = BatchQueue(THREADS, sys.maxsize), BatchQueue(THREADS, max_waiting)
         self._collections: dict[str, Collection] = {}
         self._failed_at: dict[str, float] = {}
         self._running: dict[Hashable, asyncio.Task[Any]] = {}

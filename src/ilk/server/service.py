@@ -16,7 +16,7 @@ from typing import Any, TypeVar
 from ilk import Collection, Edit, IlkWarning, NotFoundError, Store
 from ilk.blocking import WouldBlock, nonblocking
 from ilk.parallel import cores, serial_blas
-from ilk.server.batch_queue import Item, Lane, Work
+from ilk.server.batch_queue import BatchQueue, Item, Work
 from ilk.server.guard import Keys
 from ilk.server.loader import Loader
 from ilk.server.metrics import Metrics
@@ -45,10 +45,12 @@ class Service:
         self.store, self.limits = Store(settings.store), settings.limits
         self.keys, self.metrics = Keys(settings), Metrics(settings.workers)
         threads, held, backlog = max(2, cores()), self.limits.queue, BACKLOG_PER_CORE * cores()
-        self._queries = [Lane(n, held, BATCH_WEIGHT, backlog) for n in (cores(), threads, 2, 1)]
-        self._edits = Lane(1, held, backlog=backlog)
-        self._reviews = Lane(1, min(held, MAX_REVIEWS))
-        self.lookups = Lane(threads, held)
+        self._queries = [
+            BatchQueue(n, held, BATCH_WEIGHT, backlog) for n in (cores(), threads, 2, 1)
+        ]
+        self._edits = BatchQueue(1, held, backlog=backlog)
+        self._reviews = BatchQueue(1, min(held, MAX_REVIEWS))
+        self.lookups = BatchQueue(threads, held)
         self.loader = Loader(self.store, held)
         self._refitter = Refitter(self.store.path)
         self.encode = functools.partial(encode_within, self.limits.reply_bytes)

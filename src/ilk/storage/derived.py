@@ -21,7 +21,7 @@ from xxhash import xxh3_64
 from ilk.serialization import pack, unpack
 
 FOLDER = "derived"
-SMALLEST_MAPPED = 50_000_000  # bytes; reading a smaller array takes no time to speak of
+MIN_MAPPED_BYTES = 50_000_000  # bytes; reading a smaller array takes no time to speak of
 MAP_FILES = os.name != "nt"  # Windows cannot delete a mapped file, and a purge must
 CHECKSUM_BYTES = 8
 READ_BYTES = 1 << 20
@@ -47,7 +47,7 @@ def write(path: Path, value: Any, version: str, like: Path) -> None:
         partial.touch(0o600)
         with partial.open("r+b") as file:
             for name, array in list(arrays.items()):
-                if array.dtype == "<f4" and array.nbytes >= SMALLEST_MAPPED:
+                if array.dtype == "<f4" and array.nbytes >= MIN_MAPPED_BYTES:
                     mapped[name] = file.tell(), array.shape
                     file.write(np.ascontiguousarray(arrays.pop(name)).data)
             np.savez(file, layout=np.frombuffer(json.dumps(layout).encode(), np.uint8), **arrays)

@@ -17,7 +17,7 @@ from ilk.storage.database import Database
 from ilk.text.keys import checksum, text_keys
 
 READ_BATCH = 900  # below the fewest variables that any SQLite allows in a statement
-LARGEST_SAVE = 50_000
+MAX_VECTORS_PER_SAVE = 50_000
 SAVE_BATCH = 2_048  # texts that an interrupted build can lose: a few seconds' work
 
 BatchEncoder = Callable[[Iterable[str]], Iterable[Floats]]
@@ -55,8 +55,8 @@ class Embeddings:
 
 def save_gradually(database: Database, embeddings: Embeddings, fingerprint: str) -> None:
     """Store a great many vectors in several transactions, so that other writers get a turn."""
-    for start in range(LARGEST_SAVE, len(embeddings.keys), LARGEST_SAVE):
-        part = slice(start - LARGEST_SAVE, start)
+    for start in range(MAX_VECTORS_PER_SAVE, len(embeddings.keys), MAX_VECTORS_PER_SAVE):
+        part = slice(start - MAX_VECTORS_PER_SAVE, start)
         with database.writing() as connection:
             Embeddings(embeddings.keys[part], embeddings.vectors[part]).save(
                 connection, fingerprint
@@ -85,7 +85,7 @@ def embed(
     if given is not None and not missing.any():
         vectors = given.at(keys)  # no copy of what may be gigabytes
     else:
-        vectors = np.zeros((len(keys), encoder.baseline.vectors.shape[1]), np.float32)
+        vectors = np.zeros((len(keys), encoder.off_topic.vectors.shape[1]), np.float32)
         if given is not None:
             vectors[~missing] = given.at(keys[~missing])
     damaged = np.zeros(len(keys), bool)

@@ -23,7 +23,7 @@ OnDamage = Literal["raise", "skip", "keep"]
 
 
 @dataclass(frozen=True)
-class Sample:
+class CalibrationSample:
     """Texts that the user gave to calibrate on. They are never anyone's neighbor."""
 
     in_scope: Sequence[Example] = ()
@@ -267,7 +267,7 @@ class ExampleTable:
         for line in self.log():
             yield "the log", line.note
 
-    def sample(self) -> Sample:
+    def sample(self) -> CalibrationSample:
         in_scope, out_of_scope = [], []
         for key, inside, text, labels in self._run(
             "SELECT key, in_scope, text, labels FROM samples WHERE collection = :collection "
@@ -279,9 +279,9 @@ class ExampleTable:
                 in_scope.append(Example(text, _labels(labels)))
             else:
                 out_of_scope.append(text)
-        return Sample(in_scope, out_of_scope)
+        return CalibrationSample(in_scope, out_of_scope)
 
-    def set_sample(self, sample: Sample) -> None:
+    def set_sample(self, sample: CalibrationSample) -> None:
         self._run("DELETE FROM samples WHERE collection = :collection")
         keys = text_keys(sample.texts).tolist()
         rows = [(1, as_stored_json(example.labels), example.text) for example in sample.in_scope]

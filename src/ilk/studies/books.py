@@ -13,7 +13,7 @@ from ilk.errors import InputError, quote
 from ilk.validation import text_at
 
 FRONT_SHARE = 0.15  # of a book's length: the first chapter starts within it
-FEWEST_WORDS = 3  # a shorter "sentence" is a heading, a citation or a broken abbreviation
+MIN_WORDS = 3  # a shorter "sentence" is a heading, a citation or a broken abbreviation
 
 _START = re.compile(r"^\W*START OF TH\w+ PROJECT GUTENBERG.*", re.M)
 _END = re.compile(r"^\W*END OF (TH\w+ )?PROJECT GUTENBERG", re.M | re.I)
@@ -52,7 +52,7 @@ def read_book(path: Path) -> list[Passage]:
         Passage(sentence, book, str(chapter))
         for chapter, paragraph in _body(paragraphs)
         for sentence in sentences(" ".join(_MARKUP.sub("", paragraph).translate(_PLAIN).split()))
-        if len(_WORD.findall(sentence)) >= FEWEST_WORDS
+        if len(_WORD.findall(sentence)) >= MIN_WORDS
     ]
 
 

@@ -7,12 +7,12 @@ import numpy as np
 from sklearn.model_selection import train_test_split
 
 from ilk.arrays import Ints, Mask
-from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.folds import FOLDS
 from ilk.encoders import DEFAULT_MODEL, WORD2VEC
 from ilk.errors import InputError
 from ilk.pipelines.compare.experiment import Experiment
-from ilk.pipelines.compare.ranking import Entrant
+from ilk.pipelines.compare.ranking import MethodRun
 from ilk.pipelines.compare.splits import Split, fold_splits, stratified_folds, ties
 from ilk.records import Example
 from ilk.reports import charts
@@ -20,7 +20,7 @@ from ilk.reports import comparison as report
 from ilk.reports.page import Heading
 from ilk.studies.books import Passage, read_book, read_library
 from ilk.studies.findings import Headline
-from ilk.studies.lab import Lab, recipes, sample
+from ilk.studies.lab import Lab, sample, specs
 from ilk.studies.sources import read_tweets
 from ilk.text.keys import text_keys
 from ilk.validation import as_examples
@@ -35,7 +35,7 @@ PERCENTS = (10, 50, 100)
 QUICK_ROWS = 1_500  # from each source
 OFF_TOPIC_TWEETS, STORED_TWEETS = 1_000, 5_000
 HONEST_TRAINING, HONEST_TEST = 5_000, 1_000  # from each source, for each author held out
-FEWEST_ROWS = 100
+MIN_ROWS = 100
 
 BOOKS = "Project Gutenberg (gutenberg.org), as plain text"
 TWEETS = "kaggle.com/datasets/pashupatigupta/emotion-detection-from-text"
@@ -49,8 +49,8 @@ def study(lab: Lab) -> Headline:
     others = [p for file in lab.folder.find("other_authors/*.txt") for p in read_book(file)]
     authors = _examples(others, OTHER)
     tweets = [Example(text, (OTHER,)) for text in read_tweets(tweet_file)]
-    if min(len(freud), len(tweets)) < FEWEST_ROWS:
-        raise InputError(f"the study needs {FEWEST_ROWS} sentences and as many tweets; give more")
+    if min(len(freud), len(tweets)) < MIN_ROWS:
+        raise InputError(f"the study needs {MIN_ROWS} sentences and as many tweets; give more")
     if lab.quick:
         freud, authors, tweets = (sample(each, QUICK_ROWS) for each in (freud, authors, tweets))
 
@@ -68,13 +68,13 @@ def study(lab: Lab) -> Headline:
         f"tweets with '{OTHER}'. These test sentences come from books that it has seen.",
     )
     stored = books + authors + sample(tweets, STORED_TWEETS)
-    experiment = _one_fold(stored, recipes("majority blend"), [DEFAULT_MODEL])
-    lab.record("the collection", experiment, entrants := lab.run(experiment))
-    lab.draw(lambda: report.confusions(experiment, entrants[1:]))
+    experiment = _one_fold(stored, specs("majority blend"), [DEFAULT_MODEL])
+    lab.record("the collection", experiment, method_runs := lab.run(experiment))
+    lab.draw(lambda: report.confusions(experiment, method_runs[1:]))
     lab.draw(lambda: report.embedding_map(lab.bench, experiment, Heading("Map", 3)))
     lab.leave("freud", stored)
     lab.leave("freud-or-tweet", freud + tweets, networks)
-    best = max(entrant.outcome.figures()["accuracy"] for entrant in networks)
+    best = max(method_run.outcome.figures()["accuracy"] for method_run in networks)
     return Headline(best, "accuracy of the best network against tweets")
 
 
@@ -84,7 +84,7 @@ def _examples(passages: Sequence[Passage], label: str) -> list[Example]:
 
 
 def _one_fold(
-    examples: Sequence[Example], methods: Sequence[Recipe], encoders: Sequence[str]
+    examples: Sequence[Example], methods: Sequence[MethodSpec], encoders: Sequence[str]
 ) -> Experiment:
     """A fifth is the test, and so is every row without a label."""
     keys = ties(examples, None)
@@ -100,27 +100,27 @@ def _which_book(lab: Lab, books: list[Example], tweets: Sequence[Example]) -> No
         "distance of 1) beside calibrated ones. Tweets stand for off-topic text.",
     )
     fixed = [
-        replace(recipe, threshold=STUDY_DISTANCE if "euclidean" in recipe else STUDY_COSINE)
-        for recipe in recipes(PLAIN)
+        replace(spec, threshold=STUDY_DISTANCE if "euclidean" in spec else STUDY_COSINE)
+        for spec in specs(PLAIN)
     ]
     outside = [Example(tweet.text) for tweet in tweets]
     experiment = _one_fold(
-        books + outside, recipes(f"majority blend {PLAIN} hybrid") + fixed, ENCODERS
+        books + outside, specs(f"majority blend {PLAIN} hybrid") + fixed, ENCODERS
     )
-    result = lab.record("books", experiment, entrants := lab.run(experiment))
-    lab.draw(lambda: report.confusions(experiment, report.leaders(entrants, result)))
+    result = lab.record("books", experiment, method_runs := lab.run(experiment))
+    lab.draw(lambda: report.confusions(experiment, report.leaders(method_runs, result)))
     chapters = [replace(e, labels=("{book}, {chapter}".format(**e.metadata),)) for e in books]
-    by_chapter = _one_fold(chapters, recipes(f"majority blend {PLAIN}"), ENCODERS)
+    by_chapter = _one_fold(chapters, specs(f"majority blend {PLAIN}"), ENCODERS)
     lab.record("chapters", by_chapter, lab.run(by_chapter))
 
 
-def _against_tweets(lab: Lab, examples: Sequence[Example]) -> list[Entrant]:
+def _against_tweets(lab: Lab, examples: Sequence[Example]) -> list[MethodRun]:
     """It returns the networks that were trained on the most rows."""
     lab.section(
         "Freud or a tweet?",
         "mlp is the study's 384-128-64-1 network and shallow its 384-32-1, on its random split.",
     )
-    methods = recipes(ON_TWEETS)
+    methods = specs(ON_TWEETS)
     curves: dict[str, dict[int, float]] = {}
     for percent in PERCENTS:
         rows = sample(examples, len(examples) * percent // 100)
@@ -130,15 +130,15 @@ def _against_tweets(lab: Lab, examples: Sequence[Example]) -> list[Entrant]:
             rows, ties(rows, None), [Split(train, test)], way, methods, ENCODERS
         )
         result = lab.record(
-            f"tweets, {percent}% of rows", experiment, entrants := lab.run(experiment)
+            f"tweets, {percent}% of rows", experiment, method_runs := lab.run(experiment)
         )
         for method in result.methods:
             if method.name in ("blend", "mlp", "shallow"):
                 curves.setdefault(method.title, {})[len(train)] = method.accuracy
-    best = report.leaders(entrants, result)
+    best = report.leaders(method_runs, result)
     lab.draw(lambda: [*report.curves(experiment, best), charts.learning(curves, "accuracy")])
-    lab.draw(lambda: [*report.confusions(experiment, best), *report.training(entrants, 3)])
-    return [entrant for entrant in entrants if entrant.recipe.family == "network"]
+    lab.draw(lambda: [*report.confusions(experiment, best), *report.training(method_runs, 3)])
+    return [method_run for method_run in method_runs if method_run.spec.family == "network"]
 
 
 def _against_authors(
@@ -168,25 +168,25 @@ def _against_authors(
         for each, rows in zip(splits.values(), (train, hard), strict=True):
             each.append(Split(np.concatenate(rows), np.concatenate(test)))
 
-    methods = recipes(ON_AUTHORS)
+    methods = specs(ON_AUTHORS)
     for negatives, each in splits.items():
         way = "books and authors held out"
         encoders = ENCODERS[:1] if lab.quick else ENCODERS
         experiment = Experiment(examples, keys, each, way, methods, encoders, group="book")
         experiment = replace(experiment, measure="balanced_accuracy")
-        entrants = lab.run(experiment)
-        lab.record(f"other authors{negatives}", experiment, entrants)
-        rejecting = [_rejecting(entrant, entrants) for entrant in entrants]
+        method_runs = lab.run(experiment)
+        lab.record(f"other authors{negatives}", experiment, method_runs)
+        rejecting = [_rejecting(method_run, method_runs) for method_run in method_runs]
         lab.record(f"other authors{negatives}, rejection", experiment, rejecting)
 
 
-def _rejecting(entrant: Entrant, entrants: Sequence[Entrant]) -> Entrant:
+def _rejecting(method_run: MethodRun, method_runs: Sequence[MethodRun]) -> MethodRun:
     """Its answers when every rejected text is taken for another author's."""
-    outcome, encoder = entrant.outcome, entrant.encoder or DEFAULT_MODEL
-    blend = next(e for e in entrants if (e.recipe.name, e.encoder) == ("blend", encoder))
+    outcome, encoder = method_run.outcome, method_run.encoder or DEFAULT_MODEL
+    blend = next(e for e in method_runs if (e.spec.name, e.encoder) == ("blend", encoder))
     kept = blend.outcome.kept if outcome.kept is None else outcome.kept
     refusal = np.array([label == OTHER for label in outcome.labels], np.float32)
-    chances = np.where(np.asarray(kept)[:, None], outcome.probabilities, refusal)
+    probabilities = np.where(np.asarray(kept)[:, None], outcome.probabilities, refusal)
     return replace(
-        entrant, outcome=outcome.of(outcome.labels, outcome.rows, outcome.truth, chances)
+        method_run, outcome=outcome.of(outcome.labels, outcome.rows, outcome.truth, probabilities)
     )

@@ -8,13 +8,13 @@ from typing import TypeVar
 
 import numpy as np
 
-from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.encoders import DEFAULT_MODEL
 from ilk.errors import IlkWarning
 from ilk.pipelines.compare import Comparison, ranking
 from ilk.pipelines.compare.experiment import Bench, Experiment
 from ilk.pipelines.compare.options import Choices
-from ilk.pipelines.compare.ranking import Entrant
+from ilk.pipelines.compare.ranking import MethodRun
 from ilk.records import Example
 from ilk.reports.comparison import summary
 from ilk.reports.numbers import decimal
@@ -30,8 +30,8 @@ Row = TypeVar("Row")
 TITLES = {"freud": "The Freud study", "mbti": "The MBTI study", "moma": "The MoMA study"}
 
 
-def recipes(names: str) -> list[Recipe]:
-    return list(map(Recipe.named, names.split()))
+def specs(names: str) -> list[MethodSpec]:
+    return list(map(MethodSpec.named, names.split()))
 
 
 def sample(rows: Sequence[Row], most: int) -> list[Row]:
@@ -49,14 +49,16 @@ class Lab:
         self._collections: dict[str, list[str]] = {}
         self._blocks: list[Block] = []
 
-    def run(self, experiment: Experiment) -> list[Entrant]:
+    def run(self, experiment: Experiment) -> list[MethodRun]:
         return ranking.run(self.bench, experiment)
 
     def section(self, title: str, about: str) -> None:
         self._blocks += [Heading(title), Paragraph(about)]
 
-    def record(self, name: str, experiment: Experiment, entrants: Sequence[Entrant]) -> Comparison:
-        result = self._results[name] = ranking.rank(experiment, entrants)
+    def record(
+        self, name: str, experiment: Experiment, method_runs: Sequence[MethodRun]
+    ) -> Comparison:
+        result = self._results[name] = ranking.rank(experiment, method_runs)
         heading = f"{name[0].upper()}{name[1:]} ({result.texts:,} test texts; {result.split})"
         self._blocks += [Heading(heading, 3), *summary(result)]
         return result
@@ -69,7 +71,7 @@ class Lab:
         self,
         name: str,
         examples: Sequence[Example],
-        models: Iterable[Entrant] = (),
+        models: Iterable[MethodRun] = (),
         group: str | None = None,
     ) -> None:
         """Build a collection under the first free name, unless an earlier run has built it."""
@@ -83,10 +85,10 @@ class Lab:
         handle, self._collections[name] = Handle(self.bench.database, name), []
         with handle.reading() as (entry, _):
             pass
-        for entrant in models:
-            if entrant.trained and entrant.encoder in (None, DEFAULT_MODEL):
-                saved_models.save(handle, entry, entrant.recipe, entrant.trained)
-                self._collections[name].append(entrant.recipe.name)
+        for method_run in models:
+            if method_run.trained and method_run.encoder in (None, DEFAULT_MODEL):
+                saved_models.save(handle, entry, method_run.spec, method_run.trained)
+                self._collections[name].append(method_run.spec.name)
 
     def _holds(self, name: str, examples: Sequence[Example]) -> bool:
         with Handle(self.bench.database, name).reading() as (entry, table):

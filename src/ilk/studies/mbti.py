@@ -6,21 +6,21 @@ from dataclasses import replace
 import numpy as np
 
 from ilk.classifiers.baselines.axes import AXES, bits
-from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.folds import FOLDS
 from ilk.encoders import DEFAULT_MODEL, load_encoder
 from ilk.errors import InputError
 from ilk.pipelines.compare import Comparison
 from ilk.pipelines.compare.experiment import Experiment
 from ilk.pipelines.compare.outcomes import Outcome
-from ilk.pipelines.compare.ranking import Entrant
+from ilk.pipelines.compare.ranking import MethodRun
 from ilk.pipelines.compare.splits import fold_splits, stratified_folds, ties
 from ilk.records import Example
 from ilk.reports import comparison as report
 from ilk.reports.numbers import percent
 from ilk.studies import pictures
 from ilk.studies.findings import Headline
-from ilk.studies.lab import Lab, recipes, sample
+from ilk.studies.lab import Lab, sample, specs
 from ilk.studies.posts import MeanOfPosts
 from ilk.studies.sources import pooled, read_people
 
@@ -28,7 +28,7 @@ SOURCE = "kaggle.com/datasets/datasnaek/mbti-type"
 # The study's 50 epochs over whole texts take a laptop hours.
 EPOCHS, LENGTH = 10, 100
 QUICK_PEOPLE, QUICK_POSTS, QUICK_EPOCHS, QUICK_LENGTH = 300, 15, 3, 20
-FEWEST_PEOPLE = 20
+MIN_PEOPLE = 20
 BEST = "hybrid-axes"
 MODEL_1 = "deep deep-adam-balanced deep-rmsprop-balanced-placeholders"
 MODEL_2 = "lstm-axes lstm-axes-adam-balanced"
@@ -37,8 +37,8 @@ OTHERS = f"majority blend knn centroid logistic-axes tfidf-axes {BEST}"
 
 def study(lab: Lab) -> Headline:
     file = lab.folder.need("mbti_1.csv", "mbti_1.csv.gz", source=SOURCE)[0]
-    if len(people := read_people(file)) < FEWEST_PEOPLE:
-        raise InputError(f"{file} has under {FEWEST_PEOPLE} people; use the file as published")
+    if len(people := read_people(file)) < MIN_PEOPLE:
+        raise InputError(f"{file} has under {MIN_PEOPLE} people; use the file as published")
     if lab.quick:
         people = [replace(p, posts=p.posts[:QUICK_POSTS]) for p in sample(people, QUICK_PEOPLE)]
     masked, unmasked = (
@@ -56,7 +56,7 @@ def study(lab: Lab) -> Headline:
 
     keys = ties(masked, None)
     folds = fold_splits(stratified_folds(masked, keys, FOLDS))
-    crossed = Experiment(masked, keys, folds, f"{FOLDS} folds", recipes(OTHERS), measure="macro_f1")
+    crossed = Experiment(masked, keys, folds, f"{FOLDS} folds", specs(OTHERS), measure="macro_f1")
     by_post = MeanOfPosts(lab.bench, load_encoder())
     crossed = replace(crossed, encoders=[by_post])
     lab.section(
@@ -70,45 +70,44 @@ def study(lab: Lab) -> Headline:
 
     tenth = fold_splits(stratified_folds(masked, keys, 10))[:1]
     model_1, model_2 = _networks(lab)
-    usual = recipes(f"majority {BEST}") + model_1
-    once = replace(crossed, splits=tenth, way="8:1:1", recipes=usual + model_2)
+    usual = specs(f"majority {BEST}") + model_1
+    once = replace(crossed, splits=tenth, way="8:1:1", specs=usual + model_2)
     once = replace(once, encoders=[DEFAULT_MODEL])
     lab.section("The study's networks", "deep is its Model 1, and lstm-axes its Model 2.")
-    _, entrants = _both_views(lab, "networks, masked", once)
-    cheap = recipes("majority") + [recipe for recipe in model_1 if "adam" in recipe]
+    _, method_runs = _both_views(lab, "networks, masked", once)
+    cheap = specs("majority") + [spec for spec in model_1 if "adam" in spec]
     _both_views(
         lab,
         "networks, unmasked",
-        replace(once, examples=unmasked, recipes=cheap, encoders=[by_post]),
+        replace(once, examples=unmasked, specs=cheap, encoders=[by_post]),
     )
-    lab.leave("mbti", masked, [each for each in entrants if each.recipe.model != "majority"])
+    lab.leave("mbti", masked, [each for each in method_runs if each.spec.model != "majority"])
     return Headline(result.methods[0].macro_f1, "best mean macro F1 over the axes, masked")
 
 
-def _networks(lab: Lab) -> tuple[list[Recipe], list[Recipe]]:
+def _networks(lab: Lab) -> tuple[list[MethodSpec], list[MethodSpec]]:
     epochs = lab.choices.epochs or (QUICK_EPOCHS if lab.quick else EPOCHS)
     length = lab.choices.length or (QUICK_LENGTH if lab.quick else LENGTH)
     return (
-        [
-            replace(recipe, epochs=QUICK_EPOCHS if lab.quick else None)
-            for recipe in recipes(MODEL_1)
-        ],
-        [replace(recipe, epochs=epochs, length=length) for recipe in recipes(MODEL_2)],
+        [replace(spec, epochs=QUICK_EPOCHS if lab.quick else None) for spec in specs(MODEL_1)],
+        [replace(spec, epochs=epochs, length=length) for spec in specs(MODEL_2)],
     )
 
 
-def _both_views(lab: Lab, name: str, experiment: Experiment) -> tuple[Comparison, list[Entrant]]:
+def _both_views(lab: Lab, name: str, experiment: Experiment) -> tuple[Comparison, list[MethodRun]]:
     """It returns the comparison on the axes, and the methods' answers as types."""
-    entrants = lab.run(experiment)
-    on_axes = [replace(entrant, outcome=as_letters(entrant.outcome)) for entrant in entrants]
+    method_runs = lab.run(experiment)
+    on_axes = [
+        replace(method_run, outcome=as_letters(method_run.outcome)) for method_run in method_runs
+    ]
     by_axis = lab.record(f"{name}, axes", experiment, on_axes)
     best = report.leaders(on_axes, by_axis)
     lab.draw(lambda: [*report.curves(experiment, best)[:2], pictures.axis_confusions(best[0])])
-    by_type = lab.record(f"{name}, types", experiment, entrants)
-    shown: Sequence[Entrant] = [e for e in entrants if e.recipe.name in ("deep", "lstm-axes")]
-    lab.draw(lambda: report.confusions(experiment, shown or report.leaders(entrants, by_type)))
-    lab.draw(lambda: report.training(entrants, 3))
-    return by_axis, entrants
+    by_type = lab.record(f"{name}, types", experiment, method_runs)
+    shown: Sequence[MethodRun] = [e for e in method_runs if e.spec.name in ("deep", "lstm-axes")]
+    lab.draw(lambda: report.confusions(experiment, shown or report.leaders(method_runs, by_type)))
+    lab.draw(lambda: report.training(method_runs, 3))
+    return by_axis, method_runs
 
 
 def as_letters(outcome: Outcome) -> Outcome:
@@ -117,5 +116,5 @@ def as_letters(outcome: Outcome) -> Outcome:
     letters = np.stack([ones, ~ones], axis=2).reshape(len(ones), -1)
     truth, chosen = outcome.truth @ letters, outcome.chosen @ letters
     right = (truth & chosen).sum(axis=1, dtype=np.float32) / len(AXES)
-    chances = outcome.probabilities @ letters
-    return Outcome(tuple("".join(AXES)), outcome.rows, truth, chances, chosen, right)
+    probabilities = outcome.probabilities @ letters
+    return Outcome(tuple("".join(AXES)), outcome.rows, truth, probabilities, chosen, right)

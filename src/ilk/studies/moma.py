@@ -10,7 +10,7 @@ from ilk.classifiers.baselines.specs import SAMPLINGS
 from ilk.classifiers.folds import FOLDS
 from ilk.errors import InputError
 from ilk.pipelines.compare.experiment import Experiment
-from ilk.pipelines.compare.ranking import Entrant
+from ilk.pipelines.compare.ranking import MethodRun
 from ilk.pipelines.compare.splits import Split, fold_splits, stratified_folds, ties
 from ilk.records import Example
 from ilk.reports import charts
@@ -18,12 +18,12 @@ from ilk.reports import comparison as report
 from ilk.reports.numbers import percent
 from ilk.studies import pictures
 from ilk.studies.findings import Headline
-from ilk.studies.lab import Lab, recipes, sample
+from ilk.studies.lab import Lab, sample, specs
 from ilk.studies.sources import read_artworks, read_titles
 from ilk.text.keys import text_keys
 
 SOURCE = "github.com/MuseumofModernArt/collection"
-STUDY_ROWS, QUICK_TITLES, FEWEST_ARTISTS, FEWEST_ROWS = 5_845, 8_000, 20, 100
+STUDY_ROWS, QUICK_TITLES, MIN_ARTISTS, MIN_ROWS = 5_845, 8_000, 20, 100
 TREES = "tree tree-pruned " + " ".join(f"tree-{way} tree-{way}-pruned" for way in SAMPLINGS)
 ON_TITLES = "majority blend knn centroid logistic-balanced tfidf-balanced hybrid-balanced"
 DRAWN = ("tree-ensemble", "tree-ensemble-pruned")
@@ -33,9 +33,9 @@ def study(lab: Lab) -> Headline:
     file = lab.folder.need("Artworks.csv", "Artworks.csv.gz", source=SOURCE)[0]
     works = read_artworks(file)
     artists = Counter(label for label, _ in {(e.labels, e.metadata["artist"]) for e in works})
-    if len(artists) < 2 or min(artists.values()) < FEWEST_ARTISTS:
+    if len(artists) < 2 or min(artists.values()) < MIN_ARTISTS:
         raise InputError(
-            f"{file} has under {FEWEST_ARTISTS} artists of a gender; use the file as published"
+            f"{file} has under {MIN_ARTISTS} artists of a gender; use the file as published"
         )
     lab.notes.append(
         "The data knows two genders, and no prediction of gender is fit for judging a person."
@@ -55,15 +55,19 @@ def study(lab: Lab) -> Headline:
     )
     keys = text_keys(example.metadata["artist"] for example in works)
     splits = fold_splits(stratified_folds(works, keys, FOLDS))
-    experiment = Experiment(works, keys, splits, f"{FOLDS} folds by artist", recipes(ON_TITLES))
+    experiment = Experiment(works, keys, splits, f"{FOLDS} folds by artist", specs(ON_TITLES))
     experiment = replace(experiment, group="artist", measure="balanced_accuracy")
-    result = lab.record("artists held out", experiment, entrants := lab.run(experiment))
+    result = lab.record("artists held out", experiment, method_runs := lab.run(experiment))
     # A few artists have thousands of works each, and their luck is most of that interval.
     shuffled = np.random.default_rng(0).permutation(len(works))
-    one_each = shuffled[np.unique(keys[entrants[0].outcome.rows[shuffled]], return_index=True)[1]]
-    evenly = [replace(entrant, outcome=entrant.outcome.take(one_each)) for entrant in entrants]
+    one_each = shuffled[
+        np.unique(keys[method_runs[0].outcome.rows[shuffled]], return_index=True)[1]
+    ]
+    evenly = [
+        replace(method_run, outcome=method_run.outcome.take(one_each)) for method_run in method_runs
+    ]
     lab.record("artists held out, one work each", experiment, evenly)
-    best = report.leaders(entrants, result)
+    best = report.leaders(method_runs, result)
     lab.draw(lambda: [charts.ranking(result), *report.curves(experiment, best)[:2]])
     lab.draw(lambda: report.confusions(experiment, best))
 
@@ -71,15 +75,15 @@ def study(lab: Lab) -> Headline:
     splits = fold_splits(stratified_folds(works, keys, FOLDS))[:1]
     random = replace(experiment, ties=keys, splits=splits, way="a random fifth", group=None)
     lab.record("random split", random, lab.run(random))
-    lab.leave("moma", works, [e for e in entrants if e.recipe.model == "hybrid"], "artist")
+    lab.leave("moma", works, [e for e in method_runs if e.spec.model == "hybrid"], "artist")
     lab.leave("moma-trees", rows, trees)
     return Headline(result.methods[0].balanced_accuracy, "best balanced accuracy, artists held out")
 
 
-def _trees(lab: Lab, rows: Sequence[Example]) -> list[Entrant]:
+def _trees(lab: Lab, rows: Sequence[Example]) -> list[MethodRun]:
     """It returns the trees that are drawn."""
-    if len(rows) < FEWEST_ROWS:
-        raise InputError(f"the trees need {FEWEST_ROWS} titles; use the files as published")
+    if len(rows) < MIN_ROWS:
+        raise InputError(f"the trees need {MIN_ROWS} titles; use the files as published")
     shares = np.array(list(Counter(example.labels for example in rows).values())) / len(rows)
     chance = (
         f"Always giving the commoner label is right for {percent(shares.max())} of the "
@@ -97,17 +101,17 @@ def _trees(lab: Lab, rows: Sequence[Example]) -> list[Entrant]:
     inner = stratified_folds([rows[row] for row in last.train], keys[last.train], 10)
     splits = [Split(last.train[each.train], last.train[each.test]) for each in fold_splits(inner)]
     crossed = Experiment(
-        rows, keys, splits, "10 folds of the other 90%", recipes(f"majority {TREES}")
+        rows, keys, splits, "10 folds of the other 90%", specs(f"majority {TREES}")
     )
     crossed = replace(crossed, measure="balanced_accuracy", notes=[chance])
     tested = replace(crossed, splits=[last], way="a stratified tenth")
-    lab.record("trees, test set", tested, entrants := lab.run(tested))
+    lab.record("trees, test set", tested, method_runs := lab.run(tested))
     lab.record("trees, 10 folds", crossed, lab.run(crossed))
     # Copies of a title have the same counts, which a tree can memorize.
     titles = ties(rows, None)
     splits = fold_splits(stratified_folds(rows, titles, 10))
     apart = replace(crossed, ties=titles, splits=splits, way="10 folds that split no copies")
     lab.record("trees, new titles", apart, lab.run(apart))
-    drawn = [entrant for entrant in entrants if entrant.recipe.name in DRAWN]
+    drawn = [method_run for method_run in method_runs if method_run.spec.name in DRAWN]
     lab.draw(lambda: map(pictures.tree, drawn))
     return drawn

@@ -9,7 +9,7 @@ from ilk.classifiers.baselines.axes import AXES
 from ilk.classifiers.baselines.english import PARTS_OF_SPEECH
 from ilk.classifiers.baselines.features import Terms
 from ilk.classifiers.baselines.trees import LEAF, Forest, Tree
-from ilk.pipelines.compare.ranking import Entrant
+from ilk.pipelines.compare.ranking import MethodRun
 from ilk.records import Example
 from ilk.reports.drawing import COLORS, GRAY, canvas
 from ilk.reports.page import Figure, Table
@@ -60,22 +60,22 @@ def word_clouds(people: Sequence[Example]) -> Figure:
         return drawn.figure("The words that each type uses more than the others do.", wide=True)
 
 
-def axis_confusions(entrant: Entrant) -> Table:
-    outcome = entrant.outcome
+def axis_confusions(method_run: MethodRun) -> Table:
+    outcome = method_run.outcome
     counts = outcome.truth.T.astype(int) @ outcome.chosen
     rows = [
         (letter, f"{counts[at, at]:,}", f"{counts[at, at ^ 1]:,} as {outcome.labels[at ^ 1]}")
         for at, letter in enumerate(outcome.labels)
     ]
     columns = list(zip(*rows, strict=True))
-    return Table((entrant.title, *columns[0]), [("right", *columns[1]), ("wrong", *columns[2])])
+    return Table((method_run.title, *columns[0]), [("right", *columns[1]), ("wrong", *columns[2])])
 
 
-def tree(entrant: Entrant) -> Figure:
+def tree(method_run: MethodRun) -> Figure:
     """The top of a forest's first tree."""
-    trained = entrant.trained
+    trained = method_run.trained
     if trained is None or not isinstance(trained.model, Forest):
-        raise TypeError(f"{entrant.title} has no tree")
+        raise TypeError(f"{method_run.title} has no tree")
     first, features = trained.model.trees[0], list(PARTS_OF_SPEECH.values())
     places = _layout(first)
     deepest = max(depth for _, depth in places.values())
@@ -94,7 +94,7 @@ def tree(entrant: Entrant) -> Figure:
         right = max(x for x, _ in places.values())
         drawn.axes.set(xlim=(-0.6, right + 0.6), ylim=(deepest + 0.45, -0.35))
         drawn.axes.set_axis_off()
-        caption = f"{entrant.title}: the first tree, with {first.size()} leaves. Yes goes left."
+        caption = f"{method_run.title}: the first tree, with {first.size()} leaves. Yes goes left."
         return drawn.figure(caption, wide=True)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ilk.arrays import Floats, unit
-from ilk.encoders import Encoder, EncoderSpec, Pieces
+from ilk.encoders import Encoder, EncoderSpec, TokenBatch
 from ilk.pipelines.compare.experiment import Bench
 
 
@@ -20,15 +20,15 @@ class MeanOfPosts:
         self._bench, self._encoder = bench, encoder
         fingerprint = hashlib.sha256(f"lines of {encoder.spec.fingerprint}".encode()).hexdigest()
         self.spec = EncoderSpec("mean of posts", None, fingerprint[:32])
-        self.piece_vectors, self.baseline = encoder.piece_vectors, encoder.baseline
+        self.token_embeddings, self.off_topic = encoder.token_embeddings, encoder.off_topic
 
     def warm(self) -> None:
         self._encoder.warm()
 
-    def tokenize(self, texts: Sequence[str]) -> Pieces:
+    def tokenize(self, texts: Sequence[str]) -> TokenBatch:
         return self._encoder.tokenize(texts)
 
-    def embed(self, texts: Sequence[str], pieces: Pieces) -> Floats:
+    def embed(self, texts: Sequence[str], tokens: TokenBatch) -> Floats:
         posts = [[line for line in text.split("\n") if line.strip()] or [text] for text in texts]
         known = self._bench.embed(self._encoder, [post for own in posts for post in own])
         return unit(np.array([known.of(own).mean(axis=0) for own in posts]))

@@ -19,7 +19,7 @@ def bits(types: Sequence[str]) -> Mask:
     return np.array([[axis[0] in kind.upper() for axis in AXES] for kind in types])
 
 
-def type_chances(chances: Floats, types: Sequence[str]) -> Floats:
+def type_probabilities(probabilities: Floats, types: Sequence[str]) -> Floats:
     """From each axis's chance of a 1 to the types' chances, taking the axes as independent."""
-    chances = chances.clip(1e-6, 1 - 1e-6)
-    return softmax(np.log(chances / (1 - chances)) @ bits(types).T.astype(np.float32))
+    probabilities = probabilities.clip(1e-6, 1 - 1e-6)
+    return softmax(np.log(probabilities / (1 - probabilities)) @ bits(types).T.astype(np.float32))

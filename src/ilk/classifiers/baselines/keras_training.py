@@ -12,8 +12,8 @@ from ilk.arrays import Floats, Ints
 from ilk.classifiers.baselines import networks
 from ilk.classifiers.baselines.features import Terms
 from ilk.classifiers.baselines.networks import PLANS, History, Layer, Lstm, Network, Plan
-from ilk.classifiers.baselines.specs import Recipe
-from ilk.classifiers.baselines.training_set import Course
+from ilk.classifiers.baselines.specs import MethodSpec
+from ilk.classifiers.baselines.training_set import TrainingSet
 from ilk.records import Progress
 
 # Unless told otherwise, TensorFlow writes its start-up notes to standard error.
@@ -25,53 +25,53 @@ import keras
 # It takes a comparison's many networks for one that is compiled over and over.
 logging.getLogger("tensorflow").addFilter(lambda record: "retracing" not in record.getMessage())
 
-FEWEST_SIGHTINGS = 10
-MOST_LEMMAS = 20_000
+MIN_SIGHTINGS = 10
+MAX_LEMMAS = 20_000
 RATES = {"sgd": 0.01, "adam": 0.001, "rmsprop": 0.001}
 PATIENCE = 5  # epochs with no better validation loss, after which Adam and RMSProp only overfit
 STEPS_PER_CALL = 64  # a small network's step takes less time than a call from Python
 
 
-def fit_network(recipe: Recipe, course: Course, progress: Progress) -> Network | None:
+def fit_network(spec: MethodSpec, training_set: TrainingSet, progress: Progress) -> Network | None:
     """None if no word is common enough for it to read."""
-    plan, texts = PLANS[recipe.model], course.queries.texts
-    held_out = course.validation & plan.validates
+    plan, texts = PLANS[spec.model], training_set.queries.texts
+    held_out = training_set.validation & plan.validates
     train, terms = np.flatnonzero(~held_out), None
-    inputs: Any = course.queries.vectors
-    if recipe.needs_nltk:
-        kind = "placeholders" if "placeholders" in recipe else "lemmas"
+    inputs: Any = training_set.queries.vectors
+    if spec.needs_nltk:
+        kind = "placeholders" if "placeholders" in spec else "lemmas"
         terms, _ = Terms.fit(
-            kind, [texts[row] for row in train.tolist()], FEWEST_SIGHTINGS, MOST_LEMMAS
+            kind, [texts[row] for row in train.tolist()], MIN_SIGHTINGS, MAX_LEMMAS
         )
         if not terms.vocabulary:
             return None
-        if recipe.model == "lstm":
-            inputs = terms.sequences(texts, recipe.length or networks.LENGTH)
+        if spec.model == "lstm":
+            inputs = terms.sequences(texts, spec.length or networks.LENGTH)
             inputs = inputs[:, -max(inputs.any(axis=0).sum(), 1) :]
         else:
             inputs = terms(texts)
-    one_sigmoid = len(course.labels) == 2 and not course.multi_label
-    targets = course.targets[:, 1:] if one_sigmoid else course.targets
-    words = len(terms.vocabulary) if terms and recipe.model == "lstm" else None
-    optimizer, epochs = recipe.optimizer or plan.optimizer, recipe.epochs or plan.epochs
+    one_sigmoid = len(training_set.labels) == 2 and not training_set.multi_label
+    targets = training_set.targets[:, 1:] if one_sigmoid else training_set.targets
+    words = len(terms.vocabulary) if terms and spec.model == "lstm" else None
+    optimizer, epochs = spec.optimizer or plan.optimizer, spec.epochs or plan.epochs
     model = whole = build(plan, inputs, words, targets.shape[1])
     span = None
-    if recipe.model == "deep" and optimizer == "sgd" and 2 * len(texts) < inputs.shape[1]:
+    if spec.model == "deep" and optimizer == "sgd" and 2 * len(texts) < inputs.shape[1]:
         span = Span(inputs.toarray(), whole)
         inputs = inputs @ span.basis
         span.start(model := build(plan, inputs, words, targets.shape[1]))
 
-    sigmoids = course.multi_label or targets.shape[1] == 1
+    sigmoids = training_set.multi_label or targets.shape[1] == 1
     model.compile(
         optimizer=keras.optimizers.get(
             {"class_name": optimizer, "config": {"learning_rate": RATES[optimizer]}}
         ),
-        loss=_loss(targets[train], sigmoids, "balanced" in recipe),
+        loss=_loss(targets[train], sigmoids, "balanced" in spec),
         steps_per_execution=1 if terms else STEPS_PER_CALL,
     )
     callbacks = [
         keras.callbacks.LambdaCallback(
-            on_epoch_begin=lambda done, _: progress(f"Training {recipe.name}", done, epochs)
+            on_epoch_begin=lambda done, _: progress(f"Training {spec.name}", done, epochs)
         )
     ]
     validation = None
@@ -92,7 +92,7 @@ def fit_network(recipe: Recipe, course: Course, progress: Progress) -> Network |
     history = History(tuple(losses["loss"]), tuple(losses.get("val_loss", ())))
     if span:
         span.finish(model)
-    return as_network(whole, terms, course.multi_label, history)
+    return as_network(whole, terms, training_set.multi_label, history)
 
 
 class Span:

@@ -14,15 +14,15 @@ import scipy.sparse as sp
 from ilk.arrays import Floats, Ints, Sparse, sigmoid, softmax, unit
 from ilk.classifiers.base import Queries
 from ilk.classifiers.baselines.features import Terms
-from ilk.classifiers.baselines.specs import Recipe
-from ilk.classifiers.baselines.training_set import Course
-from ilk.classifiers.logistic import Lessons, Linear, fit_logistic
-from ilk.classifiers.token_features import FEWEST_FEATURES, MOST_COEFFICIENTS
+from ilk.classifiers.baselines.specs import MethodSpec
+from ilk.classifiers.baselines.training_set import TrainingSet
+from ilk.classifiers.logistic import Linear, WeightedTargets, fit_logistic
+from ilk.classifiers.token_features import MAX_COEFFICIENTS, MIN_FEATURES
 
 KINDS = ("words", "pairs", "characters")
-MOST_TERMS = 300_000
+MAX_TERMS = 300_000
 FEW_TEXTS = 1_000  # among fewer, even a term that is seen once is kept
-FIRST_PENALTY, PENALTY_STEP, MOST_STEPS = 1 / 4, 4.0, 5
+FIRST_PENALTY, PENALTY_STEP, MAX_STEPS = 1 / 4, 4.0, 5
 INNER_FOLDS, ENOUGH_INNER_ROWS = 3, 2_000
 
 
@@ -33,7 +33,7 @@ class Regression:
     linear: Linear
     multi_label: bool
 
-    def chances(self, queries: Queries) -> Floats:
+    def probabilities(self, queries: Queries) -> Floats:
         dense = unit(queries.vectors) if self.reads_vectors else queries.vectors[:, :0]
         tfidf = [terms(queries.texts) for terms in self.terms]
         logits = self.linear.logits(dense, sp.hstack(tfidf, "csr") if tfidf else None)
@@ -48,30 +48,34 @@ class _Part:
     terms: tuple[Terms, ...] = ()
 
 
-def fit_regression(recipe: Recipe, course: Course) -> Regression:
+def fit_regression(spec: MethodSpec, training_set: TrainingSet) -> Regression:
     """With several labels a text, each is set to apply as often as it does in the held-out rows."""
-    lessons = Lessons(course.targets, _weights(course, "balanced" in recipe), course.multi_label)
-    folds = _inner_folds(course)
+    lessons = WeightedTargets(
+        training_set.targets, _weights(training_set, "balanced" in spec), training_set.multi_label
+    )
+    folds = _inner_folds(training_set)
     parts = [
-        course.shared((fit, recipe.variants), functools.partial(fit, course, lessons, folds))
+        training_set.shared(
+            (fit, spec.variants), functools.partial(fit, training_set, lessons, folds)
+        )
         for fit in {"logistic": [_meaning], "tfidf": [_wording]}.get(
-            recipe.model, [_meaning, _wording]
+            spec.model, [_meaning, _wording]
         )
     ]
     held_out = _take(lessons, np.concatenate([np.arange(0), *folds]))
     whole = _stack(parts, lessons, held_out)
     linear = whole.linear
-    if course.multi_label and "balanced" in recipe:
+    if training_set.multi_label and "balanced" in spec:
         linear = replace(linear, bias=linear.bias - _prior(lessons))
-    elif course.multi_label and folds:
-        shares = course.targets.mean(axis=0)
+    elif training_set.multi_label and folds:
+        shares = training_set.targets.mean(axis=0)
         cuts = [np.quantile(own, 1 - s) for own, s in zip(whole.held_out.T, shares, strict=True)]
         linear = replace(linear, bias=linear.bias - np.array(cuts, np.float32))
-    return Regression(recipe.reads_vectors, parts[-1].terms, linear, course.multi_label)
+    return Regression(spec.reads_vectors, parts[-1].terms, linear, training_set.multi_label)
 
 
-def _meaning(course: Course, lessons: Lessons, folds: Sequence[Ints]) -> _Part:
-    vectors = unit(course.queries.vectors)
+def _meaning(training_set: TrainingSet, lessons: WeightedTargets, folds: Sequence[Ints]) -> _Part:
+    vectors = unit(training_set.queries.vectors)
     center, scale = vectors.mean(axis=0), 1 / np.sqrt(vectors.var(axis=0).sum() + 1e-6)
     part = _tuned(scale * (vectors - center), None, lessons, folds)
     dense = scale * part.linear.dense
@@ -80,43 +84,45 @@ def _meaning(course: Course, lessons: Lessons, folds: Sequence[Ints]) -> _Part:
     )
 
 
-def _wording(course: Course, lessons: Lessons, folds: Sequence[Ints]) -> _Part:
-    texts = course.queries.texts
-    room = min(max(MOST_COEFFICIENTS // len(course.labels), FEWEST_FEATURES), MOST_TERMS)
+def _wording(training_set: TrainingSet, lessons: WeightedTargets, folds: Sequence[Ints]) -> _Part:
+    texts = training_set.queries.texts
+    room = min(max(MAX_COEFFICIENTS // len(training_set.labels), MIN_FEATURES), MAX_TERMS)
     fewest = 1 if len(texts) < FEW_TEXTS else 2
     terms, tfidf = zip(
         *(Terms.fit(k, texts, fewest, room // len(KINDS)) for k in KINDS), strict=True
     )
-    part = _tuned(course.targets[:, :0], sp.hstack(tfidf, "csr"), lessons, folds)
+    part = _tuned(training_set.targets[:, :0], sp.hstack(tfidf, "csr"), lessons, folds)
     return replace(part, terms=terms)
 
 
-def _weights(course: Course, balanced: bool) -> Floats:
+def _weights(training_set: TrainingSet, balanced: bool) -> Floats:
     """If `balanced`, all groups weigh the same, and then so do all labels."""
     if not balanced:
-        return np.ones(len(course.targets), np.float32)
-    weights = 1 / course.group_sizes
+        return np.ones(len(training_set.targets), np.float32)
+    weights = 1 / training_set.group_sizes
     total = weights.sum()
-    if not course.multi_label:
-        weights = weights / (course.targets @ (weights @ course.targets))
+    if not training_set.multi_label:
+        weights = weights / (training_set.targets @ (weights @ training_set.targets))
     scaled: Floats = (weights * total / weights.sum()).astype(np.float32)
     return scaled
 
 
-def _inner_folds(course: Course) -> list[Ints]:
+def _inner_folds(training_set: TrainingSet) -> list[Ints]:
     folds: list[Ints] = []
     for fold in range(INNER_FOLDS):
-        rows = np.flatnonzero(course.parts % INNER_FOLDS == fold)
-        if 0 < len(rows) < len(course.parts) and sum(map(len, folds)) < ENOUGH_INNER_ROWS:
+        rows = np.flatnonzero(training_set.parts % INNER_FOLDS == fold)
+        if 0 < len(rows) < len(training_set.parts) and sum(map(len, folds)) < ENOUGH_INNER_ROWS:
             folds.append(rows)
     return folds
 
 
-def _take(lessons: Lessons, rows: Ints) -> Lessons:
-    return Lessons(lessons.targets[rows], lessons.weights[rows], lessons.multi_label)
+def _take(lessons: WeightedTargets, rows: Ints) -> WeightedTargets:
+    return WeightedTargets(lessons.targets[rows], lessons.weights[rows], lessons.multi_label)
 
 
-def _tuned(dense: Floats, sparse: Sparse | None, lessons: Lessons, folds: Sequence[Ints]) -> _Part:
+def _tuned(
+    dense: Floats, sparse: Sparse | None, lessons: WeightedTargets, folds: Sequence[Ints]
+) -> _Part:
     """It steps from one penalty to the next for as long as the held-out loss falls."""
 
     @functools.cache
@@ -134,14 +140,14 @@ def _tuned(dense: Floats, sparse: Sparse | None, lessons: Lessons, folds: Sequen
 
     truth, best = _take(lessons, np.concatenate([np.arange(0), *folds])), 0
     for way in (1, -1):
-        while abs(best) < MOST_STEPS and _loss(held_out(best + way), truth) < _loss(
+        while abs(best) < MAX_STEPS and _loss(held_out(best + way), truth) < _loss(
             held_out(best), truth
         ):
             best += way
     return _Part(fit_logistic(dense, sparse, lessons, penalty(best)), held_out(best))
 
 
-def _loss(logits: Floats, lessons: Lessons) -> float:
+def _loss(logits: Floats, lessons: WeightedTargets) -> float:
     logits = logits.astype(np.float64)
     if lessons.multi_label:
         normalizers = np.logaddexp(0, logits).sum(axis=1)
@@ -150,14 +156,14 @@ def _loss(logits: Floats, lessons: Lessons) -> float:
     return float(lessons.weights @ (normalizers - (logits * lessons.targets).sum(axis=1)))
 
 
-def _prior(lessons: Lessons) -> Floats:
+def _prior(lessons: WeightedTargets) -> Floats:
     """The logits of someone who cannot read."""
     shares = (lessons.weights @ lessons.targets + 0.5) / (lessons.weights.sum() + 1)
     logits: Floats = np.log(shares / (1 - shares) if lessons.multi_label else shares)
     return logits
 
 
-def _stack(parts: Sequence[_Part], lessons: Lessons, held_out: Lessons) -> _Part:
+def _stack(parts: Sequence[_Part], lessons: WeightedTargets, held_out: WeightedTargets) -> _Part:
     """One regression from that of the vector and that of the words."""
     if len(parts) == 1:
         return parts[0]

@@ -82,7 +82,7 @@ class Network:
     multi_label: bool
     history: History
 
-    def chances(self, queries: Queries) -> Floats:
+    def probabilities(self, queries: Queries) -> Floats:
         parts = slices(len(queries), ROWS_AT_ONCE, ROWS_AT_ONCE)
         logits = np.vstack([self._logits(queries.take(rows)) for rows in parts])
         if self.multi_label:

@@ -34,7 +34,7 @@ MODELS: dict[str, tuple[Family, _Choices]] = {
 
 
 @dataclass(frozen=True)
-class Recipe:
+class MethodSpec:
     model: str
     variants: tuple[str, ...] = ()
     epochs: int | None = None
@@ -47,7 +47,7 @@ class Recipe:
     weighted: bool = False
 
     @classmethod
-    def named(cls, name: str) -> "Recipe":
+    def named(cls, name: str) -> "MethodSpec":
         """Variants may come in any order; `name` then gives them in one."""
         model, *given = str(name).split("-")
         if model not in MODELS:

@@ -12,8 +12,8 @@ from ilk.classifiers.baselines import axes, english
 from ilk.classifiers.baselines.features import Terms
 from ilk.classifiers.baselines.linear import Regression, fit_regression
 from ilk.classifiers.baselines.networks import History, Layer, Lstm, Network
-from ilk.classifiers.baselines.specs import Recipe
-from ilk.classifiers.baselines.training_set import Course
+from ilk.classifiers.baselines.specs import MethodSpec
+from ilk.classifiers.baselines.training_set import TrainingSet
 from ilk.classifiers.baselines.trees import Forest, Tree, fit_forest
 from ilk.classifiers.logistic import Linear
 from ilk.errors import InputError, missing_extra
@@ -26,7 +26,7 @@ class Prior:
 
     shares: Floats
 
-    def chances(self, queries: Queries) -> Floats:
+    def probabilities(self, queries: Queries) -> Floats:
         return np.tile(self.shares, (len(queries), 1))
 
 
@@ -43,52 +43,56 @@ class Trained:
     sharpness = 1.0
 
     def score(self, queries: Queries) -> Scores:
-        chances = self.model.chances(queries)
+        probabilities = self.model.probabilities(queries)
         if self.on_axes:
-            chances = axes.type_chances(chances, self.labels)
+            probabilities = axes.type_probabilities(probabilities, self.labels)
         unknown = np.zeros(len(queries), np.float32)
-        return Scores(chances.astype(np.float32, copy=False), unknown, unknown)
+        return Scores(probabilities.astype(np.float32, copy=False), unknown, unknown)
 
 
 PARTS = (Forest, History, Layer, Linear, Lstm, Network, Prior, Regression, Terms, Trained, Tree)
 
 
-def prepare(recipe: Recipe, labels: tuple[str, ...], multi_label: bool) -> None:
+def prepare(spec: MethodSpec, labels: tuple[str, ...], multi_label: bool) -> None:
     """Load what the method needs, or say why it cannot run on such labels or on this machine."""
-    if recipe.family == "tree" and multi_label:
-        raise InputError(f"{recipe.name} gives one label a text; choose another method")
-    if "axes" in recipe and (multi_label or not axes.are_types(labels)):
-        raise InputError(f"{recipe.name} needs labels like INFP, one a text; leave out -axes")
-    if recipe.family == "tree":
+    if spec.family == "tree" and multi_label:
+        raise InputError(f"{spec.name} gives one label a text; choose another method")
+    if "axes" in spec and (multi_label or not axes.are_types(labels)):
+        raise InputError(f"{spec.name} needs labels like INFP, one a text; leave out -axes")
+    if spec.family == "tree":
         english.count_parts_of_speech(["a text"])
-    elif recipe.needs_nltk:
+    elif spec.needs_nltk:
         english.lemmas("a text")
-    if recipe.family == "network":
+    if spec.family == "network":
         if not (find_spec("keras") and find_spec("tensorflow")):
-            raise missing_extra(recipe.name, "neural")
+            raise missing_extra(spec.name, "neural")
         import_module("ilk.classifiers.baselines.keras_training")
 
 
-def train(recipe: Recipe, course: Course, progress: Progress = no_progress) -> Trained:
-    labels, on_axes = course.labels, "axes" in recipe
+def train(spec: MethodSpec, training_set: TrainingSet, progress: Progress = no_progress) -> Trained:
+    labels, on_axes = training_set.labels, "axes" in spec
     if on_axes:
-        targets = course.targets @ axes.bits(labels)
-        course = replace(course, labels=axes.AXES, targets=targets, multi_label=True)
+        targets = training_set.targets @ axes.bits(labels)
+        training_set = replace(training_set, labels=axes.AXES, targets=targets, multi_label=True)
     return Trained(
-        labels, _fit(recipe, course, progress) or Prior(course.targets.mean(axis=0)), on_axes
+        labels,
+        _fit(spec, training_set, progress) or Prior(training_set.targets.mean(axis=0)),
+        on_axes,
     )
 
 
 def _fit(
-    recipe: Recipe, course: Course, progress: Progress
+    spec: MethodSpec, training_set: TrainingSet, progress: Progress
 ) -> Regression | Network | Forest | None:
     """None where there is nothing to learn."""
-    if recipe.family == "majority" or (len(course.labels) == 1 and not course.multi_label):
+    if spec.family == "majority" or (
+        len(training_set.labels) == 1 and not training_set.multi_label
+    ):
         return None
-    if recipe.family == "linear":
-        return fit_regression(recipe, course)
-    if recipe.family == "tree":
-        return fit_forest(recipe, course)
+    if spec.family == "linear":
+        return fit_regression(spec, training_set)
+    if spec.family == "tree":
+        return fit_forest(spec, training_set)
     from ilk.classifiers.baselines.keras_training import fit_network
 
-    return fit_network(recipe, course, progress)
+    return fit_network(spec, training_set, progress)

@@ -35,7 +35,7 @@ class Shared:
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingSet:
     """A row per example, copies too."""
 
     queries: Queries

@@ -7,8 +7,8 @@ import numpy as np
 from ilk.arrays import Floats, Ints, Mask
 from ilk.classifiers.base import Queries
 from ilk.classifiers.baselines.english import count_parts_of_speech
-from ilk.classifiers.baselines.specs import Recipe
-from ilk.classifiers.baselines.training_set import Course
+from ilk.classifiers.baselines.specs import MethodSpec
+from ilk.classifiers.baselines.training_set import TrainingSet
 
 ENSEMBLE = 10
 LEAF = -1
@@ -63,7 +63,7 @@ class Forest:
 
     trees: tuple[Tree, ...]
 
-    def chances(self, queries: Queries) -> Floats:
+    def probabilities(self, queries: Queries) -> Floats:
         features = count_parts_of_speech(queries.texts)
         shares: Floats = np.mean(
             [tree.shares[tree.leaves(features)] for tree in self.trees], axis=0
@@ -71,18 +71,18 @@ class Forest:
         return shares
 
 
-def fit_forest(recipe: Recipe, course: Course) -> Forest:
+def fit_forest(spec: MethodSpec, training_set: TrainingSet) -> Forest:
     """Pruned or not, a tree grows without the validation rows, so the two can be compared."""
-    features, held_out = count_parts_of_speech(course.queries.texts), course.validation
-    labels, rng = course.targets.argmax(axis=1), np.random.default_rng(0)
+    features, held_out = count_parts_of_speech(training_set.queries.texts), training_set.validation
+    labels, rng = training_set.targets.argmax(axis=1), np.random.default_rng(0)
     trees = []
     # Validation rows are resampled too, apart from the others. As they are, they would prune a
     # balanced tree back to the majority label.
-    samples = (resample(labels, rows, recipe.sampling, rng) for rows in (~held_out, held_out))
+    samples = (resample(labels, rows, spec.sampling, rng) for rows in (~held_out, held_out))
     for train, validation in zip(*samples, strict=True):
-        tree = grow(features[train], labels[train], len(course.labels))
-        if "pruned" in recipe and len(validation):
-            tree = tree.pruned(features[validation], course.targets[validation])
+        tree = grow(features[train], labels[train], len(training_set.labels))
+        if "pruned" in spec and len(validation):
+            tree = tree.pruned(features[validation], training_set.targets[validation])
         trees.append(tree)
     return Forest(tuple(trees))
 

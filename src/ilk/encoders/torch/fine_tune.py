@@ -22,7 +22,7 @@ from ilk.encoders.failures import as_encoder_error
 from ilk.encoders.identity import source_of
 from ilk.encoders.layout import Layout
 from ilk.encoders.preparation import prepare
-from ilk.encoders.prepared import PreparedEncoder, skipped_pieces
+from ilk.encoders.prepared import PreparedEncoder, skipped_tokens
 from ilk.encoders.source import folder_source
 from ilk.encoders.torch.model import TorchModel
 from ilk.encoders.torch.process import TorchProcess
@@ -35,8 +35,8 @@ RATE, RATE_WIDTH = 1e-4, 384  # a wider model takes a rate that is smaller in pr
 LABEL_RATE = 1e-3
 WARM_UP = 0.1
 BATCH, SMALL_BATCH = 32, 16
-FEWEST_STEPS = 300  # below it, batches are small
-FEWEST_EPOCHS, MOST_EPOCHS, EXAMPLES_TO_SEE = 3, 8, 12_000
+MIN_STEPS = 300  # below it, batches are small
+MIN_EPOCHS, MAX_EPOCHS, EXAMPLES_TO_SEE = 3, 8, 12_000
 DROPPED_PIECES = 0.05
 LOYALTY = 1.5  # the weight of staying near a text's untuned vector
 LONGEST = 128  # pieces; a longer text shows another stretch of itself in each epoch
@@ -44,7 +44,7 @@ POOL = 50  # batches that are sorted by length together, which spares padding
 
 
 @dataclass(frozen=True)
-class Course:
+class TuningSet:
     """What to learn. `texts` are word pieces, and each row of `targets` sums to 1."""
 
     texts: Sequence[Ints]
@@ -56,21 +56,23 @@ class Course:
 
 
 @dataclass(frozen=True)
-class Trained:
+class TuningRun:
     encoder: TunedEncoder
     epochs: float
     seconds: float
     device: str
 
 
-def train(base: PreparedEncoder, course: Course, seconds: float, progress: Progress) -> Trained:
+def train(
+    base: PreparedEncoder, tuning_set: TuningSet, seconds: float, progress: Progress
+) -> TuningRun:
     """Train for the usual epochs, or for `seconds` if those end first, and export the result."""
-    require_storable(base.spec, base.recipe, base.verified_folder())
+    require_storable(base.spec, base.model_config, base.verified_folder())
     with tempfile.TemporaryDirectory(prefix="ilk-") as scratch, closing(_trainer(base)) as trainer:
         with _training(base):
-            device = trainer.call(_Trainer.begin, unit(course.targets.T @ course.untuned))
+            device = trainer.call(_Trainer.begin, unit(tuning_set.targets.T @ tuning_set.untuned))
         start = time.monotonic()
-        epochs = _descend(trainer, base, course, seconds, progress)
+        epochs = _descend(trainer, base, tuning_set, seconds, progress)
         spent = time.monotonic() - start
 
         progress("Exporting", 0, 1)
@@ -78,9 +80,11 @@ def train(base: PreparedEncoder, course: Course, seconds: float, progress: Progr
         with _training(base):
             trainer.call(_Trainer.save, saved)
             trainer.close()
-            recipe = prepare(Layout(folder_source(str(saved))), base.recipe, prepared)
-        require_storable(base.spec, recipe, prepared)
-        return Trained(TunedEncoder.of(base.spec, prepared, course.seen), epochs, spent, device)
+            model_config = prepare(Layout(folder_source(str(saved))), base.model_config, prepared)
+        require_storable(base.spec, model_config, prepared)
+        return TuningRun(
+            TunedEncoder.of(base.spec, prepared, tuning_set.seen), epochs, spent, device
+        )
 
 
 class _Trainer(TorchModel):
@@ -120,31 +124,33 @@ def _trainer(base: PreparedEncoder) -> TorchProcess[_Trainer]:
     source = source_of(base.spec)
     for file in Layout(source).torch_files():
         source.path(file)
-    skipped = skipped_pieces(base.recipe, base.tokenizer)
-    return TorchProcess(functools.partial(_Trainer, source.folder, base.recipe.static, skipped))
+    skipped = skipped_tokens(base.model_config, base.tokenizer)
+    return TorchProcess(
+        functools.partial(_Trainer, source.folder, base.model_config.static, skipped)
+    )
 
 
 def _descend(
     trainer: TorchProcess[_Trainer],
     base: PreparedEncoder,
-    course: Course,
+    tuning_set: TuningSet,
     seconds: float,
     progress: Progress,
 ) -> float:
     """Returns the epochs done. The rate follows the steps or the clock, whichever is further."""
-    count = len(course.texts)
-    epochs = int(np.clip(EXAMPLES_TO_SEE // count, FEWEST_EPOCHS, MOST_EPOCHS))
-    size = BATCH if epochs * count >= 2 * FEWEST_STEPS * BATCH else SMALL_BATCH
-    rates = (RATE * min(1, RATE_WIDTH / course.untuned.shape[1]), LABEL_RATE)
+    count = len(tuning_set.texts)
+    epochs = int(np.clip(EXAMPLES_TO_SEE // count, MIN_EPOCHS, MAX_EPOCHS))
+    size = BATCH if epochs * count >= 2 * MIN_STEPS * BATCH else SMALL_BATCH
+    rates = (RATE * min(1, RATE_WIDTH / tuning_set.untuned.shape[1]), LABEL_RATE)
     random, start, done = np.random.default_rng(0), time.monotonic(), 0
 
-    for rows in _batches(course.texts, epochs, size, random):
+    for rows in _batches(tuning_set.texts, epochs, size, random):
         along = max((done + size / 2) / (epochs * count), (time.monotonic() - start) / seconds)
         if done and along >= 1:
             break
         share = max(min(along / WARM_UP, (1 - along) / (1 - WARM_UP)), 0)
-        chunks = [base.frame(_varied(course.texts[row], random)) for row in rows]
-        targets, untuned = course.targets[rows].toarray(), course.untuned[rows]
+        chunks = [base.frame(_varied(tuning_set.texts[row], random)) for row in rows]
+        targets, untuned = tuning_set.targets[rows].toarray(), tuning_set.untuned[rows]
         with _training(base):
             trainer.call(_Trainer.step, chunks, targets, untuned, [share * rate for rate in rates])
         done += len(rows)
@@ -169,8 +175,8 @@ def _batches(
             yield from (batches[place] for place in random.permutation(len(batches)))
 
 
-def _varied(pieces: Ints, random: np.random.Generator) -> Ints:
+def _varied(tokens: Ints, random: np.random.Generator) -> Ints:
     """A stretch of the text with a few pieces left out, so that no one word can decide."""
-    pieces = pieces[random.integers(max(len(pieces) - LONGEST, 0) + 1) :][:LONGEST]
-    dropped = int(DROPPED_PIECES * len(pieces) + random.random()) if len(pieces) > 3 else 0
-    return np.delete(pieces, random.permutation(len(pieces))[:dropped])
+    tokens = tokens[random.integers(max(len(tokens) - LONGEST, 0) + 1) :][:LONGEST]
+    dropped = int(DROPPED_PIECES * len(tokens) + random.random()) if len(tokens) > 3 else 0
+    return np.delete(tokens, random.permutation(len(tokens))[:dropped])

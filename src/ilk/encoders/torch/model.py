@@ -14,7 +14,7 @@ from ilk.encoders.hub import silence_telemetry
 from ilk.parallel import cores
 
 BATCH_PIECES = 4096  # padding included; it bounds the memory that attention takes
-MOST_PADDING = 1.25  # a batch's longest chunk over its shortest
+MAX_PADDING = 1.25  # a batch's longest chunk over its shortest
 
 
 class TorchModel:
@@ -103,7 +103,7 @@ def _like_lengths(chunks: Sequence[Ints]) -> Iterator[list[Ints]]:
     batch: list[Ints] = []
     for chunk in chunks:
         full = (len(batch) + 1) * len(chunk) > BATCH_PIECES
-        if batch and (full or len(chunk) > MOST_PADDING * len(batch[0])):
+        if batch and (full or len(chunk) > MAX_PADDING * len(batch[0])):
             yield batch
             batch = []
         batch.append(chunk)

@@ -8,8 +8,8 @@ import numpy as np
 
 from ilk.arrays import Floats, Ints, Sparse
 from ilk.classifiers.base import Points
-from ilk.encoders import Pieces, tokenize_all
-from ilk.index.vectors import Found
+from ilk.encoders import TokenBatch, tokenize_all
+from ilk.index.vectors import Neighbors
 from ilk.model.label_counts import label_matrix
 from ilk.model.snapshot import Snapshot
 from ilk.parallel import slices
@@ -22,7 +22,7 @@ SEARCH_BATCH = 8_192
 
 
 @dataclass(frozen=True)
-class Survey:
+class NeighborGraph:
     """A row is a distinct text. Rows are in the order of their hashes, so no result depends on
     the order of the examples.
     """
@@ -34,33 +34,35 @@ class Survey:
     """Row r has `examples[starts[r]:starts[r + 1]]`."""
     own: Ints
     """Each row's point."""
-    pieces: Pieces
-    near: Found
+    tokens: TokenBatch
+    near: Neighbors
     """Each row's nearest points, its own among them."""
 
     @classmethod
-    def of(cls, snapshot: Snapshot, examples: Sequence[Example], progress: Progress) -> "Survey":
+    def of(
+        cls, snapshot: Snapshot, examples: Sequence[Example], progress: Progress
+    ) -> "NeighborGraph":
         keys = text_keys(example.text for example in examples)
         examples = [examples[place] for place in np.argsort(keys, kind="stable").tolist()]
         keys, first = np.unique(np.sort(keys), return_index=True)
         own, points = snapshot.locate(keys), snapshot.points
         shape = len(own), min(1 + NEIGHBORS, len(own))
-        near = Found(np.empty(shape, np.int32), np.empty(shape, np.float32))
+        near = Neighbors(np.empty(shape, np.int32), np.empty(shape, np.float32))
         for rows in slices(len(own), SEARCH_BATCH, SEARCH_BATCH):
             progress("Finding neighbors", rows.start, len(own))
-            queries = points.index.directions(own[rows])
+            queries = points.index.unit_vectors(own[rows])
             found = points.index.search(queries, shape[1], "cosine", points.present)
-            near.points[rows], near.closeness[rows] = found.points, found.closeness
-        pieces = tokenize_all(snapshot.encoder, [examples[place].text for place in first.tolist()])
-        return cls(snapshot, examples, np.append(first, len(examples)), own, pieces, near)
+            near.points[rows], near.similarity[rows] = found.points, found.similarity
+        tokens = tokenize_all(snapshot.encoder, [examples[place].text for place in first.tolist()])
+        return cls(snapshot, examples, np.append(first, len(examples)), own, tokens, near)
 
     @property
     def points(self) -> Points:
         return self.snapshot.points
 
     @property
-    def spread(self) -> float:
-        return self.snapshot.model.heads.spread
+    def mean_cosine_distance(self) -> float:
+        return self.snapshot.model.heads.mean_cosine_distance
 
     @functools.cached_property
     def rows(self) -> Ints:
@@ -86,11 +88,13 @@ class Survey:
     def first(self, row: int) -> Example:
         return self.examples[int(self.starts[row])]
 
-    def others(self, most: int) -> Found:
+    def others(self, most: int) -> Neighbors:
         """Each row's nearest points but for its own."""
-        points, closeness = self.near.points[:, : most + 1], self.near.closeness[:, : most + 1]
+        points, similarity = self.near.points[:, : most + 1], self.near.similarity[:, : most + 1]
         order = np.argsort(points == self.own[:, None], axis=1, kind="stable")[:, :-1]
-        return Found(np.take_along_axis(points, order, 1), np.take_along_axis(closeness, order, 1))
+        return Neighbors(
+            np.take_along_axis(points, order, 1), np.take_along_axis(similarity, order, 1)
+        )
 
     def shown(self, example: Example) -> tuple[str, str, Label]:
         """The fields of a `Finding`."""

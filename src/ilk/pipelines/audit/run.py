@@ -13,18 +13,18 @@ from ilk.classifiers.label_issues import Doubts
 from ilk.encoders import TunedEncoder
 from ilk.errors import warn
 from ilk.pipelines.audit.findings import Audit, Duplicates, Finding, Outlier, Overlap, SmallLabel
-from ilk.pipelines.audit.neighbor_graph import Survey
+from ilk.pipelines.audit.neighbor_graph import NeighborGraph
 from ilk.pipelines.audit.suspects import doubt_all, suspects
 from ilk.records import Progress, no_progress
 from ilk.runtime.handle import Handle
 
-LISTED_SHARE, FEWEST_LISTED = 0.1, 20  # suspects, by default
+LISTED_SHARE, MIN_LISTED = 0.1, 20  # suspects, by default
 NEAR_DUPLICATE = 0.98  # a cosine, on the scale where unrelated texts average 0
 OUTLIER_NEIGHBORS = 3
 OUTLIER_FENCE = 1.5  # interquartile ranges past the third quartile
 OUTLIER_GAP = 0.4  # among near copies, the fence alone would stand too close
-OVERLAP_SHARE, FEWEST_CONFUSED = 0.05, 4
-FEWEST_TEXTS = 10  # accuracy climbs steeply up to about this many a label
+OVERLAP_SHARE, MIN_CONFUSED = 0.05, 4
+MIN_TEXTS = 10  # accuracy climbs steeply up to about this many a label
 
 
 class AuditOptions(TypedDict, total=False):
@@ -47,11 +47,11 @@ def audit(handle: Handle, *, top: int | None = None, progress: Progress = no_pro
         )
     with handle.as_of(snapshot.entry) as table:
         examples = table.all()
-    survey = Survey.of(snapshot, examples, progress)
+    survey = NeighborGraph.of(snapshot, examples, progress)
     doubts = doubt_all(survey, progress)
     likely = int((doubts.log_odds > 0).sum())
     if top is None:
-        top = max(likely, FEWEST_LISTED, round(LISTED_SHARE * len(examples)))
+        top = max(likely, MIN_LISTED, round(LISTED_SHARE * len(examples)))
     groups = sorted(_duplicates(survey), key=lambda group: (not group.exact, -len(group.examples)))
     return Audit(
         name=snapshot.entry.name,
@@ -67,13 +67,15 @@ def audit(handle: Handle, *, top: int | None = None, progress: Progress = no_pro
     )
 
 
-def _duplicates(survey: Survey) -> Iterator[Duplicates]:
+def _duplicates(survey: NeighborGraph) -> Iterator[Duplicates]:
     from scipy.sparse.csgraph import connected_components
 
-    rows, places = (survey.near.closeness >= 1 - (1 - NEAR_DUPLICATE) * survey.spread).nonzero()
+    rows, places = (
+        survey.near.similarity >= 1 - (1 - NEAR_DUPLICATE) * survey.mean_cosine_distance
+    ).nonzero()
     others = survey.row_at[survey.near.points[rows, places]]
     # Texts of which the encoder knows no word all get one vector, however they differ.
-    telling = ~(survey.pieces.unreadable[rows] | survey.pieces.unreadable[others])
+    telling = ~(survey.tokens.all_unknown[rows] | survey.tokens.all_unknown[others])
     links = np.ones(telling.sum()), (rows[telling], others[telling])
     graph = sp.coo_array(links, (len(survey.own),) * 2)
     groups = connected_components(graph, directed=False)[1][survey.rows]
@@ -89,24 +91,24 @@ def _disagrees(group: Duplicates) -> bool:
     return any(label != labels[0] for label in labels)
 
 
-def _outliers(survey: Survey) -> Iterator[Outlier]:
+def _outliers(survey: NeighborGraph) -> Iterator[Outlier]:
     """Examples much farther from their nearest others than the rest are."""
     points, others = survey.points, survey.others(OUTLIER_NEIGHBORS)
     if not others.points.size:
         return
-    gaps = 1 - others.closeness.mean(axis=1)
+    gaps = 1 - others.similarity.mean(axis=1)
     low, high = np.quantile(gaps, [0.25, 0.75])
-    fence = max(high + OUTLIER_FENCE * (high - low), OUTLIER_GAP * survey.spread)
+    fence = max(high + OUTLIER_FENCE * (high - low), OUTLIER_GAP * survey.mean_cosine_distance)
     # A label with so few texts cannot but stand alone. It wants more examples, not fewer.
     lonely = points.counts[survey.own] @ (points.sizes <= OUTLIER_NEIGHBORS) > 0
     rows = np.flatnonzero((gaps > fence) & ~lonely)
     for row in rows[np.argsort(-gaps[rows], kind="stable")].tolist():
         nearest = survey.first(survey.row_at[others.points[row, 0]])
         for example in survey.copies(row):
-            yield Outlier(*survey.shown(example), survey.nearby(nearest, others.closeness[row, 0]))
+            yield Outlier(*survey.shown(example), survey.nearby(nearest, others.similarity[row, 0]))
 
 
-def _overlaps(survey: Survey, doubts: Doubts) -> list[Overlap]:
+def _overlaps(survey: NeighborGraph, doubts: Doubts) -> list[Overlap]:
     change = scale_rows(doubts.suggested - survey.stored, doubts.disputed.astype(np.float32))
     taken_for = (-change).maximum(0).T @ change.maximum(0)
     pairs, labels = sp.triu(taken_for + taken_for.T).tocoo(), survey.points.labels
@@ -114,14 +116,14 @@ def _overlaps(survey: Survey, doubts: Doubts) -> list[Overlap]:
     found = [
         Overlap(labels[one], labels[other], int(count), float(count / (sizes[one] + sizes[other])))
         for one, other, count in zip(pairs.row, pairs.col, pairs.data, strict=True)
-        if count >= max(FEWEST_CONFUSED, OVERLAP_SHARE * (sizes[one] + sizes[other]))
+        if count >= max(MIN_CONFUSED, OVERLAP_SHARE * (sizes[one] + sizes[other]))
     ]
     return sorted(found, key=lambda overlap: (-overlap.share, overlap.label, overlap.other))
 
 
-def _small_labels(survey: Survey) -> list[SmallLabel]:
+def _small_labels(survey: NeighborGraph) -> list[SmallLabel]:
     points = survey.points
-    small = np.flatnonzero(points.sizes < FEWEST_TEXTS)
+    small = np.flatnonzero(points.sizes < MIN_TEXTS)
     if points.is_unlabelled or not len(small):
         return []
     centers = unit(points.index.weighted_sums(points.targets))

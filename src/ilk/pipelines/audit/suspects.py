@@ -13,21 +13,21 @@ from ilk.classifiers.base import Queries
 from ilk.classifiers.folds import FOLDS, without
 from ilk.classifiers.heads import Names, fit_heads
 from ilk.classifiers.label_issues import Doubts, doubt_label, doubt_tags, votes
-from ilk.index.vectors import Found
+from ilk.index.vectors import Neighbors
 from ilk.model.fit import CELLS_IN_PARALLEL, label_names
-from ilk.model.fold_groups import Kinship
+from ilk.model.fold_groups import FoldGroups
 from ilk.parallel import map_threads, serial_blas, slices
 from ilk.pipelines.audit.findings import Nearby, Suspect
-from ilk.pipelines.audit.neighbor_graph import Survey
+from ilk.pipelines.audit.neighbor_graph import NeighborGraph
 from ilk.records import Example, Progress
 
-MOST_IN_FIVE_FOLDS = 25_000  # texts; with more, two fits judge as well as five
+MAX_IN_FIVE_FOLDS = 25_000  # texts; with more, two fits judge as well as five
 EXAMPLES_PER_TASK = 2_048
 WELL_TAUGHT = 8  # texts of a label; with fewer, a low probability says less
 WITNESSES = 3
 
 
-def doubt_all(survey: Survey, progress: Progress) -> Doubts:
+def doubt_all(survey: NeighborGraph, progress: Progress) -> Doubts:
     """One row per example. Those that cannot be judged have nothing suggested."""
     snapshot, points, count = survey.snapshot, survey.points, len(survey.examples)
     nothing = Doubts(
@@ -38,8 +38,8 @@ def doubt_all(survey: Survey, progress: Progress) -> Doubts:
     texts = [survey.first(row).text for row in range(len(survey.own))]
     keys = points.index.keys[survey.own]
     group = snapshot.entry.settings["group"]
-    folds = Kinship.of(survey.examples, keys, texts, snapshot.encoder, group).families % FOLDS
-    if len(folds) > MOST_IN_FIVE_FOLDS:
+    folds = FoldGroups.of(survey.examples, keys, texts, snapshot.encoder, group).families % FOLDS
+    if len(folds) > MAX_IN_FIVE_FOLDS:
         folds = folds % 2
     names, numbers = label_names(points, snapshot.encoder), np.unique(folds).tolist()
     judged: list[tuple[Ints, Doubts]] = []
@@ -64,28 +64,32 @@ def doubt_all(survey: Survey, progress: Progress) -> Doubts:
     )
 
 
-def _judge(survey: Survey, held_out: Mask, names: Names) -> list[tuple[Ints, Doubts]]:
+def _judge(survey: NeighborGraph, held_out: Mask, names: Names) -> list[tuple[Ints, Doubts]]:
     """The examples of the `held_out` rows, but for those whose label has no other example."""
-    points, piece_vectors = survey.points, survey.snapshot.encoder.piece_vectors
+    points, token_embeddings = survey.points, survey.snapshot.encoder.token_embeddings
     taught = without(points, held_out[survey.row_at])
     if not taught.can_answer:
         return []
     heads = fit_heads(
-        taught, survey.pieces.take(survey.row_at), names, piece_vectors, survey.spread
+        taught,
+        survey.tokens.take(survey.row_at),
+        names,
+        token_embeddings,
+        survey.mean_cosine_distance,
     )
     teaching = (survey.stored.sum(axis=1) > 0) | points.multi_label
     orphaned = survey.stored @ (taught.sizes == 0) > 0
     places = np.flatnonzero(held_out[survey.rows] & teaching & ~orphaned)
     allowance = np.log(taught.sizes.clip(1, WELL_TAUGHT) / WELL_TAUGHT)
-    centers = unit(points.index.weighted_sums(taught.targets)) / survey.spread
+    centers = unit(points.index.weighted_sums(taught.targets)) / survey.mean_cosine_distance
     at_least_one = survey.snapshot.always_labelled
 
     def judge(part: slice) -> tuple[Ints, Doubts]:
         rows, stored = survey.rows[places[part]], survey.stored[places[part]].toarray()
-        queries = Queries(points.index.directions(survey.own[rows]), survey.pieces.take(rows))
-        expected = heads.expect(queries, piece_vectors)
-        near = Found(survey.near.points[rows], survey.near.closeness[rows])
-        voted = votes(points, survey.own[rows], stored, near, survey.spread)
+        queries = Queries(points.index.unit_vectors(survey.own[rows]), survey.tokens.take(rows))
+        expected = heads.predict_proba(queries, token_embeddings)
+        near = Neighbors(survey.near.points[rows], survey.near.similarity[rows])
+        voted = votes(points, survey.own[rows], stored, near, survey.mean_cosine_distance)
         if points.multi_label:
             doubts = doubt_tags(expected, voted, stored, at_least_one)
         else:
@@ -95,7 +99,7 @@ def _judge(survey: Survey, held_out: Mask, names: Names) -> list[tuple[Ints, Dou
     return map_threads(judge, slices(len(places), EXAMPLES_PER_TASK, EXAMPLES_PER_TASK))
 
 
-def suspects(survey: Survey, doubts: Doubts, top: int) -> list[Suspect]:
+def suspects(survey: NeighborGraph, doubts: Doubts, top: int) -> list[Suspect]:
     places = np.argsort(-doubts.log_odds, kind="stable")[:top]
     places = places[np.isfinite(doubts.log_odds[places])]
     labels, suggested = survey.points.labels, doubts.suggested[places].tolil().rows
@@ -120,7 +124,9 @@ def suspects(survey: Survey, doubts: Doubts, top: int) -> list[Suspect]:
     ]
 
 
-def _witnesses(survey: Survey, rows: Ints, label: str, applies: bool) -> Iterator[list[Nearby]]:
+def _witnesses(
+    survey: NeighborGraph, rows: Ints, label: str, applies: bool
+) -> Iterator[list[Nearby]]:
     """For each row, the nearest examples that have the label, or else that lack it."""
     points = survey.points
     has = points.counts @ (np.array(points.labels, object) == label).astype(np.float32) > 0
@@ -132,11 +138,11 @@ def _witnesses(survey: Survey, rows: Ints, label: str, applies: bool) -> Iterato
             e for e in survey.copies(survey.row_at[point]) if (label in e.labels) == applies
         )
 
-    near, closeness = survey.near.points[rows], survey.near.closeness[rows]
+    near, similarity = survey.near.points[rows], survey.near.similarity[rows]
     if len(far := np.flatnonzero(~agrees[near].any(axis=1))) and agrees.any():
-        queries = points.index.directions(survey.own[rows[far]])
+        queries = points.index.unit_vectors(survey.own[rows[far]])
         found = points.index.search(queries, 1, "cosine", agrees)
-        near[far, :1], closeness[far, :1] = found.points, found.closeness
-    for candidates, values in zip(near, closeness, strict=True):
+        near[far, :1], similarity[far, :1] = found.points, found.similarity
+    for candidates, values in zip(near, similarity, strict=True):
         places = np.flatnonzero(agrees[candidates])[:WITNESSES]
         yield [survey.nearby(witness(candidates[place]), values[place]) for place in places]

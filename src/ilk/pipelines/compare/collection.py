@@ -7,11 +7,11 @@ from typing import Any, Unpack
 import numpy as np
 
 from ilk import validation
-from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.encoders import PRECOMPUTED, WORD2VEC, Encoder, base_name, is_fitted, load_encoder
 from ilk.errors import InputError
 from ilk.pipelines.compare import ranking
-from ilk.pipelines.compare.experiment import Bench, Experiment, Source, name_of
+from ilk.pipelines.compare.experiment import Bench, EncoderChoice, Experiment, name_of
 from ilk.pipelines.compare.options import Choices, CompareOptions, names, why_not
 from ilk.pipelines.compare.plan import plan
 from ilk.pipelines.compare.results import Comparison
@@ -28,11 +28,11 @@ def compare(
 ) -> Comparison:
     choices = Choices(**options)
     asked = ["all"] if choices.methods is None else names(choices.methods, "methods")
-    to_save = choices.recipes(choices.save, "methods to save")
-    if needless := [recipe.name for recipe in to_save if recipe.family == "likeness"]:
+    to_save = choices.specs(choices.save, "methods to save")
+    if needless := [spec.name for spec in to_save if spec.family == "likeness"]:
         raise InputError(f"{needless[0]} needs no saving; `classify` has it already")
-    required = choices.recipes([name for name in asked if name != "all"], "methods") + to_save
-    recipes = dict.fromkeys(choices.recipes(["majority", *asked], "methods") + to_save)
+    required = choices.specs([name for name in asked if name != "all"], "methods") + to_save
+    specs = dict.fromkeys(choices.specs(["majority", *asked], "methods") + to_save)
 
     with handle.reading() as (entry, table):
         examples = table.all()
@@ -45,32 +45,32 @@ def compare(
     if choices.vectors is not None:
         bench.known[own.spec.fingerprint] = _given(choices.vectors, test, own)
     hurry = choices.methods is None
-    reasons: dict[Recipe, str | None] = {
-        recipe: why_not(recipe, experiment, hurry) for recipe in recipes if recipe not in required
+    reasons: dict[MethodSpec, str | None] = {
+        spec: why_not(spec, experiment, hurry) for spec in specs if spec not in required
     }
-    experiment = replace(experiment, recipes=[r for r in recipes if not reasons.get(r)])
+    experiment = replace(experiment, specs=[r for r in specs if not reasons.get(r)])
 
-    entrants = ranking.run(bench, experiment)
+    method_runs = ranking.run(bench, experiment)
     stored = np.arange(len(experiment.examples)) if test is None else experiment.splits[0].train
     whole = Round(bench, experiment, Split(stored, stored[:0]), own)
-    for recipe in to_save:
-        saved_models.save(handle, entry, recipe, whole.train(recipe)[0])
+    for spec in to_save:
+        saved_models.save(handle, entry, spec, whole.train(spec)[0])
     result = replace(
-        ranking.rank(experiment, entrants),
-        left_out={recipe.name: reason for recipe, reason in reasons.items() if reason},
-        saved=[recipe.name for recipe in to_save],
+        ranking.rank(experiment, method_runs),
+        left_out={spec.name: reason for spec, reason in reasons.items() if reason},
+        saved=[spec.name for spec in to_save],
     )
     if choices.report is not None:
         from ilk.reports.comparison import write_comparison
 
-        write_comparison(choices.report, handle.name, bench, experiment, entrants, result)
+        write_comparison(choices.report, handle.name, bench, experiment, method_runs, result)
     return result
 
 
 def _with_encoders(
     experiment: Experiment, own: Encoder, choices: Choices, held_out: bool
 ) -> Experiment:
-    first: Source = own
+    first: EncoderChoice = own
     notes = list(experiment.notes)
     if is_fitted(own.spec) and held_out:
         first = _source(base_name(own.spec))
@@ -84,7 +84,7 @@ def _with_encoders(
     return replace(experiment, encoders=list(sources.values()), notes=notes)
 
 
-def _source(name: str) -> Source:
+def _source(name: str) -> EncoderChoice:
     return WORD2VEC if name.casefold() == WORD2VEC else load_encoder(name)
 
 
@@ -93,5 +93,5 @@ def _given(vectors: Any, test: Sequence[Example] | None, own: Encoder) -> Embedd
         raise InputError(
             "vectors are those of the test texts, in a collection of your own; leave them out"
         )
-    width = own.baseline.vectors.shape[1]
+    width = own.off_topic.vectors.shape[1]
     return validation.as_embeddings([example.text for example in test], vectors, width)

@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from ilk.arrays import Floats
-from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.methods import Method
 from ilk.pipelines.compare.experiment import Bench
 from ilk.pipelines.compare.options import FilePath, check_report
 from ilk.pipelines.compare.plan import plan
-from ilk.pipelines.compare.ranking import Entrant
+from ilk.pipelines.compare.ranking import MethodRun
 from ilk.pipelines.compare.rounds import Round
 from ilk.pipelines.evaluate import Evaluation, evaluate
 from ilk.records import Example, Progress
@@ -50,13 +50,13 @@ def evaluate_with_report(
         stored = list(filter(query.filter.passes, table.all()))
     multi_label = snapshot.entry.multi_label
     rows = [row for row, e in enumerate(examples) if e.text.strip() and (e.labels or multi_label)]
-    recipe = Recipe.named(method.method + "-euclidean" * (method.metric == "euclidean"))
-    recipe = replace(recipe, k=method.k, weighted=method.weighted)
+    spec = MethodSpec.named(method.method + "-euclidean" * (method.metric == "euclidean"))
+    spec = replace(spec, k=method.k, weighted=method.weighted)
     experiment = plan(snapshot.entry, stored, [examples[row] for row in rows], None)
-    experiment = replace(experiment, recipes=[recipe], encoders=[encoder])
+    experiment = replace(experiment, specs=[spec], encoders=[encoder])
     answers = list(query.answers([texts[row] for row in rows], method, vectors[rows]))
     this = Round(bench, experiment, experiment.splits[0], encoder)
     outcome = this.outcome(answers, snapshot.points.labels)
-    entrant = Entrant(recipe, encoder.spec.name, False, recipe.name, outcome, 0, None, None)
-    write_evaluation(report, handle.name, result, all_charts(bench, experiment, [entrant]))
+    method_run = MethodRun(spec, encoder.spec.name, False, spec.name, outcome, 0, None, None)
+    write_evaluation(report, handle.name, result, all_charts(bench, experiment, [method_run]))
     return result

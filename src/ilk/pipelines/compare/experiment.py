@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ilk.arrays import Ints
-from ilk.classifiers.baselines.specs import Recipe
-from ilk.classifiers.calibration import Policy
+from ilk.classifiers.baselines.specs import MethodSpec
+from ilk.classifiers.calibration import RejectionPolicy
 from ilk.encoders import DEFAULT_MODEL, WORD2VEC, Encoder
 from ilk.pipelines.compare.splits import Split
 from ilk.records import Example, Progress, no_progress
@@ -16,11 +16,11 @@ from ilk.storage.database import Database
 from ilk.storage.embedding_cache import Embeddings
 from ilk.text.keys import text_keys
 
-Source = str | Encoder
+EncoderChoice = str | Encoder
 """One that is given by name and learns from texts is fitted on each training part."""
 
 
-def name_of(source: Source) -> str:
+def name_of(source: EncoderChoice) -> str:
     return source if isinstance(source, str) else source.spec.name
 
 
@@ -34,11 +34,11 @@ class Experiment:
     splits: Sequence[Split]
     way: str
     """How the rows were split, in words."""
-    recipes: Sequence[Recipe]
-    encoders: Sequence[Source] = (DEFAULT_MODEL,)
+    specs: Sequence[MethodSpec]
+    encoders: Sequence[EncoderChoice] = (DEFAULT_MODEL,)
     multi_label: bool = False
     group: str | None = None
-    policy: Policy = field(default_factory=Policy)
+    policy: RejectionPolicy = field(default_factory=RejectionPolicy)
     measure: str = "accuracy"
     """The figure that decides which method leads."""
     notes: Sequence[str] = ()

@@ -8,7 +8,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, TypedDict
 
-from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.baselines.trained import prepare
 from ilk.errors import IlkError, InputError, missing_extra, quote
 from ilk.pipelines.compare.experiment import Experiment
@@ -20,8 +20,8 @@ USUAL = (
     *("threshold", "threshold-euclidean", "logistic", "tfidf", "hybrid", "mlp", "shallow"),
     *("deep", "lstm", "tree", "tree-pruned"),
 )
-MOST_FOLDS = 100
-MOST_EPOCHS = MOST_WORDS = 10_000
+MAX_FOLDS = 100
+MAX_EPOCHS = MAX_WORDS = 10_000
 # Roughly what takes one core two minutes.
 QUICK_NETWORK_ROWS = 250_000
 QUICK_LINEAR_WORK = 2_000_000_000  # characters x (labels + READING_COST)
@@ -62,16 +62,16 @@ class Choices:
     progress: Progress = no_progress
 
     def __post_init__(self) -> None:
-        check_count(self.folds, "folds", 2, MOST_FOLDS)
-        check_count(self.epochs, "epochs", 1, MOST_EPOCHS)
-        check_count(self.length, "length", 1, MOST_WORDS)
+        check_count(self.folds, "folds", 2, MAX_FOLDS)
+        check_count(self.epochs, "epochs", 1, MAX_EPOCHS)
+        check_count(self.length, "length", 1, MAX_WORDS)
         check_report(self.report)
 
-    def recipes(self, methods: Iterable[str], option: str) -> list[Recipe]:
+    def specs(self, methods: Iterable[str], option: str) -> list[MethodSpec]:
         given = names(methods, option)
         every = (each for name in given for each in (USUAL if name == "all" else [name]))
-        named = dict.fromkeys(map(Recipe.named, every))
-        return [replace(recipe, epochs=self.epochs, length=self.length) for recipe in named]
+        named = dict.fromkeys(map(MethodSpec.named, every))
+        return [replace(spec, epochs=self.epochs, length=self.length) for spec in named]
 
 
 def names(values: Iterable[str], option: str) -> list[str]:
@@ -93,24 +93,24 @@ def check_report(path: FilePath | None) -> None:
         raise InputError(f"cannot write {path}; name a file in a folder that can be written")
 
 
-def why_not(recipe: Recipe, experiment: Experiment, in_a_hurry: bool) -> str | None:
+def why_not(spec: MethodSpec, experiment: Experiment, in_a_hurry: bool) -> str | None:
     """The reason to leave out a method that was not asked for by name."""
-    if in_a_hurry and _slow(recipe, experiment):
+    if in_a_hurry and _slow(spec, experiment):
         return "slow; ask for it with --methods"
     try:
-        prepare(recipe, experiment.labels, experiment.multi_label)
+        prepare(spec, experiment.labels, experiment.multi_label)
     except IlkError as error:
         return str(error)
     return None
 
 
-def _slow(recipe: Recipe, experiment: Experiment) -> bool:
+def _slow(spec: MethodSpec, experiment: Experiment) -> bool:
     examples = experiment.examples
     characters, splits = sum(len(example.text) for example in examples), len(experiment.splits)
-    if recipe.family == "network":
-        return recipe.needs_nltk or len(examples) * splits > QUICK_NETWORK_ROWS
-    if recipe.family == "tree":
+    if spec.family == "network":
+        return spec.needs_nltk or len(examples) * splits > QUICK_NETWORK_ROWS
+    if spec.family == "tree":
         return characters > QUICK_TAGGING_CHARACTERS
-    if recipe.model in ("tfidf", "hybrid"):
+    if spec.model in ("tfidf", "hybrid"):
         return characters * splits * (len(experiment.labels) + READING_COST) > QUICK_LINEAR_WORK
     return False

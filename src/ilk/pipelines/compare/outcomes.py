@@ -79,8 +79,8 @@ class Outcome:
     def roc_auc(self) -> float | None:
         """The mean over labels, each against the rest."""
         each = [
-            auroc(chances[true], chances[~true])
-            for chances, true in zip(self.probabilities.T, self.truth.T, strict=True)
+            auroc(probabilities[true], probabilities[~true])
+            for probabilities, true in zip(self.probabilities.T, self.truth.T, strict=True)
             if true.any() and not true.all()
         ]
         return float(np.mean(each)) if each else None

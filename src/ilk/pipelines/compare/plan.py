@@ -6,7 +6,7 @@ import numpy as np
 
 from ilk import validation
 from ilk.arrays import Ints
-from ilk.classifiers.calibration import Policy
+from ilk.classifiers.calibration import RejectionPolicy
 from ilk.classifiers.folds import FOLDS
 from ilk.encoders import PRECOMPUTED
 from ilk.errors import InputError, plural
@@ -51,7 +51,7 @@ def plan(
     if untaught := sum(_untaught(examples, split) for split in splits):
         notes.append(f"No training row had the label of {plural(untaught, 'test row')}.")
     # The thresholds of a comparison are calibrated; one set by hand belongs to the whole fit.
-    policy = Policy(entry.settings["policy"]["keep"])
+    policy = RejectionPolicy(entry.settings["policy"]["keep"])
     measure = "macro_f1" if multi_label else "accuracy"
     return Experiment(
         examples, keys, splits, way, (), (), multi_label, group, policy, measure, notes

@@ -7,7 +7,7 @@ import numpy as np
 
 from ilk.arrays import Floats, Mask
 from ilk.classifiers.baselines.networks import Network
-from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.baselines.trained import Trained, prepare
 from ilk.classifiers.baselines.trees import Forest
 from ilk.errors import plural
@@ -22,10 +22,10 @@ CURVE_TENTHS = (1, 2, 5)
 
 
 @dataclass(frozen=True)
-class Entrant:
+class MethodRun:
     """A method's answers over all the splits."""
 
-    recipe: Recipe
+    spec: MethodSpec
     encoder: str | None
     """None if it reads no vectors."""
     unit_vectors: bool
@@ -38,37 +38,37 @@ class Entrant:
     """A baseline as it was fitted on the first split."""
 
 
-def run(bench: Bench, experiment: Experiment) -> list[Entrant]:
-    for recipe in experiment.recipes:
-        prepare(recipe, experiment.labels, experiment.multi_label)
-    entrants: list[Entrant] = []
+def run(bench: Bench, experiment: Experiment) -> list[MethodRun]:
+    for spec in experiment.specs:
+        prepare(spec, experiment.labels, experiment.multi_label)
+    method_runs: list[MethodRun] = []
     first, *others = experiment.encoders
-    on_vectors = [recipe for recipe in experiment.recipes if recipe.reads_vectors]
-    turns = [(first, experiment.recipes), *((other, on_vectors) for other in others)]
-    done, total = 0, len(experiment.splits) * sum(len(recipes) for _, recipes in turns)
-    for source, recipes in turns:
-        attempts: dict[Recipe, list[Attempt]] = {recipe: [] for recipe in recipes}
+    on_vectors = [spec for spec in experiment.specs if spec.reads_vectors]
+    turns = [(first, experiment.specs), *((other, on_vectors) for other in others)]
+    done, total = 0, len(experiment.splits) * sum(len(specs) for _, specs in turns)
+    for source, specs in turns:
+        attempts: dict[MethodSpec, list[Attempt]] = {spec: [] for spec in specs}
         for split in experiment.splits:
             this = Round(bench, experiment, split, source)
-            for recipe, earlier in attempts.items():
+            for spec, earlier in attempts.items():
                 bench.progress("Comparing", done, total)
-                attempt, done = this.play(recipe), done + 1
+                attempt, done = this.play(spec), done + 1
                 earlier.append(replace(attempt, trained=None) if earlier else attempt)
         unit = bool(on_vectors) and this.has_unit_vectors
-        entrants += [_entrant(*a, name_of(source), unit, bool(others)) for a in attempts.items()]
-    return entrants
+        method_runs += [_entrant(*a, name_of(source), unit, bool(others)) for a in attempts.items()]
+    return method_runs
 
 
 def _entrant(
-    recipe: Recipe, attempts: Sequence[Attempt], encoder: str, unit: bool, titled: bool
-) -> Entrant:
+    spec: MethodSpec, attempts: Sequence[Attempt], encoder: str, unit: bool, titled: bool
+) -> MethodRun:
     outcome = Outcome.join([attempt.outcome for attempt in attempts])
     short = encoder.rstrip("/").rpartition("/")[2]
-    return Entrant(
-        recipe,
-        encoder if recipe.reads_vectors else None,
+    return MethodRun(
+        spec,
+        encoder if spec.reads_vectors else None,
         unit,
-        f"{recipe.name} ({short})" if titled and recipe.reads_vectors else recipe.name,
+        f"{spec.name} ({short})" if titled and spec.reads_vectors else spec.name,
         outcome,
         float(np.mean([attempt.fit_seconds for attempt in attempts])),
         len(outcome.rows) / sum(attempt.seconds for attempt in attempts),
@@ -84,24 +84,24 @@ def in_scope(experiment: Experiment, outcome: Outcome) -> Outcome:
     )
 
 
-def rank(experiment: Experiment, entrants: Sequence[Entrant]) -> Comparison:
+def rank(experiment: Experiment, method_runs: Sequence[MethodRun]) -> Comparison:
     """Best first; among equals, in the order given."""
     measure = experiment.measure
-    judged = [in_scope(experiment, entrant.outcome) for entrant in entrants]
+    judged = [in_scope(experiment, method_run.outcome) for method_run in method_runs]
     figures = [outcome.figures() for outcome in judged]
     draws = bootstrap(judged, experiment.ties[judged[0].rows])
-    order = sorted(range(len(entrants)), key=lambda at: -figures[at][measure])
+    order = sorted(range(len(method_runs)), key=lambda at: -figures[at][measure])
     results = []
     for at in order:
-        entrant, outcome = entrants[at], judged[at]
+        method_run, outcome = method_runs[at], judged[at]
         gap = interval(draws[order[0]][measure] - draws[at][measure])
-        kept, all_kept = outcome.kept, entrant.outcome.kept
-        outside = ~np.isin(entrant.outcome.rows, outcome.rows)
+        kept, all_kept = outcome.kept, method_run.outcome.kept
+        outside = ~np.isin(method_run.outcome.rows, outcome.rows)
         results.append(
             MethodResult(
-                entrant.recipe.name,
-                entrant.encoder,
-                entrant.title,
+                method_run.spec.name,
+                method_run.encoder,
+                method_run.title,
                 **figures[at],
                 roc_auc=outcome.roc_auc(),
                 calibration_error=calibration_error(*outcome.confidence()),
@@ -112,9 +112,9 @@ def rank(experiment: Experiment, entrants: Sequence[Entrant]) -> Comparison:
                 kept=None if kept is None else _mean(kept),
                 accuracy_when_kept=None if kept is None else _mean(outcome.right[kept]),
                 out_of_scope_recall=None if all_kept is None else _mean(~all_kept[outside]),
-                fit_seconds=entrant.fit_seconds,
-                texts_per_second=entrant.texts_per_second,
-                detail=_detail(entrant.trained),
+                fit_seconds=method_run.fit_seconds,
+                texts_per_second=method_run.texts_per_second,
+                detail=_detail(method_run.trained),
             )
         )
     # A method that gives the leader's very answers, as knn's two metrics may, is no rival.
@@ -131,12 +131,12 @@ def rank(experiment: Experiment, entrants: Sequence[Entrant]) -> Comparison:
         bool(rival and rival.significantly_behind),
         len(judged[0].rows),
         experiment.way,
-        [*experiment.notes, *_agreement(entrants)],
+        [*experiment.notes, *_agreement(method_runs)],
     )
 
 
-def _agreement(entrants: Sequence[Entrant]) -> list[str]:
-    euclidean = (e for e in entrants if "euclidean" in e.recipe and e.recipe.model != "centroid")
+def _agreement(method_runs: Sequence[MethodRun]) -> list[str]:
+    euclidean = (e for e in method_runs if "euclidean" in e.spec and e.spec.model != "centroid")
     return [
         f"The vectors of {encoder} have length 1, so cosine and Euclidean distance find the same "
         "neighbors: knn and threshold must agree in both. Centroids are shorter, and may differ."
@@ -164,13 +164,13 @@ def _detail(trained: Trained | None) -> str | None:
 
 
 def learning_curves(
-    bench: Bench, experiment: Experiment, entrants: Sequence[Entrant]
+    bench: Bench, experiment: Experiment, method_runs: Sequence[MethodRun]
 ) -> dict[str, dict[int, float]]:
     """By title, then by the number of training rows: the measure on the first split's test rows."""
     split = experiment.splits[0]
     examples = [experiment.examples[row] for row in split.train]
     tenths = stratified_folds(examples, experiment.ties[split.train], 10)
-    curves: dict[str, dict[int, float]] = {entrant.title: {} for entrant in entrants}
+    curves: dict[str, dict[int, float]] = {method_run.title: {} for method_run in method_runs}
     sources = {name_of(source): source for source in experiment.encoders}
 
     def record(title: str, rows: int, outcome: Outcome) -> None:
@@ -182,9 +182,11 @@ def learning_curves(
         if not any(experiment.examples[row].labels for row in part.train):
             continue
         rounds = {name: Round(bench, experiment, part, each) for name, each in sources.items()}
-        for entrant in entrants:
-            attempt = rounds[entrant.encoder or next(iter(rounds))].play(entrant.recipe)
-            record(entrant.title, len(part.train), attempt.outcome)
-    for entrant in entrants:
-        record(entrant.title, len(split.train), entrant.outcome.take(np.arange(len(split.test))))
+        for method_run in method_runs:
+            attempt = rounds[method_run.encoder or next(iter(rounds))].play(method_run.spec)
+            record(method_run.title, len(part.train), attempt.outcome)
+    for method_run in method_runs:
+        record(
+            method_run.title, len(split.train), method_run.outcome.take(np.arange(len(split.test)))
+        )
     return curves

@@ -11,9 +11,9 @@ import numpy as np
 
 from ilk.arrays import Ints, Mask, lengths
 from ilk.classifiers.base import Queries
-from ilk.classifiers.baselines.specs import Recipe
+from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.baselines.trained import Trained, train
-from ilk.classifiers.baselines.training_set import PARTS, Course
+from ilk.classifiers.baselines.training_set import PARTS, TrainingSet
 from ilk.classifiers.blend import projection
 from ilk.classifiers.methods import Method
 from ilk.encoders import PRECOMPUTED, Encoder, encode, encoder_for
@@ -23,14 +23,14 @@ from ilk.model.label_counts import label_matrix
 from ilk.model.predict import KEPT, Answers, answer, applying
 from ilk.model.snapshot import Snapshot
 from ilk.parallel import batches, slices
-from ilk.pipelines.compare.experiment import Bench, Experiment, Source
+from ilk.pipelines.compare.experiment import Bench, EncoderChoice, Experiment
 from ilk.pipelines.compare.outcomes import Outcome
 from ilk.pipelines.compare.splits import Split, stratified_folds
 from ilk.records import Example, Metric
 from ilk.runtime.query import BATCH
 from ilk.runtime.saved_models import EVEN_CHANCE
 from ilk.storage.embedding_cache import Embeddings
-from ilk.storage.examples import Sample
+from ilk.storage.examples import CalibrationSample
 from ilk.text.keys import text_keys
 
 TIMED_TEXTS = 128  # or fewer long ones
@@ -48,7 +48,9 @@ class Attempt:
 class Round:
     """Each part is made when a method first needs it."""
 
-    def __init__(self, bench: Bench, experiment: Experiment, split: Split, source: Source) -> None:
+    def __init__(
+        self, bench: Bench, experiment: Experiment, split: Split, source: EncoderChoice
+    ) -> None:
         self._bench, self._experiment, self._source = bench, experiment, source
         examples, self._rows = experiment.examples, split.test
         # In the order of their hashes, so that the order of the rows cannot matter.
@@ -73,44 +75,46 @@ class Round:
     def has_unit_vectors(self) -> bool:
         return bool(np.allclose(lengths(self.embeddings.of(self._texts)), 1, atol=1e-3))
 
-    def play(self, recipe: Recipe) -> Attempt:
-        return self._likeness(recipe) if recipe.family == "likeness" else self._baseline(recipe)
+    def play(self, spec: MethodSpec) -> Attempt:
+        return self._likeness(spec) if spec.family == "likeness" else self._baseline(spec)
 
     def outcome(self, answers: Sequence[Answers], labels: tuple[str, ...]) -> Outcome:
         """From a collection's answers to the test rows, in its own labels."""
         widen, chosen = projection(labels, self._labels, {}), None
         if self._experiment.multi_label:
             chosen = np.vstack([part.applies for part in answers]) @ widen > 0
-        chances = np.vstack([part.probabilities for part in answers]) @ widen
+        probabilities = np.vstack([part.probabilities for part in answers]) @ widen
         kept = np.concatenate([part.reasons == KEPT for part in answers])
-        return Outcome.of(self._labels, self._rows, self._truth, chances, chosen, kept)
+        return Outcome.of(self._labels, self._rows, self._truth, probabilities, chosen, kept)
 
-    def train(self, recipe: Recipe) -> tuple[Trained, float]:
+    def train(self, spec: MethodSpec) -> tuple[Trained, float]:
         """A baseline, and the seconds that it took."""
-        course, texts = self._course, self._course.queries.texts
-        if recipe.reads_vectors:
-            course = replace(course, queries=Queries.of(texts, self.embeddings.of(texts)))
-        start = course.shared.clock()
-        return train(recipe, course, self._bench.progress), course.shared.clock() - start
+        training_set, texts = self._course, self._course.queries.texts
+        if spec.reads_vectors:
+            training_set = replace(
+                training_set, queries=Queries.of(texts, self.embeddings.of(texts))
+            )
+        start = training_set.shared.clock()
+        return train(spec, training_set, self._bench.progress), training_set.shared.clock() - start
 
-    def _baseline(self, recipe: Recipe) -> Attempt:
-        trained, fit_seconds = self.train(recipe)
-        vectors = self.embeddings.of(self._texts) if recipe.reads_vectors else None
-        seconds = self._encoding_seconds if recipe.reads_vectors else 0.0
+    def _baseline(self, spec: MethodSpec) -> Attempt:
+        trained, fit_seconds = self.train(spec)
+        vectors = self.embeddings.of(self._texts) if spec.reads_vectors else None
+        seconds = self._encoding_seconds if spec.reads_vectors else 0.0
         queries, start = Queries.of(self._texts, vectors), time.perf_counter()
         parts = [trained.score(queries.take(rows)) for rows in slices(len(queries), BATCH, BATCH)]
         seconds += time.perf_counter() - start
-        chances = np.vstack([part.by_label for part in parts])
-        chances, chosen = chances @ projection(trained.labels, self._labels, {}), None
+        probabilities = np.vstack([part.by_label for part in parts])
+        probabilities, chosen = probabilities @ projection(trained.labels, self._labels, {}), None
         if self._experiment.multi_label:
-            chosen = applying(chances, EVEN_CHANCE, all(e.labels for e in self._examples))
-        outcome = Outcome.of(self._labels, self._rows, self._truth, chances, chosen)
+            chosen = applying(probabilities, EVEN_CHANCE, all(e.labels for e in self._examples))
+        outcome = Outcome.of(self._labels, self._rows, self._truth, probabilities, chosen)
         return Attempt(outcome, fit_seconds, seconds, trained)
 
-    def _likeness(self, recipe: Recipe) -> Attempt:
+    def _likeness(self, spec: MethodSpec) -> Attempt:
         """The answers of `classify`, in a collection of the training rows."""
-        metric: Metric = "euclidean" if "euclidean" in recipe else "cosine"
-        method = Method(recipe.model, recipe.k, metric, recipe.weighted, recipe.threshold)
+        metric: Metric = "euclidean" if "euclidean" in spec else "cosine"
+        method = Method(spec.model, spec.k, metric, spec.weighted, spec.threshold)
         (snapshot, fit_seconds), vectors = self._snapshot, self.embeddings.of(self._texts)
         start = time.perf_counter()
         snapshot.calibration(method)  # all the fitting that a method without training has
@@ -120,7 +124,7 @@ class Round:
             for rows in slices(len(vectors), BATCH, BATCH)
         ]
         seconds = time.perf_counter() - ready
-        if not (recipe.model == "fast" and snapshot.model.lane.trusted):
+        if not (spec.model == "fast" and snapshot.model.lane.trusted):
             on_lane = np.concatenate([part.on_lane for part in answers])
             seconds += float(1 - on_lane.mean()) * self._encoding_seconds
         outcome = self.outcome(answers, snapshot.points.labels)
@@ -136,17 +140,17 @@ class Round:
             "policy": dataclasses.asdict(experiment.policy),
         }
         start = time.perf_counter()
-        model = fit_model(self._examples, Sample(), embeddings, self.encoder, settings)
+        model = fit_model(self._examples, CalibrationSample(), embeddings, self.encoder, settings)
         return Snapshot.detached(self.encoder, settings, model), time.perf_counter() - start
 
     @functools.cached_property
-    def _course(self) -> Course:
+    def _course(self) -> TrainingSet:
         examples, experiment = self._examples, self._experiment
         labels = tuple(sorted({label for example in examples for label in example.labels}))
         members = group_members(examples, experiment.group)
         sizes, group_sizes = Counter(name for _, name in members), np.ones(len(examples), int)
         group_sizes[[row for row, _ in members]] = [sizes[name] for _, name in members]
-        return Course(
+        return TrainingSet(
             Queries.of([example.text for example in examples], None),
             labels,
             _marks(examples, labels).astype(np.float32),

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ilk.arrays import Ints
-from ilk.classifiers.folds import skeleton, tie_keys
+from ilk.classifiers.folds import fold_group_keys, letters_only
 from ilk.model.fold_groups import group_members
 from ilk.records import Example
 
@@ -23,8 +23,8 @@ def ties(examples: Sequence[Example], group: str | None, names_only: bool = Fals
 
     With `names_only` a text is a mere name, as beside the user's own vectors, so digits matter.
     """
-    texts = [example.text if names_only else skeleton(example.text) for example in examples]
-    return tie_keys(texts, group_members(examples, group))
+    texts = [example.text if names_only else letters_only(example.text) for example in examples]
+    return fold_group_keys(texts, group_members(examples, group))
 
 
 def stratified_folds(examples: Sequence[Example], keys: Ints, count: int) -> Ints:

@@ -13,7 +13,7 @@ import distributed
 
 from ilk.errors import IlkError, IlkWarning, quote, warn
 from ilk.parallel import ProcessLock, cores, serially
-from ilk.pipelines.dask.payload import Opened, Parcel
+from ilk.pipelines.dask.payload import Opened, WorkerPayload
 
 LOCAL = "local"
 LOOPBACK = "127.0.0.1"
@@ -28,8 +28,8 @@ TASKS_PER_THREAD = 3  # in flight: enough that no worker idles, few enough for f
 class _Delivery(distributed.WorkerPlugin):  # type: ignore[misc]
     """The scheduler hands it to every worker, also to those that join or restart later."""
 
-    def __init__(self, parcel: Parcel) -> None:
-        self._parcel: Parcel | Opened = parcel
+    def __init__(self, payload: WorkerPayload) -> None:
+        self._parcel: WorkerPayload | Opened = payload
 
     def setup(self, worker: Any) -> None:
         self._folder = tempfile.TemporaryDirectory(prefix=PLUGIN, dir=worker.local_directory)
@@ -41,7 +41,7 @@ class _Delivery(distributed.WorkerPlugin):  # type: ignore[misc]
 
     def opened(self) -> Opened:
         with self._lock:
-            if isinstance(self._parcel, Parcel):
+            if isinstance(self._parcel, WorkerPayload):
                 self._parcel = self._parcel.open(Path(self._folder.name))
             return self._parcel
 
@@ -102,7 +102,7 @@ def _explained() -> Iterator[None]:
 
 
 @contextmanager
-def connect(address: str, parcel: Parcel) -> Iterator[Cluster]:
+def connect(address: str, payload: WorkerPayload) -> Iterator[Cluster]:
     """`LOCAL` starts a worker process for each core, on loopback."""
     with ExitStack() as stack:
         target = stack.enter_context(_local()) if address == LOCAL else address
@@ -122,10 +122,10 @@ def connect(address: str, parcel: Parcel) -> Iterator[Cluster]:
         try:
             for name in client.run_on_scheduler(_abandoned):
                 client.unregister_worker_plugin(name)
-            client.register_plugin(_Delivery(parcel), PLUGIN + client.id)
+            client.register_plugin(_Delivery(payload), PLUGIN + client.id)
         except ImportError as error:
             raise IlkError(f"the cluster lacks {error.name}; install ilk on all of it") from error
-        del parcel
+        del payload
         try:
             yield Cluster(client)
         finally:

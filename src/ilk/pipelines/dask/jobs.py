@@ -15,7 +15,7 @@ from ilk.encoders import Encoder, encode
 from ilk.errors import missing_extra
 from ilk.parallel import batches
 from ilk.pipelines.dask.parts import Parts
-from ilk.pipelines.dask.payload import Opened, Parcel, pack_collection, pack_encoder
+from ilk.pipelines.dask.payload import Opened, WorkerPayload, pack_collection, pack_encoder
 from ilk.records import Prediction
 from ilk.runtime.filters import Filter
 from ilk.runtime.handle import Handle
@@ -29,12 +29,12 @@ if TYPE_CHECKING:
 TEXTS_PER_PART = 1_024  # a second or two of one core: little to lose, and little to wait for
 
 
-def _connect(address: str, parcel: Parcel) -> "AbstractContextManager[Cluster]":
+def _connect(address: str, payload: WorkerPayload) -> "AbstractContextManager[Cluster]":
     if find_spec("distributed") is None:
         raise missing_extra("a cluster", "dask")
     from ilk.pipelines.dask.cluster import connect
 
-    return connect(address, parcel)
+    return connect(address, payload)
 
 
 def _encode(opened: Opened, texts: list[str]) -> Floats:
@@ -72,7 +72,7 @@ def classify_on(
     # Mistakes and warnings come here and now, not from a worker.
     query = Query(handle, handle.snapshot(), question.wanted)
     list(query.classify([""], question.method))
-    entry, parcel = pack_collection(handle)
+    entry, payload = pack_collection(handle)
     with handle.database.reading() as connection:
         saved = models.find(connection, entry.id, question.method.method)
     filters = sorted((key, sorted(values)) for key, values in question.wanted.where or ())
@@ -92,8 +92,8 @@ def classify_on(
             Parts.write(path, content)
         return _predictions(part, content)
 
-    with _connect(address, parcel) as cluster:
-        del parcel
+    with _connect(address, payload) as cluster:
+        del payload
         started = (start(cluster, part) for part in batches(texts, TEXTS_PER_PART))
         for predictions in cluster.in_order(started):
             yield from predictions

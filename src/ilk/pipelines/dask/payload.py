@@ -31,7 +31,7 @@ class Opened:
 
 
 @dataclass(frozen=True)
-class Parcel:
+class WorkerPayload:
     spec: EncoderSpec
     collection: str
     content: bytes
@@ -47,12 +47,12 @@ class Parcel:
         return Opened(encoder, Handle(Database(folder / STORE), self.collection, encoder))
 
 
-def pack_encoder(encoder: Encoder) -> Parcel:
+def pack_encoder(encoder: Encoder) -> WorkerPayload:
     with tempfile.TemporaryDirectory(prefix="ilk-") as scratch:
         return _pack(encoder, "", Path(scratch))
 
 
-def pack_collection(handle: Handle) -> tuple[Entry, Parcel]:
+def pack_collection(handle: Handle) -> tuple[Entry, WorkerPayload]:
     """The collection as it stands, with no history and no embedding cache."""
     handle.snapshot()  # so that a lost derived file is made here, once
     with tempfile.TemporaryDirectory(prefix="ilk-") as scratch:
@@ -73,7 +73,7 @@ def pack_collection(handle: Handle) -> tuple[Entry, Parcel]:
         return entry, _pack(encoder, entry.name, Path(scratch))
 
 
-def _pack(encoder: Encoder, collection: str, folder: Path) -> Parcel:
+def _pack(encoder: Encoder, collection: str, folder: Path) -> WorkerPayload:
     if isinstance(encoder, FittedEncoder):
         (folder / ENCODER).write_bytes(encoder.archive)
     elif isinstance(encoder, PreparedEncoder):
@@ -84,4 +84,4 @@ def _pack(encoder: Encoder, collection: str, folder: Path) -> Parcel:
     with zipfile.ZipFile(file, "w") as archive:
         for path in folder.rglob("*"):
             archive.write(path, path.relative_to(folder))
-    return Parcel(encoder.spec, collection, file.getvalue())
+    return WorkerPayload(encoder.spec, collection, file.getvalue())

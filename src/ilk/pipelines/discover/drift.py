@@ -9,7 +9,7 @@ from ilk.errors import plural
 from ilk.pipelines.audit.findings import Drift
 
 USUAL_KEEP = 0.95
-FEWEST_TEXTS = 20
+MIN_TEXTS = 20
 SIGNIFICANT = 0.001
 TOLERANCE = 0.05  # a smaller rise is no drift, however surely a large file shows it
 
@@ -47,11 +47,11 @@ def drift(rule: Calibration, seen: Seen) -> Drift:
     from scipy.stats import hypergeom
 
     cut, count = cut_near(rule, USUAL_KEEP), len(seen.repeats)
-    if not cut or rule.texts < FEWEST_TEXTS:
+    if not cut or rule.texts < MIN_TEXTS:
         return Drift(None, "there were too few examples to set the threshold on; add more")
-    if count < FEWEST_TEXTS:
+    if count < MIN_TEXTS:
         new = plural(count, "distinct new text")
-        return Drift(None, f"the traffic has {new} and the test needs {FEWEST_TEXTS}; give more")
+        return Drift(None, f"the traffic has {new} and the test needs {MIN_TEXTS}; give more")
     kept, threshold = cut
     fails = (seen.familiarity < threshold) | (seen.probability < rule.min_probability)
     expected, observed = 1 - kept, float(seen.repeats[fails].sum() / seen.repeats.sum())

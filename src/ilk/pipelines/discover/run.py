@@ -12,10 +12,10 @@ import numpy as np
 
 from ilk import validation
 from ilk.arrays import Floats, Ints, Mask, unit
-from ilk.classifiers.clustering import MOST_PAIRED, cluster, representatives
+from ilk.classifiers.clustering import MAX_PAIRED, cluster, representatives
 from ilk.classifiers.methods import Method
 from ilk.classifiers.token_features import Vocabulary
-from ilk.encoders import Pieces
+from ilk.encoders import TokenBatch
 from ilk.errors import InputError
 from ilk.model.label_counts import distinct
 from ilk.model.predict import KEPT, answer
@@ -32,7 +32,7 @@ from ilk.storage import embedding_cache
 COUNT, SAMPLE = 100, 20_000
 GAP_NEIGHBORS = 5
 BARELY_KEPT = 0.8  # a missing label beside a known one is mostly answered, but by this narrow a cut
-FEWEST_MEMBERS, FEWEST_SHARE = 5, 0.001  # of a cluster, and of the traffic in one
+MIN_MEMBERS, MIN_SHARE = 5, 0.001  # of a cluster, and of the traffic in one
 REJECTED_SHARE = 0.25  # of a cluster, unless it is large:
 LARGE, LARGE_SHARE = 9, 1 / 3  # texts, and of an average label's traffic
 TYPICAL = 3
@@ -54,13 +54,13 @@ class DiscoverOptions(TypedDict, total=False):
 @dataclass(frozen=True)
 class _Traffic(Seen):
     texts: list[str]
-    directions: Floats
+    unit_vectors: Floats
     nearest: Floats
     """The cosines with the nearest examples."""
     best: Ints
     margin: Floats
     rejected: Mask
-    pieces: Pieces
+    tokens: TokenBatch
 
 
 def sample_of(texts: Iterable[str], most: int) -> tuple[list[str], int]:
@@ -80,8 +80,8 @@ def discover(
     progress: Progress = no_progress,
 ) -> Discovery:
     count, sample = validation.as_count(count, "count"), validation.as_count(sample, "sample")
-    if count > MOST_PAIRED or not sample:
-        raise InputError(f"give a count of at most {MOST_PAIRED:,} and a sample of at least 1")
+    if count > MAX_PAIRED or not sample:
+        raise InputError(f"give a count of at most {MAX_PAIRED:,} and a sample of at least 1")
     chosen, total = sample_of(texts, sample)
     if not chosen:
         raise InputError("there are no texts; give some traffic")
@@ -128,12 +128,12 @@ def _read(
         found = points.index.search(vectors[rows], GAP_NEIGHBORS, "cosine", points.labelled)
         rejected = answers.reasons != KEPT
         parts.append(
-            (answers.familiarity, first, found.closeness, shares.argmax(axis=1), margin, rejected)
+            (answers.familiarity, first, found.similarity, shares.argmax(axis=1), margin, rejected)
         )
     familiarity, probability, nearest, best, margin, rejected = map(
         np.concatenate, zip(*parts, strict=True)
     )
-    pieces = Pieces.join([snapshot.encoder.tokenize(texts[rows]) for rows in batches])
+    tokens = TokenBatch.join([snapshot.encoder.tokenize(texts[rows]) for rows in batches])
     times = np.array([repeats[text] for text in texts], int)
     return _Traffic(
         familiarity,
@@ -145,7 +145,7 @@ def _read(
         best,
         margin,
         rejected,
-        pieces,
+        tokens,
     )
 
 
@@ -158,29 +158,31 @@ def _groups(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Ints]:
     doubtful = traffic.rejected.copy()
     if cut := cut_near(snapshot.model.calibration, BARELY_KEPT):
         doubtful |= traffic.familiarity < cut.threshold
-    if not len(rows := np.flatnonzero(doubtful & ~traffic.pieces.unreadable)):
+    if not len(rows := np.flatnonzero(doubtful & ~traffic.tokens.all_unknown)):
         return
-    pieces, piece_vectors = traffic.pieces.take(rows), snapshot.encoder.piece_vectors
-    vocabulary = Vocabulary.fit(pieces, piece_vectors, labels=1)
-    wording = vocabulary.read(pieces, piece_vectors).tfidf.matrix(len(vocabulary.idf))
+    tokens, token_embeddings = traffic.tokens.take(rows), snapshot.encoder.token_embeddings
+    vocabulary = Vocabulary.fit(tokens, token_embeddings, labels=1)
+    wording = vocabulary.read(tokens, token_embeddings).tfidf.matrix(len(vocabulary.idf))
     gaps = 1 - traffic.nearest[rows].mean(axis=1)
-    numbers = cluster(traffic.directions[rows], wording, gaps, snapshot.model.heads.spread)
+    numbers = cluster(
+        traffic.unit_vectors[rows], wording, gaps, snapshot.model.heads.mean_cosine_distance
+    )
     total = traffic.repeats.sum()
     large = max(LARGE, LARGE_SHARE * total / len(snapshot.points.labels))
     for number in np.unique(numbers[numbers >= 0]):
         members = rows[numbers == number]
         repeats = traffic.repeats[members]
         unanswered = np.average(traffic.rejected[members], weights=repeats) >= REJECTED_SHARE
-        if repeats.sum() >= (max(FEWEST_MEMBERS, FEWEST_SHARE * total) if unanswered else large):
+        if repeats.sum() >= (max(MIN_MEMBERS, MIN_SHARE * total) if unanswered else large):
             yield members
 
 
 def _clusters(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Cluster]:
     keywords, taken = Keywords(traffic.texts), set(snapshot.points.labels)
     for members in sorted(_groups(snapshot, traffic), key=len, reverse=True):
-        repeats, directions = traffic.repeats[members], traffic.directions[members]
+        repeats, unit_vectors = traffic.repeats[members], traffic.unit_vectors[members]
         size, rejected = int(repeats.sum()), int(repeats[traffic.rejected[members]].sum())
-        order = np.argsort(-directions @ directions.mean(axis=0), kind="stable")
+        order = np.argsort(-unit_vectors @ unit_vectors.mean(axis=0), kind="stable")
         texts = [traffic.texts[row] for row in members[order].tolist()]
         words = keywords.of(texts)
         stem = "_".join(sorted(words[:NAME_WORDS], key=" ".join(texts).lower().find)) or "new"
@@ -191,13 +193,13 @@ def _clusters(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Cluster]:
 
 
 def _label_next(snapshot: Snapshot, traffic: _Traffic, count: int) -> list[Candidate]:
-    rows = np.flatnonzero(~traffic.pieces.unreadable)
+    rows = np.flatnonzero(~traffic.tokens.all_unknown)
     # A rejected text goes unanswered however clear its best label is.
     doubts = np.where(traffic.rejected, 1, 1 - traffic.margin)[rows] * np.sqrt(
         traffic.repeats[rows]
     )
     picks = representatives(
-        traffic.directions[rows], traffic.nearest[rows, 0], doubts.astype(np.float32), count
+        traffic.unit_vectors[rows], traffic.nearest[rows, 0], doubts.astype(np.float32), count
     )
     return [
         Candidate(
