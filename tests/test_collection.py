@@ -6,7 +6,7 @@ from sklearn.metrics import f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 import ilk
-from ilk.records import METHODS
+from ilk.classifiers.registry import METHODS
 from ilk.runtime import handle
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")

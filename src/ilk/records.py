@@ -15,7 +15,6 @@ Label: TypeAlias = str | list[str] | None
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Called with a stage's name, the steps done and the steps in all."""
 
-METHODS = ("blend", "fast", "knn", "centroid", "threshold")
 METRICS: tuple[Metric, ...] = ("cosine", "euclidean")
 
 

@@ -13,11 +13,12 @@ from sklearn.utils.validation import check_consistent_length, check_is_fitted, c
 from ilk import validation
 from ilk.classifiers.calibration import RejectionPolicy
 from ilk.classifiers.methods import Method
+from ilk.classifiers.registry import METHODS
 from ilk.encoders import DEFAULT_MODEL
 from ilk.errors import InputError
 from ilk.model.in_memory import InMemoryModel
 from ilk.model.predict import KEPT
-from ilk.records import METHODS, Example, Metric
+from ilk.records import Example, Metric
 
 
 class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]

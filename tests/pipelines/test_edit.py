@@ -1,7 +1,7 @@
 import pytest
 
 import ilk
-from ilk.records import METHODS
+from ilk.classifiers.registry import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 

@@ -6,7 +6,7 @@ import pytest
 
 import ilk
 from ilk.classifiers.blend import RIDGES
-from ilk.records import METHODS
+from ilk.classifiers.registry import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 

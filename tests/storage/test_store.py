@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import ilk
+from ilk.classifiers.registry import METHODS
 from ilk.encoders import DEFAULT_MODEL, EncoderChangedError
 from ilk.encoders.source import PINNED
 from ilk.pipelines import build
-from ilk.records import METHODS
 from ilk.storage import embedding_cache, schema
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")

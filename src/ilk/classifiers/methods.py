@@ -8,10 +8,9 @@ from typing import TypedDict
 from ilk import limits
 from ilk.classifiers.base import Classifier, Points
 from ilk.classifiers.baselines.specs import MethodSpec
-from ilk.classifiers.centroid import Centroid
-from ilk.classifiers.knn import Knn, Threshold
+from ilk.classifiers.registry import METHODS, parameters_of
 from ilk.errors import InputError, quote
-from ilk.records import METHODS, METRICS, Metric
+from ilk.records import METRICS, Metric
 
 MAX_THRESHOLD = 1e30  # far past any distance, and still a float32
 
@@ -62,13 +61,16 @@ class Method:
             )
         check_search(self.k, self.metric)
         check_threshold(self.threshold)
-        if (self.trained or self.saved) and self.metric != "cosine":
+        if self.metric != "cosine" and not self.takes("metric"):
             raise InputError(
                 f"{self.method} works in cosine only; for {self.metric}, "
-                "choose the method knn, centroid or threshold"
+                f"choose the method {_methods_with('metric')}"
             )
-        if self.weighted and self.method != "knn":
-            raise InputError(f"only knn has a weighted vote, not {self.method}; choose knn")
+        if self.weighted and not self.takes("weighted"):
+            choices = _methods_with("weighted")
+            raise InputError(
+                f"only {choices} has a weighted vote, not {self.method}; choose {choices}"
+            )
         if self.threshold is not None and not self.reject:
             raise InputError("a threshold has no effect without rejection; give one or the other")
 
@@ -79,7 +81,8 @@ class Method:
 
     @property
     def trained(self) -> bool:
-        return self.method in ("blend", "fast")
+        """It is trained when the collection is fitted."""
+        return not self.saved and METHODS[self.method] is None
 
     @property
     def min_familiarity(self) -> float | None:
@@ -88,10 +91,18 @@ class Method:
             return -abs(self.threshold)
         return self.threshold
 
+    def takes(self, option: str) -> bool:
+        """Whether the option, such as "k", changes this method's scores."""
+        return option in parameters_of(self.method)
+
     def plain(self, points: Points, min_similarity: float = -math.inf) -> Classifier:
         """The classifier, for a method that needs no training."""
-        if self.method == "knn":
-            return Knn(points, self.k, self.metric, self.weighted, min_similarity)
-        if self.method == "centroid":
-            return Centroid(points, self.metric)
-        return Threshold(points, self.metric)
+        classifier = METHODS[self.method]
+        assert classifier is not None
+        offered = vars(self) | {"points": points, "min_similarity": min_similarity}
+        return classifier(**{name: offered[name] for name in parameters_of(self.method)})
+
+
+def _methods_with(option: str) -> str:
+    *others, last = (method for method in METHODS if option in parameters_of(method))
+    return f"{', '.join(others)} or {last}" if others else last

@@ -7,9 +7,10 @@ from typing import Any
 import click
 
 from ilk import Store
+from ilk.classifiers.registry import METHODS
 from ilk.io import ReadOptions
 from ilk.io.options import READ_FORMATS, TABLE_FORMATS
-from ilk.records import METHODS, METRICS
+from ilk.records import METRICS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 
 from ilk import Flip, Revision, Summary, limits
+from ilk.classifiers.registry import METHODS
 from ilk.records import Label, Metric, Reason
 from ilk.server.settings import Limits
 
@@ -54,7 +55,7 @@ class Search(Texts):
 class Classify(Search):
     explain: bool = Field(False, description="Add the `k` nearest examples.")
     top: int = Field(0, ge=0, le=limits.LABELS, description="Add this many probabilities.")
-    method: Literal["blend", "fast", "knn", "centroid", "threshold"] = "blend"
+    method: Literal[*METHODS] = "blend"  # type: ignore[valid-type]
     weighted: bool = Field(False, description="knn: weigh votes by similarity.")
     threshold: float | None = Field(None, description="In place of the calibrated one.")
     reject: bool = Field(True, description="False answers every text that is not empty.")

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ilk.classifiers.registry import METHODS, parameters_of
 from ilk.errors import InputError, quote
 
 Family = Literal["majority", "likeness", "linear", "network", "tree"]
@@ -10,18 +11,14 @@ Family = Literal["majority", "likeness", "linear", "network", "tree"]
 _OPTIMIZERS = ("sgd", "adam", "rmsprop")
 SAMPLINGS = (*(f"{way}{share}" for way in ("over", "under") for share in (25, 50, 75)), "ensemble")
 _Choices = tuple[tuple[str, ...], ...]
-_PLAIN: _Choices = (("euclidean",),)
+_METRICS: _Choices = (("euclidean",),)
 _LINEAR: _Choices = (("axes",), ("balanced",))
 _ON_VECTORS: _Choices = (("axes",), _OPTIMIZERS, ("balanced",))
 _ON_LEMMAS: _Choices = (*_ON_VECTORS, ("placeholders",))
 # Each model's family, and its variants: a name may have one of each group.
 MODELS: dict[str, tuple[Family, _Choices]] = {
     "majority": ("majority", ()),
-    "knn": ("likeness", _PLAIN),
-    "centroid": ("likeness", _PLAIN),
-    "threshold": ("likeness", _PLAIN),
-    "blend": ("likeness", ()),
-    "fast": ("likeness", ()),
+    **{name: ("likeness", _METRICS if "metric" in parameters_of(name) else ()) for name in METHODS},
     "logistic": ("linear", _LINEAR),
     "tfidf": ("linear", _LINEAR),
     "hybrid": ("linear", _LINEAR),
@@ -31,6 +28,11 @@ MODELS: dict[str, tuple[Family, _Choices]] = {
     "lstm": ("network", _ON_LEMMAS),
     "tree": ("tree", (SAMPLINGS, ("pruned",))),
 }
+LIKENESS_NAMES = [
+    method + variant
+    for method in METHODS
+    for variant in (("", "-euclidean") if "metric" in parameters_of(method) else ("",))
+]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, TypedDict
 
-from ilk.classifiers.baselines.specs import MethodSpec
+from ilk.classifiers.baselines.specs import LIKENESS_NAMES, MethodSpec
 from ilk.classifiers.baselines.trained import prepare
 from ilk.errors import IlkError, InputError, missing_extra, quote
 from ilk.pipelines.compare.experiment import Experiment
@@ -16,9 +16,9 @@ from ilk.records import Progress, no_progress
 from ilk.validation import one_each, required_name
 
 USUAL = (
-    *("majority", "blend", "knn", "knn-euclidean", "centroid", "centroid-euclidean"),
-    *("threshold", "threshold-euclidean", "logistic", "tfidf", "hybrid", "mlp", "shallow"),
-    *("deep", "lstm", "tree", "tree-pruned"),
+    "majority",
+    *(name for name in LIKENESS_NAMES if name != "fast"),
+    *["logistic", "tfidf", "hybrid", "mlp", "shallow", "deep", "lstm", "tree", "tree-pruned"],
 )
 MAX_FOLDS = 100
 MAX_EPOCHS = MAX_WORDS = 10_000
