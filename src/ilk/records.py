@@ -16,6 +16,17 @@ Progress: TypeAlias = Callable[[str, int, int], None]
 """Called with a stage's name, the steps done and the steps in all."""
 
 METRICS: tuple[Metric, ...] = ("cosine", "euclidean")
+PREDICTION_FIELDS = (
+    "text",
+    "label",
+    "best",
+    "probability",
+    "familiarity",
+    "reason",
+    "revision",
+    "fit",
+)
+"""What the JSON of every prediction has."""
 
 
 def no_progress(stage: str, done: int, total: int) -> None:
@@ -83,10 +94,9 @@ class SearchResult:
     fit: str = field(compare=False)
 
     def to_dict(self) -> dict[str, Any]:
-        neighbors = [neighbor.to_dict() for neighbor in self.neighbors]
         return {
             "text": self.text,
-            "neighbors": neighbors,
+            "neighbors": [neighbor.to_dict() for neighbor in self.neighbors],
             "revision": self.revision,
             "fit": self.fit,
         }
@@ -98,8 +108,9 @@ class Prediction:
 
     `label` is None when the text is rejected, and `reason` then says why. `best` is the likeliest
     label either way, and `probability` the chance that it is right, given that some label
-    applies. `familiarity` is what rejection thresholds; it is None on the fast lane. A refit
-    changes `fit` and an edit `revision`: while both stay, so does the answer.
+    applies. A text is rejected when its `familiarity` is below the threshold. The fast lane does
+    not compute that, so it is None if `on_fast_lane`. A refit changes `fit`, and an edit changes
+    `revision`. The same text gets the same answer until one of them changes.
     """
 
     text: str
@@ -112,7 +123,8 @@ class Prediction:
     fit: str = field(compare=False)
     neighbors: tuple[Neighbor, ...] | None
     _labels: Sequence[str] = field(repr=False, compare=False)
-    _shares: "Floats" = field(repr=False, compare=False)
+    _probabilities: "Floats" = field(repr=False, compare=False)
+    on_fast_lane: bool = field(repr=False, compare=False)
 
     @property
     def rejected(self) -> bool:
@@ -124,7 +136,7 @@ class Prediction:
         return self.top(len(self._labels))
 
     def copy(self) -> "Prediction":
-        """One that shares nothing changeable with this."""
+        """A copy that shares no mutable field with this prediction."""
         return Prediction(
             self.text,
             self.label.copy() if isinstance(self.label, list) else self.label,
@@ -136,29 +148,33 @@ class Prediction:
             self.fit,
             self.neighbors and copy.deepcopy(self.neighbors),
             self._labels,
-            self._shares,
+            self._probabilities,
+            self.on_fast_lane,
         )
 
     def top(self, count: int) -> dict[str, float]:
         """The probabilities of the `count` likeliest labels, largest first."""
         if self.best is None:
             return {}
-        order = (-self._shares).argsort(kind="stable")[:count]
+        order = (-self._probabilities).argsort(kind="stable")[:count]
         labels = [self._labels[column] for column in order.tolist()]
-        return dict(zip(labels, self._shares[order].tolist(), strict=True))
+        return dict(zip(labels, self._probabilities[order].tolist(), strict=True))
 
     @classmethod
     def from_dict(cls, result: Mapping[str, Any]) -> "Prediction":
         """The reverse of `to_dict`. It has the probabilities that were kept there."""
         import numpy as np
 
-        shares, near = result.get("probabilities", {}), result.get("neighbors")
+        probabilities = result.get("probabilities", {})
+        neighbors = result.get("neighbors")
+        if neighbors is not None:
+            neighbors = tuple(Neighbor(**{"metadata": {}} | each) for each in neighbors)
         return cls(
-            *(result["text"], result["label"], result["best"], result["probability"]),
-            *(result["familiarity"], result["reason"], result["revision"], result["fit"]),
-            None if near is None else tuple(Neighbor(**{"metadata": {}} | each) for each in near),
-            list(shares),
-            np.array(list(shares.values())),
+            **{name: result[name] for name in PREDICTION_FIELDS},
+            neighbors=neighbors,
+            _labels=list(probabilities),
+            _probabilities=np.array(list(probabilities.values())),
+            on_fast_lane=result.get("on_fast_lane", False),
         )
 
     def to_dict(self, top: int = 0) -> dict[str, Any]:

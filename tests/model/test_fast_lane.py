@@ -10,7 +10,7 @@ def asked(topical):
 
 
 def on_lane(collection, texts, **options):
-    return np.array([p.familiarity is None for p in collection.classify(texts, **options)])
+    return np.array([p.on_fast_lane for p in collection.classify(texts, **options)])
 
 
 def test_the_lane_takes_about_the_expected_share_and_skips_the_encoder(topics, topical, encoded):

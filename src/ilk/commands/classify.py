@@ -18,18 +18,8 @@ from ilk.io import ReadOptions, Row, open_writer
 from ilk.io.options import column_key
 from ilk.io.writer import is_stream
 from ilk.pipelines.dask import discard
-from ilk.records import Metric, Progress
+from ilk.records import PREDICTION_FIELDS, Metric, Progress
 
-RESULT_COLUMNS = (
-    "text",
-    "label",
-    "best",
-    "probability",
-    "familiarity",
-    "reason",
-    "revision",
-    "fit",
-)
 ROWS_PER_REPORT = 512
 
 
@@ -154,7 +144,7 @@ def classify(
             views.show_predictions((prediction for _, prediction in answered), top)
             return
         extras = ["probabilities"] * bool(top) + ["neighbors"] * explain
-        carry = _Carrier(table, [*RESULT_COLUMNS, *extras])
+        carry = _Carrier(table, [*PREDICTION_FIELDS, *extras])
         results = (carry(row, prediction.to_dict(top)) for row, prediction in answered)
         if to_file:
             writer = open_writer(output or "-", carry.columns, output_format, scratch=parts)

@@ -249,5 +249,6 @@ def predictions(
             repeat(None) if neighbors is None else neighbors,
             repeat(names),
             shares,
+            answers.on_lane.tolist(),
         )
     )

@@ -51,8 +51,7 @@ class Metrics:
     def classified(self, collection: str, predictions: Sequence[Prediction]) -> None:
         for reason, count in Tally(each.reason for each in predictions).items():
             self._texts(collection, reason or "labelled").inc(count)
-        on_lane = sum(each.familiarity is None and each.best is not None for each in predictions)
-        self._on_lane(collection).inc(on_lane)
+        self._on_lane(collection).inc(sum(each.on_fast_lane for each in predictions))
 
     def render(self, revisions: Mapping[str, int]) -> bytes:
         """`revisions` come from the store, so they follow other processes' edits too."""

@@ -62,7 +62,11 @@ class Question:
     def __call__(self, opened: Opened, texts: list[str]) -> bytes:
         query = Query(opened.handle, opened.handle.snapshot(), self.wanted)
         predictions = query.classify(texts, self.method, self.explain)
-        return json.dumps([each.to_dict(self.top) | {"text": ""} for each in predictions]).encode()
+        results = [
+            each.to_dict(self.top) | {"text": "", "on_fast_lane": each.on_fast_lane}
+            for each in predictions
+        ]
+        return json.dumps(results).encode()
 
 
 def classify_on(
