@@ -12,7 +12,7 @@ import click
 import ilk
 from ilk.commands import audit, build, classify, compare, edit, evaluate, manage, serve, study, tune
 from ilk.commands.terminal import discard_output, say
-from ilk.errors import IlkError, IlkWarning
+from ilk.errors import IlkError, IlkWarning, spelling_parameters
 
 INTERRUPTED = 130
 BROKEN_PIPE = 141
@@ -53,13 +53,23 @@ for module in (
             _add(command)
 
 
+def _as_flag(name: str, value: object) -> str:
+    """A parameter of the library, as the command line spells it."""
+    if (name, value) == ("where", {}):
+        return "--all-copies"
+    flag = {"force": "yes", "labels": "label", "groups": "group"}.get(name, name).replace("_", "-")
+    if value is False:
+        return f"--no-{flag}"
+    return f"--{flag}" if value is True or value is ... else f"--{flag} {value}"
+
+
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
     say(f"Warning: {message}")
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """A user's mistake is one line on standard error and a non-zero exit, never a traceback."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), spelling_parameters(_as_flag):
         warnings.simplefilter("always", IlkWarning)
         warnings.showwarning = _show_warning
         try:

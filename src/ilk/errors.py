@@ -2,7 +2,13 @@
 
 import sys
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+
+Spelling = Callable[[str, object], str]
+"""How an interface writes a parameter's name and value. The value `...` stands for any."""
+
+_spellings: list[Spelling] = [lambda name, value: name + ("=" if value is ... else f"={value!r}")]
 
 
 class IlkError(Exception):
@@ -14,7 +20,14 @@ class InputError(IlkError, ValueError):
 
 
 class NeedsForceError(InputError):
-    """An edit that removes so much that it is likelier a mistake. Nothing was changed."""
+    """An edit that removes so much that it is probably a mistake. Nothing was changed."""
+
+    def __init__(self, cause: str) -> None:
+        super().__init__(cause)
+        self.cause = cause
+
+    def __str__(self) -> str:
+        return f"{self.cause}; if that is meant, pass {parameter('force', True)}"
 
 
 class NeedsRefitError(InputError):
@@ -47,6 +60,21 @@ def warn(message: str) -> None:
     while frame.f_back and frame.f_globals.get("__name__", "").split(".")[0] == "ilk":
         frame, level = frame.f_back, level + 1
     warnings.warn(message, IlkWarning, stacklevel=level)
+
+
+def parameter(name: str, value: object = ...) -> str:
+    """A parameter for a message, as its reader writes it: `dry_run=True`, or `--dry-run`."""
+    return _spellings[-1](name, value)
+
+
+@contextmanager
+def spelling_parameters(spelling: Spelling) -> Iterator[None]:
+    """Within this block, the messages of every thread name parameters in this way."""
+    _spellings.append(spelling)
+    try:
+        yield
+    finally:
+        _spellings.remove(spelling)
 
 
 def quote(value: object, width: int = 60) -> str:

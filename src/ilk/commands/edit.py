@@ -225,7 +225,7 @@ def sync(store: Store, name: str, file: str, read: ReadOptions, yes: bool, run: 
     try:
         run(collection, collection.sync, examples, force=yes)
     except NeedsForceError as error:
-        confirm(f"Warning: {str(error).partition(';')[0]}. Go on?", str(error))
+        confirm(f"Warning: {error.cause}. Go on?", str(error))
         run(collection, collection.sync, examples, force=True)
 
 

@@ -25,10 +25,7 @@ def sync(table: ExampleTable, wanted: Sequence[Example], force: bool) -> Change:
     labels = {label for example in wanted for label in example.labels}
     gone = [e for e in unmatched if not (e.metadata.get(DESCRIPTION) and labels >= {*e.labels})]
     if 2 * len(gone) > len(stored) and not force:
-        raise NeedsForceError(
-            f"this sync removes {len(gone):,} of the {len(stored):,} examples; "
-            "if that is meant, pass --yes (force=True)"
-        )
+        raise NeedsForceError(f"this sync removes {len(gone):,} of the {len(stored):,} examples")
     pairs: list[Pair] = [(old, updated(old, new) if old else new) for old, new in matched]
     pairs += [(old, None) for old in gone]
     change = between("sync", pairs)

@@ -134,6 +134,11 @@ def refusal_for(error: Exception, store: Path) -> Refusal:
     return Refusal(500, "ilk failed on this request; the server's log says where")
 
 
+def as_field(name: str, value: object) -> str:
+    """A parameter of the library, as a request's body spells it."""
+    return f'"{name}"' if value is ... else f'"{name}": {json.dumps(value)}'
+
+
 def without_path(message: str, store: Path) -> str:
     return re.sub(f"(the store )?{re.escape(str(store))}", "the store", message)
 

@@ -15,13 +15,14 @@ from typing import Any, TypeVar
 
 from ilk import Collection, Edit, IlkWarning, NotFoundError, Store
 from ilk.blocking import WouldBlock, nonblocking
+from ilk.errors import spelling_parameters
 from ilk.parallel import cores, serial_blas
 from ilk.server.batch_queue import BatchQueue, Item, Work
 from ilk.server.guard import Keys
 from ilk.server.loader import Loader
 from ilk.server.metrics import Metrics
 from ilk.server.refitter import Refitter
-from ilk.server.replies import Refusal, encode, encode_within, without_path
+from ilk.server.replies import Refusal, as_field, encode, encode_within, without_path
 from ilk.server.settings import Settings
 
 Result = TypeVar("Result")
@@ -57,7 +58,7 @@ class Service:
 
     @contextlib.asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
-        with serial_blas(), warnings.catch_warnings():
+        with serial_blas(), warnings.catch_warnings(), spelling_parameters(as_field):
             warnings.simplefilter("always", IlkWarning)
             warnings.showwarning = _catch_warning
             jobs = self.loader.follow_store(), self._refitter.run()
