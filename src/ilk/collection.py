@@ -1,4 +1,4 @@
-"""A collection's public face. Each method checks its input and hands over to a pipeline."""
+"""The public API of a collection. Each method checks its input and calls a pipeline."""
 
 import os
 from collections.abc import Iterable, Iterator
@@ -10,6 +10,22 @@ from ilk.arrays import Floats
 from ilk.classifiers.methods import Method, MethodOptions, check_search
 from ilk.encoders import DEFAULT_MODEL, encoder_for
 from ilk.errors import InputError
+from ilk.options import (
+    COUNT,
+    EDIT_OPTIONS,
+    EXPLAIN,
+    METHOD_OPTIONS,
+    METRIC,
+    PROGRESS,
+    PURGE,
+    SAMPLE,
+    SUSPECTS,
+    TOP,
+    VECTORS,
+    WHERE,
+    K,
+    documented,
+)
 from ilk.pipelines import build, changes, describe
 from ilk.pipelines.calibrate import RejectionTarget, recalibrate
 from ilk.pipelines.describe import Info, Rejection, Summary
@@ -82,63 +98,58 @@ class Collection:
         """Load now all that answering needs, so that no later call waits for it or needs a file."""
         self._handle.snapshot().encoder.warm()
 
+    @documented(*METHOD_OPTIONS, EXPLAIN, VECTORS)
     def classify(
         self,
         texts: Texts,
         *,
-        explain: bool = False,
+        explain: bool = EXPLAIN.default,
         where: Where | None = None,
         allowed: Column | None = None,
         vectors: Any = None,
         **options: Unpack[MethodOptions],
     ) -> list[Prediction]:
-        """One prediction per text, in order. A text's answer never depends on the other texts.
+        """One prediction for each of `texts`, in order. No answer depends on the other texts.
 
-        explain:   add the `k` nearest examples.
-        where:     answer as a collection of only the examples with this metadata would, as in
-                   `{"tenant": "acme"}`. The first such call fits that collection.
-        allowed:   choose among these labels only.
-        vectors:   the texts' vectors, in a collection that was built from your own.
-        method:    "blend" (the default), "fast", "knn", "centroid" or "threshold".
-        k, metric, weighted: the neighbors, "cosine" or "euclidean", and knn's kind of vote.
-        threshold: reject below this familiarity (beyond this distance), not the calibrated one.
-        reject:    False answers every text that is not empty.
-        fast_lane: False sends every text through the encoder.
+        With `where`, such as `{"tenant": "acme"}`, the first call fits a model on the matching
+        examples. `method` is one of `ilk.classifiers.registry.METHODS`, or a saved model's name.
         """
         method = Method(**options) if options else DEFAULT_METHOD
         texts = validation.as_texts(texts)
         query = self._query(where, allowed)
         return query.classify_all(texts, method, explain, self._vectors(vectors, len(texts)))
 
+    @documented(*METHOD_OPTIONS, EXPLAIN)
     def stream(
         self,
         texts: Texts,
         *,
-        explain: bool = False,
+        explain: bool = EXPLAIN.default,
         where: Where | None = None,
         allowed: Column | None = None,
         **options: Unpack[MethodOptions],
     ) -> Iterator[Prediction]:
-        """`classify` in flat memory, a few thousand texts at a time, all at one revision."""
+        """`classify` in constant memory, a few thousand `texts` at a time, at one revision."""
         method = Method(**options)
         return self._query(where, allowed).classify(validation.iter_texts(texts), method, explain)
 
+    @documented(*METHOD_OPTIONS, EXPLAIN, TOP)
     def distribute(
         self,
         texts: Texts,
         scheduler: str,
         *,
         parts: str | os.PathLike[str] | None = None,
-        top: int = 5,
-        explain: bool = False,
+        top: int = TOP.default,
+        explain: bool = EXPLAIN.default,
         where: Where | None = None,
         allowed: Column | None = None,
         **options: Unpack[MethodOptions],
     ) -> Iterator[Prediction]:
-        """`stream` on a Dask cluster: a scheduler's address, or "local" for processes here.
+        """`stream` the `texts` through a Dask cluster.
 
+        scheduler: its address, or "local" to start processes on this machine.
         parts: a folder in which finished work is kept, so that the same call again resumes.
-        top:   how many of the largest probabilities each prediction has.
         """
         from ilk.pipelines.dask import Question, classify_on
 
@@ -147,21 +158,23 @@ class Collection:
         folder = None if parts is None else Path(parts)
         return classify_on(scheduler, self._handle, validation.iter_texts(texts), question, folder)
 
+    @documented(K, METRIC, WHERE, VECTORS)
     def search(
         self,
         texts: Texts,
-        k: int = 5,
+        k: int = K.default,
         *,
-        metric: Metric = "cosine",
+        metric: Metric = METRIC.default,
         where: Where | None = None,
         vectors: Any = None,
     ) -> list[SearchResult]:
-        """Each text's `k` nearest examples among those that pass `where`; ties go by text hash."""
+        """The `k` examples nearest to each of `texts`. Ties are broken by the text's hash."""
         check_search(k, metric)
         texts = validation.as_texts(texts)
         query = Query(self._handle, self._handle.snapshot(), Filter.of(where), only_search=True)
         return list(query.search(texts, k, metric, self._vectors(vectors, len(texts))))
 
+    @documented(*METHOD_OPTIONS, PROGRESS)
     def evaluate(
         self,
         texts: Iterable[str | Example],
@@ -175,9 +188,11 @@ class Collection:
         progress: Progress = no_progress,
         **options: Unpack[MethodOptions],
     ) -> Evaluation:
-        """Score `classify` on labelled texts. `vectors` cover `texts`, then `out_of_scope`.
+        """Score `classify` on `texts`, whose true labels are `labels`.
 
-        `report` names an HTML file to write.
+        out_of_scope: texts that should be rejected.
+        vectors:      in a collection of your own vectors, those of `texts`, then `out_of_scope`.
+        report:       an HTML file to write.
         """
         method, examples = Method(**options), validation.as_examples(texts, labels)
         validation.check_label_counts(examples, self.multi_label)
@@ -190,6 +205,7 @@ class Collection:
 
         return evaluate_with_report(self._handle, *trial, report)
 
+    @documented(PROGRESS)
     def calibrate(
         self,
         *,
@@ -212,7 +228,7 @@ class Collection:
                       optional. It stays until another is given.
         out_of_scope: texts that should be rejected; they stay likewise. With none of the first
                       three, the threshold is put where it best tells them from in-scope texts.
-        reset:        first forget the stored aim, sample and out-of-scope texts.
+        reset:        first forget the stored target, sample and out-of-scope texts.
         vectors:      in a collection of your own vectors, those of `sample`, then `out_of_scope`.
         """
         aim = RejectionTarget(keep, precision, threshold)
@@ -223,6 +239,7 @@ class Collection:
         given = self._embeddings(CalibrationSample(inside or (), outside or ()).texts, vectors)
         return recalibrate(self._handle, aim, inside, outside, given, reset, progress)
 
+    @documented(VECTORS, *EDIT_OPTIONS)
     def add(
         self,
         texts: Iterable[str | Example],
@@ -235,18 +252,15 @@ class Collection:
     ) -> Edit:
         """Append examples. One whose id is stored already replaces that example.
 
-        Like every edit, it is one durable transaction that counts from the next query, and takes:
-
-        dry_run: change nothing, and return what would change.
-        against: in a dry run, texts to classify before and after; see `Edit.flips`.
-        refit:   False puts off the refit that is due once a fifth of the texts have changed.
-        only_at: refuse unless this is still the collection's revision.
+        `texts` are strings or `Example`s; `labels`, `ids` and `metadata` have one value for each.
+        Like every edit, it is one durable transaction that counts from the next query.
         """
         examples, given = self._examples(
             validation.as_examples(texts, labels, ids, metadata), vectors
         )
         return edit(self._handle, lambda table: changes.add(table, examples), given, **options)
 
+    @documented(VECTORS, *EDIT_OPTIONS)
     def correct(
         self,
         texts: Texts,
@@ -258,7 +272,7 @@ class Collection:
         vectors: Any = None,
         **options: Unpack[EditOptions],
     ) -> Edit:
-        """Make these the texts' labels: every stored copy is relabelled, and a new text added.
+        """Give `texts` these `labels`. Every stored copy is relabelled, and a new text is added.
 
         where:    correct only the copies with this metadata, and give it to a new text. Copies
                   whose metadata differ are refused without it; `{}` means all of them.
@@ -270,6 +284,7 @@ class Collection:
         (examples, given), scope = self._examples(rows, vectors), _scope(where)
         return edit(self._handle, lambda t: changes.correct(t, examples, scope), given, **options)
 
+    @documented(*EDIT_OPTIONS)
     def update(
         self,
         id: str,
@@ -279,7 +294,10 @@ class Collection:
         vector: Any = None,
         **options: Unpack[EditOptions],
     ) -> Edit:
-        """Change one example's text, its label, or both. All else about it stays."""
+        """Change the `text` or the `label` of the example with this `id`. The rest of it stays.
+
+        vector: the new text's, in a collection that was built from your own.
+        """
         if text is None and (label is None or vector is not None):
             raise InputError("give a new text or label; a vector belongs to a new text")
         if text is not None and not validation.text_at(text, "text").strip():
@@ -291,6 +309,7 @@ class Collection:
             self._handle, lambda t: changes.update(t, identity, text, labels), given, **options
         )
 
+    @documented(VECTORS, *EDIT_OPTIONS)
     def sync(
         self,
         texts: Iterable[str | Example],
@@ -304,8 +323,9 @@ class Collection:
     ) -> Edit:
         """Make the collection equal to these examples, matching on id if given, else on text.
 
-        Removing over half of the collection needs `force`. A metadata key that no row has stays
-        as it is. `Edit.reverted` lists the corrections that the rows lack.
+        `texts`, `labels`, `ids` and `metadata` are as in `add`. Removing over half of the
+        collection needs `force`. A metadata key that no row has stays as it is. `Edit.reverted`
+        lists the corrections that the rows lack.
         """
         examples, given = self._examples(
             validation.as_examples(texts, labels, ids, metadata), vectors
@@ -313,6 +333,7 @@ class Collection:
         force = force or options.get("dry_run", False)
         return edit(self._handle, lambda t: sync(t, examples, force), given, **options)
 
+    @documented(WHERE, PURGE, *EDIT_OPTIONS)
     def remove(
         self,
         ids: Column = (),
@@ -320,18 +341,19 @@ class Collection:
         texts: Texts = (),
         labels: Column = (),
         where: Where | None = None,
-        purge: bool = False,
+        purge: bool = PURGE.default,
         **options: Unpack[EditOptions],
     ) -> Edit:
-        """Remove examples by id, every copy of some texts, or whole labels, that pass `where`.
+        """Remove the examples with these `ids`, every copy of these `texts`, or whole `labels`.
 
-        `purge` also erases their history and vectors and refits; it cannot be undone, and it
-        works on examples that were removed earlier. See `Edit.still_held_by`.
+        `purge` also refits. It cannot be undone, and it works on examples that were removed
+        earlier. See `Edit.still_held_by`.
         """
         selection = _selection(ids, texts, labels, where)
         plan = changes.purge if purge else changes.remove
         return edit(self._handle, lambda table: plan(table, selection), **options)
 
+    @documented(*EDIT_OPTIONS)
     def relabel(
         self,
         ids: Column = (),
@@ -342,7 +364,7 @@ class Collection:
         where: Where | None = None,
         **options: Unpack[EditOptions],
     ) -> Edit:
-        """Give the label `to` to examples by id, every copy of some texts, or whole labels.
+        """Give the label `to` to examples by `ids`, every copy of `texts`, or whole `labels`.
 
         The last renames a label, or merges it into `to` if that exists. In a multi-label
         collection `to` may be a list. `where` is as in `correct`.
@@ -350,10 +372,12 @@ class Collection:
         selection, new = _selection(ids, texts, labels, where), validation.as_new_labels(to)
         return edit(self._handle, lambda table: changes.relabel(table, selection, new), **options)
 
+    @documented(*EDIT_OPTIONS)
     def undo(self, **options: Unpack[EditOptions]) -> Edit:
-        """Reverse the latest edit, tuning or rebuild that stands, as a new revision."""
+        """Reverse the latest edit, tuning or rebuild that is not undone, as a new revision."""
         return undo(self._handle, **options)
 
+    @documented(PROGRESS)
     def refit(self, *, if_due: bool = False, progress: Progress = no_progress) -> bool:
         """Fit the models and thresholds to the current examples. Queries and edits go on meanwhile.
 
@@ -363,11 +387,13 @@ class Collection:
             return build.refit(self._handle, progress=progress)
         return build.refit_if_due(self._handle, progress)
 
+    @documented(PROGRESS)
     def reembed(self, encoder: str = DEFAULT_MODEL, *, progress: Progress = no_progress) -> None:
-        """Move to another encoder. Until that is complete, the old one answers."""
+        """Move to another `encoder`, named as in `Store.build`. Until then, the old one answers."""
         loaded = encoder_for(encoder, (example.text for example in self.export()))
         build.refit(self._handle, encoder=loaded, progress=progress)
 
+    @documented(PROGRESS)
     def tune(self, *, minutes: float | None = None, progress: Progress = no_progress) -> "Tuning":
         """Fine-tune the encoder on the examples, for at most `minutes` of training.
 
@@ -378,34 +404,51 @@ class Collection:
 
         return tune(self._handle, minutes, progress)
 
+    @documented(VECTORS, PROGRESS)
     def compare(
         self,
         test: Iterable[str | Example] | None = None,
         labels: Column | None = None,
         **options: "Unpack[CompareOptions]",
     ) -> "Comparison":
-        """Fit several methods on the same examples, and score them on `test` or a held-out part."""
+        """Fit several methods on the same examples, and score them on `test` or a held-out part.
+
+        labels:   the true labels of `test`.
+        methods:  names such as "knn" or "tree-pruned", or "all". Default: the quick ones.
+        encoders: other encoders, to compare with the collection's own.
+        folds:    cross-validate over this many. Default: up to 5.
+        save:     baselines to fit on all the examples afterwards, and keep for `classify`.
+        epochs:   how long the networks train.
+        length:   how many words of a text the LSTM reads.
+        report:   an HTML file to write.
+        """
         from ilk.pipelines.compare import compare
 
         examples = None if test is None else validation.as_examples(test, labels)
         return compare(self._handle, examples, **options)
 
+    @documented(SUSPECTS, PROGRESS)
     def audit(self, **options: "Unpack[AuditOptions]") -> "Audit":
-        """Find suspect labels, duplicates, outliers, and labels that overlap or are too small."""
+        """Find suspect labels, duplicates, outliers, and labels that overlap or are too small.
+
+        Without `top`, it lists every likely error, and at least a tenth of the examples.
+        """
         from ilk.pipelines.audit import audit
 
         return audit(self._handle, **options)
 
+    @documented(*EDIT_OPTIONS)
     def review(self, decisions: "Iterable[Decision]", **options: Unpack[EditOptions]) -> Edit:
-        """Carry out the decisions on an audit's findings, as one edit."""
+        """Carry out the `decisions` on an audit's findings, as one edit."""
         from ilk.pipelines.audit import review_plan
 
         return edit(self._handle, review_plan(decisions), **options)
 
+    @documented(COUNT, SAMPLE, VECTORS, PROGRESS)
     def discover(
         self, texts: Texts, *, vectors: Any = None, **options: "Unpack[DiscoverOptions]"
     ) -> "Discovery":
-        """In unlabelled traffic, find missing labels, the texts to label next, and any drift."""
+        """In unlabelled `texts`, find missing labels, the texts to label next, and any drift."""
         from ilk.pipelines.discover import discover
 
         texts = validation.as_texts(texts)
@@ -422,17 +465,19 @@ class Collection:
             return table.all()
 
     def example(self, id: str) -> Example:
+        """The example with this `id`."""
         with self._handle.reading() as (_, table):
             return _selection([id]).named(table)[0]
 
     def browse(
         self, *, label: str | None = None, containing: str = "", offset: int = 0, limit: int = 50
     ) -> Page:
-        """A page of the examples with this label and these characters in any case, newest first."""
-        label, containing = (
-            validation.as_name(label, "label"),
-            validation.text_at(containing, "containing"),
-        )
+        """Up to `limit` examples, newest first, after skipping `offset` of them.
+
+        Only those count that have this `label`, and a text `containing` this string in any case.
+        """
+        label = validation.as_name(label, "label")
+        containing = validation.text_at(containing, "containing")
         offset, limit = validation.as_count(offset, "offset"), validation.as_count(limit, "limit")
         with self._handle.reading() as (_, table):
             return table.page(label, containing, offset, limit)

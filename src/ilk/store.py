@@ -1,4 +1,4 @@
-"""A store's public face: a folder of named collections."""
+"""The public API of a store: a folder of named collections."""
 
 import dataclasses
 import os
@@ -11,6 +11,7 @@ from ilk.classifiers.calibration import RejectionPolicy
 from ilk.collection import Collection, Column
 from ilk.encoders import DEFAULT_MODEL, PrecomputedEncoder, encoder_for, precomputed_spec
 from ilk.errors import InputError, NotFoundError, quote
+from ilk.options import KEEP, PROGRESS, documented
 from ilk.pipelines import build
 from ilk.pipelines.dask import encoding_on
 from ilk.records import Example, Progress, no_progress
@@ -68,6 +69,7 @@ class Store:
         with self._database.reading() as connection:
             return [entry.name for entry in catalog.entries(connection)]
 
+    @documented(KEEP, PROGRESS)
     def build(
         self,
         name: str,
@@ -81,12 +83,12 @@ class Store:
         vectors: Any = None,
         encoder: str | None = None,
         multi_label: bool | str | None = None,
-        keep: float = RejectionPolicy.keep,
+        keep: float = KEEP.default,
         replace: bool = False,
         scheduler: str | None = None,
         progress: Progress = no_progress,
     ) -> Collection:
-        """Make a collection. If that fails, one of the same name stays as it was.
+        """Make the collection `name`. If that fails, one of the same name stays as it was.
 
         texts, labels, ids, metadata: one value per example. Labels and ids become strings.
         groups:       one value per example, or a metadata key; a group stays in one fold.
@@ -96,7 +98,6 @@ class Store:
                       "word2vec", which is fitted on the texts.
         multi_label:  by default, true if any text has several labels. A string is true, and is
                       also the separator with which commands split this collection's label cells.
-        keep:         the share of in-scope texts to answer.
         replace:      take the place of a collection of this name; `undo` brings that one back.
         scheduler:    encode on a Dask cluster: its scheduler's address, or "local".
         """
@@ -138,13 +139,13 @@ class Store:
         return Collection(self._handles.setdefault(handle.name, handle))
 
     def drop(self, name: str) -> None:
-        """Delete a collection, its history, and the vectors that no other collection uses."""
+        """Delete the collection `name`, its history, and the vectors that only it uses."""
         handle = self._handle(name)
         build.drop(handle)
         self._handles.pop(handle.name, None)
 
     def backup(self, folder: str | os.PathLike[str]) -> None:
-        """Copy the store, even while others use it, to a new folder, which is then a store too."""
+        """Copy the store, even while others use it, to a new `folder`, which is then a store."""
         back_up(self._database, _folder(folder))
 
     def close(self) -> None:

@@ -2,10 +2,10 @@
 
 import math
 from dataclasses import dataclass
-from numbers import Integral, Real
+from numbers import Real
 from typing import TypedDict
 
-from ilk import limits
+from ilk import options
 from ilk.classifiers.base import Classifier, Points
 from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.registry import METHODS, parameters_of
@@ -16,8 +16,7 @@ MAX_THRESHOLD = 1e30  # far past any distance, and still a float32
 
 
 def check_search(k: int, metric: str) -> None:
-    if not isinstance(k, int | Integral) or not 1 <= k <= limits.NEIGHBORS:
-        raise InputError(f"k is {quote(k)}; give a whole number from 1 to {limits.NEIGHBORS}")
+    options.K.check_bounds(k)
     if metric not in METRICS:
         raise InputError(f"unknown metric {metric!r}; choose {' or '.join(METRICS)}")
 
@@ -45,13 +44,13 @@ class MethodOptions(TypedDict, total=False):
 class Method:
     """How to classify; see `Collection.classify`."""
 
-    method: str = "blend"
-    k: int = 5
-    metric: Metric = "cosine"
-    weighted: bool = False
-    threshold: float | None = None
-    reject: bool = True
-    fast_lane: bool = True
+    method: str = options.METHOD.default
+    k: int = options.K.default
+    metric: Metric = options.METRIC.default
+    weighted: bool = options.WEIGHTED.default
+    threshold: float | None = options.THRESHOLD.default
+    reject: bool = options.REJECT.default
+    fast_lane: bool = options.FAST_LANE.default
 
     def __post_init__(self) -> None:
         if self.saved and MethodSpec.named(self.method).family == "likeness":

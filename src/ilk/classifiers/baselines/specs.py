@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from ilk import options
 from ilk.classifiers.registry import METHODS, parameters_of
 from ilk.errors import InputError, quote
 
@@ -45,8 +46,8 @@ class MethodSpec:
     """How many words of a text the LSTM reads."""
     threshold: float | None = None
     """For a method of likeness, in place of the calibrated one."""
-    k: int = 5
-    weighted: bool = False
+    k: int = options.K.default
+    weighted: bool = options.WEIGHTED.default
 
     @classmethod
     def named(cls, name: str) -> "MethodSpec":
