@@ -56,6 +56,6 @@ def test_a_new_entry_reaches_python_the_command_line_http_and_compare(store):
     assert others == {
         "python": "car",
         "http": "car",
-        "compare": {"centroid": 1, "farthest-euclidean": 0},
+        "compare": {"majority": 0, "centroid": 1, "farthest-euclidean": 0},
         "compared by default": True,
     }
