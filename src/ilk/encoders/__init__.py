@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from ilk.encoders.base import (
+    PRECOMPUTED,
     Encoder,
     EncoderSpec,
     FittedEncoder,
@@ -16,7 +17,7 @@ from ilk.encoders.failures import as_encoder_error, explained
 from ilk.encoders.identity import EncoderChangedError
 from ilk.encoders.language import language_warning
 from ilk.encoders.loading import load_prepared, reopen_prepared
-from ilk.encoders.precomputed import PRECOMPUTED, PrecomputedEncoder, precomputed_spec
+from ilk.encoders.precomputed import PrecomputedEncoder, precomputed_spec
 from ilk.encoders.source import DEFAULT_MODEL
 from ilk.encoders.tuned import TUNED, TunedEncoder
 from ilk.encoders.word2vec import WORD2VEC, Word2VecEncoder, fit_word2vec
@@ -80,7 +81,7 @@ def open_fitted(spec: EncoderSpec, archive: bytes) -> Encoder:
 
 def reopen_encoder(spec: EncoderSpec) -> Encoder:
     """The very encoder that `spec` was taken from, unless that `is_fitted`."""
-    if spec.name == PRECOMPUTED:
+    if spec.is_precomputed:
         return PrecomputedEncoder(spec)
     with as_encoder_error(f"cannot open the encoder {spec.name}", "restore its files"):
         return reopen_prepared(spec)

@@ -11,6 +11,8 @@ import numpy as np
 from ilk.arrays import Floats, Ints, Mask, lengths, unit
 from ilk.parallel import batches
 
+PRECOMPUTED = "precomputed"
+
 # Of the unrelated texts, this share has a nearest neighbor below the floor among FLOOR_EXAMPLES
 # others, which is about the largest collection that is too small to calibrate.
 FLOOR_QUANTILE = 0.95
@@ -25,6 +27,11 @@ class EncoderSpec:
     name: str
     revision: str | None
     fingerprint: str
+
+    @property
+    def is_precomputed(self) -> bool:
+        """Whether the user supplies the vectors, so that there is no model to run."""
+        return self.name == PRECOMPUTED
 
 
 @dataclass(frozen=True)

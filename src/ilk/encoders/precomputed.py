@@ -6,10 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from ilk.arrays import Floats
-from ilk.encoders.base import EncoderSpec, OffTopicVectors, TokenBatch
+from ilk.encoders.base import PRECOMPUTED, EncoderSpec, OffTopicVectors, TokenBatch
 from ilk.errors import InputError
-
-PRECOMPUTED = "precomputed"
 
 
 def precomputed_spec(dimension: int) -> EncoderSpec:
