@@ -10,7 +10,7 @@ import pytest
 
 import ilk
 from ilk.classifiers.folds import NEVER
-from ilk.encoders.torch import fine_tune
+from ilk.encoders import fine_tune
 from ilk.pipelines import tune
 from ilk.text.keys import text_keys
 

@@ -52,7 +52,7 @@ def test_a_collection_keeps_the_recipe_that_made_its_vectors(model_folder, own_c
     declare_web_search(model_folder)
     with monkeypatch.context() as patch:
         patch.setattr(
-            "ilk.encoders.identity.adjust_model_config", lambda model_config, layout: model_config
+            "ilk.encoders.loading.adjust_model_config", lambda model_config, layout: model_config
         )
         stored = load_encoder(str(model_folder))
     vectors = encode(stored, TEXTS)

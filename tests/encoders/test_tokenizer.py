@@ -37,6 +37,6 @@ def test_word_lookup_equals_the_plain_tokenizer(texts):
 
 
 def test_forgetting_words_changes_nothing(monkeypatch):
-    monkeypatch.setattr("ilk.encoders.word_table.REMEMBERED_BYTES", 10)
+    monkeypatch.setattr("ilk.encoders.tokenizer.REMEMBERED_BYTES", 10)
     for number in range(5):
         assert_same_pieces([f"order number{number} never came", "never came"])

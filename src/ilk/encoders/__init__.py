@@ -14,9 +14,8 @@ from ilk.encoders.base import (
 )
 from ilk.encoders.cache import cache_folder
 from ilk.encoders.failures import as_encoder_error, explained
-from ilk.encoders.identity import EncoderChangedError
 from ilk.encoders.language import language_warning
-from ilk.encoders.loading import load_prepared, reopen_prepared
+from ilk.encoders.loading import EncoderChangedError, load_prepared, reopen_prepared
 from ilk.encoders.precomputed import PrecomputedEncoder, precomputed_spec
 from ilk.encoders.source import DEFAULT_MODEL
 from ilk.encoders.tuned import TUNED, TunedEncoder

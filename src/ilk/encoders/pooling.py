@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ilk.arrays import Floats
+from ilk.arrays import Floats, Ints
 
 
 def _weighted_mean(hidden: Floats, skipped: int) -> Floats:
@@ -51,3 +51,14 @@ class Head:
         for layer in self.layers:
             vector = ACTIVATIONS[layer.activation](layer.weight @ vector + layer.bias)
         return vector
+
+
+@dataclass(frozen=True)
+class StaticModel:
+    """A `Runner`."""
+
+    table: Floats
+    head: Head
+
+    def __call__(self, chunks: Sequence[Ints]) -> Floats:
+        return np.stack([self.head(self.table[chunk]) for chunk in chunks])

@@ -20,19 +20,17 @@ from safetensors.numpy import load_file
 from ilk.arrays import Floats, Ints, unit
 from ilk.data import off_topic_texts
 from ilk.encoders import prepared
+from ilk.encoders.embedder import Embedder, Runner, chunks_of
 from ilk.encoders.layout import TOKENIZER, WEIGHTS, Layout, Module
 from ilk.encoders.model_config import ModelConfig, Way
 from ilk.encoders.onnx.bert_family import WORD_TABLE, Bert
 from ilk.encoders.onnx.bert_graph import write_float, write_quantized
 from ilk.encoders.onnx.runtime import FEEDS, OnnxModel
 from ilk.encoders.pooling import Head
-from ilk.encoders.static import static_table
-from ilk.encoders.token_table import onnx_table, token_embeddings
+from ilk.encoders.token_table import onnx_table, static_table, token_embeddings
 from ilk.encoders.tokenizer import TextTokenizer
 from ilk.encoders.torch.export import quantize, trace
-from ilk.encoders.torch.model import TorchModel
-from ilk.encoders.torch.runner import TorchRunner, require_extra
-from ilk.encoders.transformer import Embedder, Runner, chunks_of
+from ilk.encoders.torch.model import TorchModel, TorchRunner, require_extra
 
 MEASURED_TEXTS, MEASURED_LONG_TEXTS = 150, 6  # these set the int8 scales
 PARITY_TEXTS = 32  # others than those

@@ -16,15 +16,14 @@ from ilk.arrays import Floats, Ints
 from ilk.blocking import may_block
 from ilk.encoders.base import EncoderSpec, OffTopicVectors, TokenBatch
 from ilk.encoders.cache import is_intact, is_unchecked
+from ilk.encoders.embedder import Embedder, Runner, chunks_of
 from ilk.encoders.failures import as_encoder_error
 from ilk.encoders.layout import TOKENIZER
 from ilk.encoders.model_config import ModelConfig
 from ilk.encoders.onnx.runtime import OnnxModel
-from ilk.encoders.pooling import Dense, Head
-from ilk.encoders.static import StaticModel
+from ilk.encoders.pooling import Dense, Head, StaticModel
 from ilk.encoders.tokenizer import TextTokenizer
-from ilk.encoders.torch.runner import TorchRunner, require_extra
-from ilk.encoders.transformer import Embedder, Runner, chunks_of
+from ilk.encoders.torch.model import TorchRunner, require_extra
 from ilk.parallel import ProcessLock
 
 MODEL_CONFIG = "recipe.json"

@@ -1,5 +1,6 @@
 """A model's input embeddings as short vectors, one for each word piece."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -38,3 +39,13 @@ def onnx_table(graph: Any, folder: Path) -> Floats | None:
             if table.ndim == 2 and table.dtype.kind == "f":
                 return table.astype(np.float32, copy=False)
     return None
+
+
+def static_table(weights: Mapping[str, Floats]) -> Floats:
+    """One row for each piece. model2vec may share rows between pieces, and weigh each piece."""
+    if "embedding.weight" in weights:
+        return weights["embedding.weight"]
+    table = weights["embeddings"]
+    if "mapping" in weights:
+        table = table[weights["mapping"].astype(int)]
+    return table * weights["weights"][:, None] if "weights" in weights else table

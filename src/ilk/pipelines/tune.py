@@ -23,9 +23,9 @@ from ilk.encoders import (
     load_encoder,
     tokenize_all,
 )
+from ilk.encoders.fine_tune import TuningSet, train
 from ilk.encoders.prepared import PreparedEncoder
-from ilk.encoders.torch.fine_tune import TuningSet, train
-from ilk.encoders.torch.runner import require_extra
+from ilk.encoders.torch.model import require_extra
 from ilk.errors import InputError, StoreError, quote
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.model.fit import fit_alone

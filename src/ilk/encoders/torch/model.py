@@ -3,7 +3,9 @@
 Only a `TorchProcess` makes a `TorchModel`. Others import this module to name its methods.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,8 @@ import numpy as np
 
 from ilk.arrays import Floats, Ints
 from ilk.encoders.hub import silence_telemetry
+from ilk.encoders.torch.process import TorchProcess
+from ilk.errors import missing_extra
 from ilk.parallel import cores
 
 BATCH_PIECES = 4096  # padding included; it bounds the memory that attention takes
@@ -108,3 +112,19 @@ def _like_lengths(chunks: Sequence[Ints]) -> Iterator[list[Ints]]:
             batch = []
         batch.append(chunk)
     yield batch
+
+
+def require_extra(need: str) -> None:
+    if find_spec("sentence_transformers") is None:
+        raise missing_extra(need, "sentence-transformers")
+
+
+class TorchRunner:
+    """A `Runner` over any sentence-transformers model in a folder, which it loads at once."""
+
+    def __init__(self, folder: Path, static: bool, skipped: int) -> None:
+        self.process = TorchProcess(functools.partial(TorchModel, folder, static, skipped))
+        self.process.call(TorchModel.device)
+
+    def __call__(self, chunks: Sequence[Ints]) -> Floats:
+        return self.process.call(TorchModel.embed, chunks)

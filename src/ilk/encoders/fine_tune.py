@@ -19,8 +19,8 @@ import numpy as np
 
 from ilk.arrays import Floats, Ints, Sparse, unit
 from ilk.encoders.failures import as_encoder_error
-from ilk.encoders.identity import source_of
 from ilk.encoders.layout import Layout
+from ilk.encoders.loading import source_of
 from ilk.encoders.preparation import prepare
 from ilk.encoders.prepared import PreparedEncoder, skipped_tokens
 from ilk.encoders.source import folder_source
