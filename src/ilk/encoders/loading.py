@@ -96,7 +96,7 @@ def _adjusted(stated: Identity, prompt: str | None) -> Identity:
     if prompt is not None:
         model_config = dataclasses.replace(model_config, prompt=prompt)
     fingerprint = spec.fingerprint
-    if changes := vars(model_config).items() - vars(stated.model_config).items():
+    if changes := model_config.to_stored().items() - stated.model_config.to_stored().items():
         fingerprint = _fingerprint(f"{fingerprint}:{json.dumps(sorted(changes))}")
     spec = EncoderSpec(with_prompt(spec.name, prompt), spec.revision, fingerprint)
     return Identity(spec, stated.layout, model_config)

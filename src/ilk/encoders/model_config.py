@@ -28,6 +28,20 @@ E5 = r"\be5[-_](small|base|large)(?![-_]instruct)"
 NOMIC = r"\b(nomic-embed-text|modernbert-embed)"
 # Qwen3's own kind of instruction, for comparing texts of one kind.
 SIMILARITY_INSTRUCTION = "Instruct: Retrieve semantically similar text"
+# The keys must never change: they are in tuned encoders' archives, and in fingerprints.
+FIELD_OF_STORED_KEY = {
+    "pooling": "pooling",
+    "normalize": "normalize",
+    "max_pieces": "max_pieces",
+    "prompt": "prompt",
+    "lower_case": "lower_case",
+    "pool_prompt": "pool_prompt",
+    "static": "static",
+    "activations": "activations",
+    "width": "width",
+    "uncased": "uncased",
+    "way": "way",
+}
 
 
 @dataclass(frozen=True)
@@ -49,6 +63,14 @@ class ModelConfig:
     """Whether BERT's normalizer lower-cases, where `tokenizer.json` has that wrong."""
     way: Way = "int8"
     """How the model runs, which preparation settles."""
+
+    def to_stored(self) -> dict[str, Any]:
+        values = {key: getattr(self, field) for key, field in FIELD_OF_STORED_KEY.items()}
+        return {key: value for key, value in values.items() if value is not None}
+
+    @classmethod
+    def from_stored(cls, stored: dict[str, Any]) -> "ModelConfig":
+        return cls(**{FIELD_OF_STORED_KEY[key]: value for key, value in stored.items()})
 
 
 def read_model_config(layout: Layout) -> ModelConfig:

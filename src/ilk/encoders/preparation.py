@@ -70,8 +70,7 @@ class _Preparation:
     def write(self) -> ModelConfig:
         written = self._write_model()
         model_config = dataclasses.replace(self._recipe, way=written.way)
-        settings = {name: value for name, value in vars(model_config).items() if value is not None}
-        (self._folder / prepared.MODEL_CONFIG).write_text(json.dumps(settings))
+        (self._folder / prepared.MODEL_CONFIG).write_text(json.dumps(model_config.to_stored()))
         narrowed = token_embeddings(written.table, self._tokenizer.vocabulary_size())
         np.save(self._folder / prepared.TOKEN_EMBEDDINGS, narrowed)
         off_topic = self._embed(written.runner, off_topic_texts())

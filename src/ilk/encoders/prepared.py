@@ -55,7 +55,8 @@ class PreparedEncoder:
         self._embedder: Embedder | None = None
         with self._reading():
             self._verify(lambda name: name in (MODEL_CONFIG, TOKENIZER))
-            self.model_config = ModelConfig(**json.loads((folder / MODEL_CONFIG).read_bytes()))
+            stored = json.loads((folder / MODEL_CONFIG).read_bytes())
+            self.model_config = ModelConfig.from_stored(stored)
             self.tokenizer = TextTokenizer(folder / TOKENIZER, self.model_config)
 
     @functools.cached_property
