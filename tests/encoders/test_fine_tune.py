@@ -28,8 +28,8 @@ def rows(count, seed):
 def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("ILK_CACHE", str(tmp_path_factory.mktemp("cache")))
-        patch.setattr(fine_tune, "RATE", 3e-3)
-        patch.setattr(fine_tune, "DROPPED_PIECES", 0)
+        patch.setattr(fine_tune, "LEARNING_RATE", 3e-3)
+        patch.setattr(fine_tune, "TOKEN_DROPOUT", 0)
         yield
 
 

@@ -23,7 +23,7 @@ PROMPTS = {"prompts": {"document": "card: ", "query": "my query: "}}
 
 
 @pytest.fixture(autouse=True)
-def _few_baseline_texts(monkeypatch):
+def _few_off_topic_texts(monkeypatch):
     from ilk.data import off_topic_texts
 
     monkeypatch.setattr("ilk.encoders.preparation.off_topic_texts", lambda: off_topic_texts()[:40])
@@ -31,7 +31,7 @@ def _few_baseline_texts(monkeypatch):
 
 @pytest.fixture
 def _no_int8(monkeypatch):
-    monkeypatch.setattr("ilk.encoders.preparation.LEAST_PARITY", 1.1)
+    monkeypatch.setattr("ilk.encoders.preparation.MIN_MEAN_COSINE", 1.1)
 
 
 def edit(file, **changes):
@@ -54,7 +54,7 @@ def test_each_pooling_is_exact_in_the_float_graph(
 ):
     folder = tiny_model(pooling, include_prompt=include_prompt, **PROMPTS)
     encoder = load_encoder(str(folder))
-    assert encoder.model_config.way == "float"
+    assert encoder.model_config.backend == "float"
     assert_parity(encoder, folder, TEXTS, "my query: ", EXACT)
 
 
@@ -65,12 +65,12 @@ def test_older_config_files_give_the_pooling_limit_and_case(model_folder, assert
     limits = {"max_seq_length": 40, "do_lower_case": True}
     (model_folder / "sentence_bert_config.json").write_text(json.dumps(limits))
     encoder = load_encoder(str(model_folder))
-    assert (encoder.model_config.way, encoder.model_config.max_pieces) == ("int8", 40)
+    assert (encoder.model_config.backend, encoder.model_config.max_tokens) == ("int8", 40)
     assert_parity(encoder, model_folder, TEXTS)
 
 
 @pytest.mark.parametrize(
-    ("after", "way"),
+    ("after", "backend"),
     [
         (lambda: [models.Dense(32, 16), models.Normalize()], "int8"),
         (lambda: [models.Dense(32, 8, False, torch.nn.Identity()), models.Dense(8, 4)], "int8"),
@@ -78,11 +78,11 @@ def test_older_config_files_give_the_pooling_limit_and_case(model_folder, assert
         (lambda: [models.LayerNorm(32), models.Normalize()], "int8"),
     ],
 )
-def test_modules_after_the_pooling_apply(after, way, tiny_model, assert_parity):
+def test_modules_after_the_pooling_apply(after, backend, tiny_model, assert_parity):
     torch.manual_seed(0)
     folder = tiny_model(after=after())
     encoder = load_encoder(str(folder))
-    assert encoder.model_config.way == way
+    assert encoder.model_config.backend == backend
     assert_parity(encoder, folder, TEXTS)
 
 
@@ -100,7 +100,7 @@ def test_berts_relatives_are_exact_with_no_torch(kind, tiny_model, assert_parity
 def test_other_architectures_are_traced_to_int8(kind, pooling, tiny_model, assert_parity):
     folder = tiny_model(pooling, kind=kind, include_prompt=kind == "gpt2", **PROMPTS)
     encoder = load_encoder(str(folder))
-    assert encoder.model_config.way == "int8"
+    assert encoder.model_config.backend == "int8"
     assert_parity(encoder, folder, TEXTS, "my query: ")
 
 
@@ -108,14 +108,14 @@ def test_other_architectures_are_traced_to_int8(kind, pooling, tiny_model, asser
 def test_a_model_whose_graphs_disagree_with_it_runs_in_torch(tiny_model, assert_parity):
     folder = tiny_model(kind="electra", include_prompt=False, **PROMPTS)
     encoder = load_encoder(str(folder))
-    assert (encoder.model_config.way, encoder.model_config.max_pieces) == ("torch", 48)
+    assert (encoder.model_config.backend, encoder.model_config.max_tokens) == ("torch", 48)
     assert_parity(encoder, folder, TEXTS, "my query: ", EXACT)
     first, second, empty = encode(encoder, ["the " * 99 + "card", "the " * 99 + "refund", ""])
     assert not np.allclose(first, second)
     assert np.isfinite(empty).all()
 
 
-def test_a_static_model_needs_no_special_pieces(model_folder, tmp_path, assert_parity):
+def test_a_static_model_needs_no_special_tokens(model_folder, tmp_path, assert_parity):
     tokenizer = Tokenizer.from_file(str(model_folder / "tokenizer.json"))
     modules = [models.StaticEmbedding(tokenizer, embedding_dim=16), models.Dense(16, 8)]
     SentenceTransformer(modules=modules, device="cpu").save(str(tmp_path / "static"))
@@ -161,7 +161,7 @@ def test_a_bare_transformer_is_mean_pooled(bare_model, assert_parity):
     assert_parity(load_encoder(str(folder)), folder, TEXTS)
 
 
-def test_a_graph_that_hides_its_table_gives_piece_vectors_of_no_width(model_folder):
+def test_a_graph_that_hides_its_table_gives_token_vectors_of_no_width(model_folder):
     from onnx import TensorProto, helper, save
 
     nodes = [
@@ -169,14 +169,14 @@ def test_a_graph_that_hides_its_table_gives_piece_vectors_of_no_width(model_fold
         helper.make_node("Constant", [], ["axis"], value_ints=[2]),
         helper.make_node("Unsqueeze", ["numbers", "axis"], ["hidden"]),
     ]
-    takes = helper.make_tensor_value_info("input_ids", TensorProto.INT32, [1, "pieces"])
+    takes = helper.make_tensor_value_info("input_ids", TensorProto.INT32, [1, "tokens"])
     gives = helper.make_tensor_value_info("hidden", TensorProto.FLOAT, None)
     graph = helper.make_graph(nodes, "ids", [takes], [gives])
     model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)], ir_version=9)
     save(model, model_folder / "model.onnx")
     (model_folder / "model.safetensors").unlink()
     encoder = load_encoder(str(model_folder))
-    assert (encoder.model_config.way, encoder.token_embeddings.shape) == ("onnx", (64, 0))
+    assert (encoder.model_config.backend, encoder.token_embeddings.shape) == ("onnx", (64, 0))
 
 
 @pytest.mark.parametrize(

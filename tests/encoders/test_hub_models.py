@@ -29,7 +29,9 @@ FOREIGN = [
 
 def report(encoder, cosine):
     floors = encoder.off_topic.cosine_floor, encoder.off_topic.distance_floor
-    print(f"\n{encoder.spec.name} {encoder.model_config.way} parity {cosine:.4f} floors {floors}")
+    print(
+        f"\n{encoder.spec.name} {encoder.model_config.backend} parity {cosine:.4f} floors {floors}"
+    )
 
 
 @pytest.mark.parametrize(
@@ -57,7 +59,7 @@ def test_a_model_with_only_an_onnx_file_runs_from_it():
     expected = SentenceTransformer(DEFAULT_MODEL, device="cpu").encode(TEXTS)
     vectors = unit(encode(encoder, TEXTS))  # the export does not declare a normalisation
     report(encoder, (vectors * expected).sum(axis=1).mean())
-    assert encoder.model_config.way == "onnx"
+    assert encoder.model_config.backend == "onnx"
     np.testing.assert_allclose(vectors, expected, atol=1e-4)
     np.testing.assert_allclose(encoder.token_embeddings, load_encoder().token_embeddings, atol=1e-3)
 
@@ -66,7 +68,7 @@ def test_the_default_model_keeps_its_fingerprint_under_every_name():
     for name in ("default", "all-MiniLM-L6-v2", DEFAULT_MODEL):
         encoder = load_encoder(name)
         assert encoder.spec.fingerprint == "806e204a61e49c1f266dfe0d963aaf8d"
-        assert encoder.model_config.way == "int8"
+        assert encoder.model_config.backend == "int8"
 
 
 @pytest.mark.parametrize(("name", "tolerance"), [("default", 0), (EXPORTED, 0), (MPNET, 0)])

@@ -45,10 +45,10 @@ def test_a_prompt_in_the_name_stays_with_the_collection(
 
 def test_a_long_context_model_gets_bounded_chunks(bare_model, own_cache):
     encoder = load_encoder(str(bare_model(max_position_embeddings=8192)))
-    assert len(encoder.frame(encoder.tokenize(["card " * 8000]).ids)) <= 1024
+    assert len(encoder.first_chunk(encoder.tokenize(["card " * 8000]).ids)) <= 1024
 
 
-def test_a_collection_keeps_the_recipe_that_made_its_vectors(model_folder, own_cache, monkeypatch):
+def test_a_collection_keeps_the_config_that_made_its_vectors(model_folder, own_cache, monkeypatch):
     declare_web_search(model_folder)
     with monkeypatch.context() as patch:
         patch.setattr(

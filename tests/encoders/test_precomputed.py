@@ -17,7 +17,7 @@ def test_two_collections_never_share_a_fingerprint():
     assert first.fingerprint != second.fingerprint
 
 
-def test_names_give_no_word_pieces():
+def test_names_give_no_word_tokens():
     tokens = reopen_encoder(precomputed_spec(3)).tokenize(["doc 17", ""])
     assert (len(tokens), len(tokens.ids), tokens.all_unknown.any()) == (2, 0, False)
 

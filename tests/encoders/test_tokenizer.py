@@ -24,7 +24,7 @@ def plain_tokenizer():
     return tokenizer
 
 
-def assert_same_pieces(texts):
+def assert_same_tokens(texts):
     tokens = load_encoder().tokenize(texts)
     expected = [plain_tokenizer().encode(text, add_special_tokens=False).ids for text in texts]
     assert [tokens.of(row).tolist() for row in range(len(tokens))] == expected
@@ -33,10 +33,10 @@ def assert_same_pieces(texts):
 @settings(derandomize=True, deadline=None, database=None, max_examples=200)
 @given(st.lists(TEXTS, max_size=4))
 def test_word_lookup_equals_the_plain_tokenizer(texts):
-    assert_same_pieces(texts)
+    assert_same_tokens(texts)
 
 
 def test_forgetting_words_changes_nothing(monkeypatch):
-    monkeypatch.setattr("ilk.encoders.tokenizer.REMEMBERED_BYTES", 10)
+    monkeypatch.setattr("ilk.encoders.tokenizer.MAX_CACHED_BYTES", 10)
     for number in range(5):
-        assert_same_pieces([f"order number{number} never came", "never came"])
+        assert_same_tokens([f"order number{number} never came", "never came"])

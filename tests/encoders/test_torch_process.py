@@ -69,7 +69,7 @@ store = ilk.Store({str(tmp_path / "store")!r})
 texts = [f"{{a}} {{b}} card" for a in "abcdefghijkl" for b in "abcdefghijkl"]
 rows = texts, [str(text < "g") for text in texts]
 store.build("tuned", *rows, encoder={str(tiny_model())!r}).tune(minutes=1e-9)
-preparation.LEAST_PARITY = 1.1  # so that no traced graph will do
+preparation.MIN_MEAN_COSINE = 1.1  # so that no traced graph will do
 assert store.build("run", *rows, encoder={str(tiny_model(kind="electra"))!r}).classify(["a"])
 print(*sorted({{"faiss", "torch"}}.intersection(sys.modules)))
 """
@@ -94,7 +94,7 @@ def test_a_traced_graph_keeps_its_files_of_weights(
 
     monkeypatch.setattr(TorchProcess, "call", as_if_huge)
     encoder = load_encoder(str(folder := tiny_model(kind="electra")))
-    assert encoder.model_config.way == "float"
+    assert encoder.model_config.backend == "float"
     assert_parity(encoder, folder, ["my card is lost", "refund"])
 
 

@@ -36,7 +36,7 @@ class EncoderSpec:
 
 @dataclass(frozen=True)
 class TokenBatch:
-    """The word pieces of several texts, end to end: text i has `ids[starts[i]:starts[i + 1]]`."""
+    """The tokens of several texts, end to end: text i has `ids[starts[i]:starts[i + 1]]`."""
 
     ids: Ints
     starts: Ints
@@ -102,14 +102,14 @@ def _floor(similarity: Floats) -> float:
 
 
 class Encoder(Protocol):
-    """Turns texts into word pieces and vectors. Safe to call from several threads."""
+    """Turns texts into tokens and vectors. Safe to call from several threads."""
 
     @property
     def spec(self) -> EncoderSpec: ...
 
     @property
     def token_embeddings(self) -> Floats:
-        """A short context-free vector per word piece, (vocabulary, width). Width may be 0."""
+        """A short context-free vector per token, (vocabulary, width). Width may be 0."""
 
     @property
     def off_topic(self) -> OffTopicVectors:

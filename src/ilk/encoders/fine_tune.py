@@ -31,21 +31,24 @@ from ilk.records import Progress
 
 # Chosen on validation sets, for all collections alike.
 SCALE, MARGIN = 15.0, 0.15
-RATE, RATE_WIDTH = 1e-4, 384  # a wider model takes a rate that is smaller in proportion
-LABEL_RATE = 1e-3
+LEARNING_RATE, REFERENCE_WIDTH = (
+    1e-4,
+    384,
+)  # a wider model takes a rate that is smaller in proportion
+LABEL_LEARNING_RATE = 1e-3
 WARM_UP = 0.1
 BATCH, SMALL_BATCH = 32, 16
 MIN_STEPS = 300  # below it, batches are small
 MIN_EPOCHS, MAX_EPOCHS, EXAMPLES_TO_SEE = 3, 8, 12_000
-DROPPED_PIECES = 0.05
-LOYALTY = 1.5  # the weight of staying near a text's untuned vector
-LONGEST = 128  # pieces; a longer text shows another stretch of itself in each epoch
-POOL = 50  # batches that are sorted by length together, which spares padding
+TOKEN_DROPOUT = 0.05
+ANCHOR_WEIGHT = 1.5  # the weight of staying near a text's untuned vector
+MAX_TRAINING_TOKENS = 128  # tokens; a longer text shows another stretch of itself in each epoch
+BATCHES_PER_BUCKET = 50  # batches that are sorted by length together, which spares padding
 
 
 @dataclass(frozen=True)
 class TuningSet:
-    """What to learn. `texts` are word pieces, and each row of `targets` sums to 1."""
+    """What to learn. `texts` are tokens, and each row of `targets` sums to 1."""
 
     texts: Sequence[Ints]
     targets: Sparse
@@ -72,7 +75,7 @@ def train(
         with _training(base):
             device = trainer.call(_Trainer.begin, unit(tuning_set.targets.T @ tuning_set.untuned))
         start = time.monotonic()
-        epochs = _descend(trainer, base, tuning_set, seconds, progress)
+        epochs = _train_epochs(trainer, base, tuning_set, seconds, progress)
         spent = time.monotonic() - start
 
         progress("Exporting", 0, 1)
@@ -114,7 +117,7 @@ class _Trainer(TorchModel):
         wanted, before = (torch.tensor(each, device=self.device()) for each in (targets, untuned))
         cosines = normalize(vectors) @ normalize(self._labels).T
         loss: Any = cross_entropy(SCALE * (cosines - MARGIN * (wanted > 0)), wanted)
-        (loss - LOYALTY * cosine_similarity(vectors, before).mean()).backward()
+        (loss - ANCHOR_WEIGHT * cosine_similarity(vectors, before).mean()).backward()
         torch.nn.utils.clip_grad_norm_(self._weights, 1.0, foreach=True)
         self._optimizer.step()
         self._optimizer.zero_grad()
@@ -130,7 +133,7 @@ def _trainer(base: PreparedEncoder) -> TorchProcess[_Trainer]:
     )
 
 
-def _descend(
+def _train_epochs(
     trainer: TorchProcess[_Trainer],
     base: PreparedEncoder,
     tuning_set: TuningSet,
@@ -141,7 +144,10 @@ def _descend(
     count = len(tuning_set.texts)
     epochs = int(np.clip(EXAMPLES_TO_SEE // count, MIN_EPOCHS, MAX_EPOCHS))
     size = BATCH if epochs * count >= 2 * MIN_STEPS * BATCH else SMALL_BATCH
-    rates = (RATE * min(1, RATE_WIDTH / tuning_set.untuned.shape[1]), LABEL_RATE)
+    rates = (
+        LEARNING_RATE * min(1, REFERENCE_WIDTH / tuning_set.untuned.shape[1]),
+        LABEL_LEARNING_RATE,
+    )
     random, start, done = np.random.default_rng(0), time.monotonic(), 0
 
     for rows in _batches(tuning_set.texts, epochs, size, random):
@@ -149,7 +155,7 @@ def _descend(
         if done and along >= 1:
             break
         share = max(min(along / WARM_UP, (1 - along) / (1 - WARM_UP)), 0)
-        chunks = [base.frame(_varied(tuning_set.texts[row], random)) for row in rows]
+        chunks = [base.first_chunk(_augment(tuning_set.texts[row], random)) for row in rows]
         targets, untuned = tuning_set.targets[rows].toarray(), tuning_set.untuned[rows]
         with _training(base):
             trainer.call(_Trainer.step, chunks, targets, untuned, [share * rate for rate in rates])
@@ -166,17 +172,19 @@ def _training(base: PreparedEncoder) -> AbstractContextManager[None]:
 def _batches(
     texts: Sequence[Ints], epochs: int, size: int, random: np.random.Generator
 ) -> Iterator[Ints]:
-    lengths = np.minimum([len(text) for text in texts], LONGEST)
+    lengths = np.minimum([len(text) for text in texts], MAX_TRAINING_TOKENS)
     for _ in range(epochs):
         order = random.permutation(len(texts))
-        for pool in np.array_split(order, math.ceil(len(order) / (POOL * size))):
+        for pool in np.array_split(order, math.ceil(len(order) / (BATCHES_PER_BUCKET * size))):
             pool = pool[np.argsort(lengths[pool], kind="stable")]
             batches = np.array_split(pool, math.ceil(len(pool) / size))
             yield from (batches[place] for place in random.permutation(len(batches)))
 
 
-def _varied(tokens: Ints, random: np.random.Generator) -> Ints:
-    """A stretch of the text with a few pieces left out, so that no one word can decide."""
-    tokens = tokens[random.integers(max(len(tokens) - LONGEST, 0) + 1) :][:LONGEST]
-    dropped = int(DROPPED_PIECES * len(tokens) + random.random()) if len(tokens) > 3 else 0
+def _augment(tokens: Ints, random: np.random.Generator) -> Ints:
+    """A stretch of the text with a few tokens left out, so that no one word can decide."""
+    tokens = tokens[random.integers(max(len(tokens) - MAX_TRAINING_TOKENS, 0) + 1) :][
+        :MAX_TRAINING_TOKENS
+    ]
+    dropped = int(TOKEN_DROPOUT * len(tokens) + random.random()) if len(tokens) > 3 else 0
     return np.delete(tokens, random.permutation(len(tokens))[:dropped])

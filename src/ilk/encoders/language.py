@@ -11,16 +11,16 @@ import numpy as np
 
 from ilk.encoders.base import Encoder
 
-SAMPLE = 300
-OPENING = 300  # characters of each text
+SAMPLED_TEXTS = 300
+SAMPLED_CHARACTERS = 300  # characters of each text
 WORD = re.compile(r"[^\W\d_]{3,}")
-# Everyday words. A vocabulary made for their language has nearly all of them as single pieces.
+# Everyday words. A vocabulary made for their language has nearly all of them as single tokens.
 ENGLISH = "because weather tomorrow something yesterday children important question already money"
 OTHER = "nicht heute wichtig zwischen aujourd toujours beaucoup porque siempre trabajo değil bugün"
 MIN_WORDS = 20
 # MiniLM breaks up at most 0.19 of the words in English sets (chat and SMS included), 0.60 of
 # German words and 0.75 of Turkish ones.
-BROKEN_SHARE = 0.45
+MAX_SPLIT_SHARE = 0.45
 FOREIGN_SCRIPT_SHARE = 0.2  # of the texts: more than a stray few
 
 
@@ -28,9 +28,11 @@ def language_warning(encoder: Encoder, texts: Iterable[str]) -> str | None:
     """A line of advice when an English-only encoder reads `texts` badly, whatever their order."""
     if not _is_english_only(encoder):
         return None
-    sample = heapq.nsmallest(SAMPLE, {text[:OPENING] for text in texts}, key=_shuffled)
+    sample = heapq.nsmallest(
+        SAMPLED_TEXTS, {text[:SAMPLED_CHARACTERS] for text in texts}, key=_hash_order
+    )
     foreign = sum(map(_is_foreign_script, sample)) > FOREIGN_SCRIPT_SHARE * len(sample)
-    if foreign or _is_foreign_wording(encoder, WORD.findall(" ".join(sample).lower())):
+    if foreign or _has_foreign_words(encoder, WORD.findall(" ".join(sample).lower())):
         return (
             f"many of the examples do not look like English, and the encoder {encoder.spec.name} "
             "reads only English well; use --encoder multilingual"
@@ -39,19 +41,19 @@ def language_warning(encoder: Encoder, texts: Iterable[str]) -> str | None:
 
 
 def _is_english_only(encoder: Encoder) -> bool:
-    english, other = (_broken_share(encoder, words.split()) for words in (ENGLISH, OTHER))
-    return english < BROKEN_SHARE < other
+    english, other = (_split_share(encoder, words.split()) for words in (ENGLISH, OTHER))
+    return english < MAX_SPLIT_SHARE < other
 
 
-def _is_foreign_wording(encoder: Encoder, words: Sequence[str]) -> bool:
+def _has_foreign_words(encoder: Encoder, words: Sequence[str]) -> bool:
     if len(words) < MIN_WORDS:
         return False
     doubt = 1 / math.sqrt(len(words))  # two standard errors of a share
-    return _broken_share(encoder, words) - doubt > BROKEN_SHARE
+    return _split_share(encoder, words) - doubt > MAX_SPLIT_SHARE
 
 
-def _broken_share(encoder: Encoder, words: Sequence[str]) -> float:
-    """The share of the words that the vocabulary lacks, and must spell from several pieces."""
+def _split_share(encoder: Encoder, words: Sequence[str]) -> float:
+    """The share of the words that the vocabulary lacks, and must spell from several tokens."""
     # Byte-level tokenizers split a text's first word differently, so each gets one before it.
     sizes = np.diff(encoder.tokenize([f"a {word}" for word in words]).starts)
     return float(np.mean(sizes > len(encoder.tokenize(["a"]).ids) + 1))
@@ -62,5 +64,5 @@ def _is_foreign_script(text: str) -> bool:
     return 2 * sum(latin) < len(latin)
 
 
-def _shuffled(text: str) -> tuple[int, str]:
+def _hash_order(text: str) -> tuple[int, str]:
     return zlib.crc32(text.encode(errors="replace")), text

@@ -51,12 +51,12 @@ class Identity:
 
 def identify(source: ModelFiles, prompt: str | None) -> Identity:
     """The encoder that a new collection gets from these files."""
-    return _adjusted(_as_stated(source), prompt)
+    return _adjusted(_unadjusted(source), prompt)
 
 
 def recognize(spec: EncoderSpec) -> Identity:
-    """The encoder that has `spec`'s fingerprint, whether its recipe was adjusted or not."""
-    found = _as_stated(source_of(spec))
+    """The encoder that has `spec`'s fingerprint, whether its config was adjusted or not."""
+    found = _unadjusted(source_of(spec))
     if found.spec.fingerprint != spec.fingerprint:
         found = _adjusted(found, split_prompt(spec.name)[1])
     if found.spec.fingerprint != spec.fingerprint:
@@ -74,11 +74,11 @@ def source_of(spec: EncoderSpec) -> ModelFiles:
 
 
 def hub_spec(name: str, revision: str) -> EncoderSpec:
-    """For a hub model whose recipe is as its files state it."""
+    """For a hub model whose config is as its files state it."""
     return EncoderSpec(name, revision, _fingerprint(f"{name}@{revision}"))
 
 
-def _as_stated(source: ModelFiles) -> Identity:
+def _unadjusted(source: ModelFiles) -> Identity:
     layout = Layout(source)
     model_config = read_model_config(layout)
     if source.revision:

@@ -8,7 +8,7 @@ from urllib.parse import quote, unquote
 from ilk.encoders.layout import Layout
 from ilk.encoders.onnx.bert_family import SKIPS_TWO_POSITIONS
 
-Way = Literal["int8", "float", "onnx", "static", "torch"]
+Backend = Literal["int8", "float", "onnx", "static", "torch"]
 
 # Older files have a flag for each pooling. Several poolings are joined in this order.
 POOLING_FLAGS = {
@@ -19,7 +19,7 @@ POOLING_FLAGS = {
     "pooling_mode_weightedmean_tokens": "weightedmean",
     "pooling_mode_lasttoken": "lasttoken",
 }
-USUAL_LIMIT = 512  # for a model that states none
+DEFAULT_MAX_TOKENS = 512  # for a model that states none
 NO_LIMIT = 1_000_000  # transformers writes 1e30 for "not stated"
 MAX_CHUNK_TOKENS = 1024  # attention's memory grows with its square
 GENERIC_TOKENIZERS = ("PreTrainedTokenizerFast", "TokenizersBackend")
@@ -32,15 +32,15 @@ SIMILARITY_INSTRUCTION = "Instruct: Retrieve semantically similar text"
 FIELD_OF_STORED_KEY = {
     "pooling": "pooling",
     "normalize": "normalize",
-    "max_pieces": "max_pieces",
+    "max_pieces": "max_tokens",
     "prompt": "prompt",
     "lower_case": "lower_case",
-    "pool_prompt": "pool_prompt",
+    "pool_prompt": "include_prompt",
     "static": "static",
     "activations": "activations",
-    "width": "width",
+    "width": "truncate_dim",
     "uncased": "uncased",
-    "way": "way",
+    "way": "backend",
 }
 
 
@@ -49,19 +49,19 @@ class ModelConfig:
     pooling: str
     """Names from `POOLINGS`, joined by "+"."""
     normalize: bool
-    max_pieces: int
+    max_tokens: int
     prompt: str
     lower_case: bool
-    pool_prompt: bool = True
+    include_prompt: bool = True
     static: bool = False
-    """The model is a table of piece vectors, and takes no special pieces."""
+    """The model is a table of token vectors, and takes no special tokens."""
     activations: str = ""
     """One name for each dense layer, joined by spaces."""
-    width: int | None = None
+    truncate_dim: int | None = None
     """How many leading dimensions to keep; None for all."""
     uncased: bool | None = None
     """Whether BERT's normalizer lower-cases, where `tokenizer.json` has that wrong."""
-    way: Way = "int8"
+    backend: Backend = "int8"
     """How the model runs, which preparation settles."""
 
     def to_stored(self) -> dict[str, Any]:
@@ -74,31 +74,31 @@ class ModelConfig:
 
 
 def read_model_config(layout: Layout) -> ModelConfig:
-    """The recipe as the files state it. Stored vectors depend on it, so it must never change."""
+    """The config as the files state it. Stored vectors depend on it, so it must never change."""
     pooling: Any = next(map(layout.config, layout.of_kind("Pooling")), {})
     flagged = [mode for flag, mode in POOLING_FLAGS.items() if pooling.get(flag)]
-    modes = pooling.get("pooling_mode") or flagged or _usual_pooling(layout)
+    modes = pooling.get("pooling_mode") or flagged or _default_pooling(layout)
     static = layout.is_static()
     return ModelConfig(
         pooling=modes if isinstance(modes, str) else "+".join(modes),
         normalize=layout.modules[-1].kind == "Normalize",
-        max_pieces=NO_LIMIT if static else _length_limit(layout),
+        max_tokens=NO_LIMIT if static else _length_limit(layout),
         prompt=stated_prompt(layout),
         lower_case=bool(layout.transformer_settings().get("do_lower_case")),
-        pool_prompt=pooling.get("include_prompt", True),
+        include_prompt=pooling.get("include_prompt", True),
         static=static,
         activations=" ".join(map(layout.activation, layout.of_kind("Dense"))),
-        width=layout.source.read("config_sentence_transformers.json").get("truncate_dim"),
+        truncate_dim=layout.source.read("config_sentence_transformers.json").get("truncate_dim"),
     )
 
 
 def adjust_model_config(stated: ModelConfig, layout: Layout) -> ModelConfig:
-    """The recipe for a new collection. Whatever this changes also changes the fingerprint."""
+    """The config for a new collection. Whatever this changes also changes the fingerprint."""
     if stated.static:
         return stated
     return replace(
         stated,
-        max_pieces=min(stated.max_pieces, MAX_CHUNK_TOKENS),
+        max_tokens=min(stated.max_tokens, MAX_CHUNK_TOKENS),
         prompt=default_prompt(layout),
         uncased=_case_override(layout),
     )
@@ -116,8 +116,8 @@ def _case_override(layout: Layout) -> bool | None:
     return None if wanted == normalizer["lowercase"] else wanted
 
 
-def _usual_pooling(layout: Layout) -> str:
-    """In a bare language model only the last piece has seen the whole text."""
+def _default_pooling(layout: Layout) -> str:
+    """In a bare language model only the last token has seen the whole text."""
     kinds = layout.config(layout.first).get("architectures") or [""]
     return "lasttoken" if len(layout.modules) == 1 and kinds[0].endswith("ForCausalLM") else "mean"
 
@@ -131,7 +131,7 @@ def _length_limit(layout: Layout) -> int:
         layout.first.file("tokenizer_config.json")
     ).get("model_max_length")
     limits = [int(limit) for limit in (stated or 0, positions) if 0 < limit < NO_LIMIT]
-    return min(limits, default=USUAL_LIMIT)
+    return min(limits, default=DEFAULT_MAX_TOKENS)
 
 
 def split_prompt(name: str) -> tuple[str, str | None]:

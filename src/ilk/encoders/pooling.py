@@ -1,4 +1,4 @@
-"""From a transformer's vector per piece to one vector, as sentence-transformers does it."""
+"""From a transformer's vector per token to one vector, as sentence-transformers does it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -37,15 +37,15 @@ class Dense:
 
 
 @dataclass(frozen=True)
-class Head:
-    """Poolings side by side, over all but the first `skipped` pieces; then the dense layers."""
+class Pooler:
+    """Poolings side by side, over all but the first `skipped` tokens; then the dense layers."""
 
     poolings: Sequence[str]
     skipped: int
     layers: Sequence[Dense]
 
     def __call__(self, hidden: Floats) -> Floats:
-        """(pieces, width) to one vector."""
+        """(tokens, width) to one vector."""
         skipped = min(self.skipped, len(hidden) - 1)
         vector = np.concatenate([POOLINGS[way](hidden[skipped:], skipped) for way in self.poolings])
         for layer in self.layers:
@@ -58,7 +58,7 @@ class StaticModel:
     """A `Runner`."""
 
     table: Floats
-    head: Head
+    pooler: Pooler
 
     def __call__(self, chunks: Sequence[Ints]) -> Floats:
-        return np.stack([self.head(self.table[chunk]) for chunk in chunks])
+        return np.stack([self.pooler(self.table[chunk]) for chunk in chunks])

@@ -18,7 +18,7 @@ def precomputed_spec(dimension: int) -> EncoderSpec:
 
 
 class PrecomputedEncoder:
-    """Gives no vectors, and no word pieces either: a text may be a mere name such as "doc 17"."""
+    """Gives no vectors, and no tokens either: a text may be a mere name such as "doc 17"."""
 
     def __init__(self, spec: EncoderSpec) -> None:
         self.spec = spec

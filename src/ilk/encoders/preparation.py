@@ -1,4 +1,4 @@
-"""Filling a cache folder from a model's files, for the quickest way that can run the model.
+"""Filling a cache folder from a model's files, for the quickest backend that can run the model.
 
 The folder gets its own copy of all that it needs, so later changes to the files cannot reach it.
 """
@@ -22,43 +22,43 @@ from ilk.data import off_topic_texts
 from ilk.encoders import prepared
 from ilk.encoders.embedder import Embedder, Runner, chunks_of
 from ilk.encoders.layout import TOKENIZER, WEIGHTS, Layout, Module
-from ilk.encoders.model_config import ModelConfig, Way
-from ilk.encoders.onnx.bert_family import WORD_TABLE, Bert
+from ilk.encoders.model_config import Backend, ModelConfig
+from ilk.encoders.onnx.bert_family import WORD_EMBEDDINGS, Bert
 from ilk.encoders.onnx.bert_graph import write_float, write_quantized
-from ilk.encoders.onnx.runtime import FEEDS, OnnxModel
-from ilk.encoders.pooling import Head
+from ilk.encoders.onnx.runtime import INPUTS, OnnxModel
+from ilk.encoders.pooling import Pooler
 from ilk.encoders.token_table import onnx_table, static_table, token_embeddings
 from ilk.encoders.tokenizer import TextTokenizer
 from ilk.encoders.torch.export import quantize, trace
 from ilk.encoders.torch.model import TorchModel, TorchRunner, require_extra
 
-MEASURED_TEXTS, MEASURED_LONG_TEXTS = 150, 6  # these set the int8 scales
+CALIBRATION_TEXTS, LONG_CALIBRATION_TEXTS = 150, 6  # these set the int8 scales
 PARITY_TEXTS = 32  # others than those
-LEAST_PARITY, WORST_PARITY = (
+MIN_MEAN_COSINE, MIN_COSINE = (
     0.99,
     0.95,
 )  # cosines of a graph's vectors with the model's: mean, least
-POOLED = Head((), 0, ())  # for a traced graph, which pools for itself
+NO_POOLER = Pooler((), 0, ())  # for a traced graph, which pools for itself
 
 
 @dataclass(frozen=True)
-class _Written:
-    way: Way
+class _Export:
+    backend: Backend
     runner: Runner
     table: Floats | None
 
 
 def prepare(layout: Layout, model_config: ModelConfig, folder: Path) -> ModelConfig:
-    """Fill `folder`. Returns the recipe with its `way` settled."""
+    """Fill `folder`. Returns the config with its `backend` settled."""
     with ExitStack() as cleanup:
-        return _Preparation(layout, model_config, folder, cleanup).write()
+        return _Preparer(layout, model_config, folder, cleanup).write()
 
 
-class _Preparation:
+class _Preparer:
     def __init__(
         self, layout: Layout, model_config: ModelConfig, folder: Path, cleanup: ExitStack
     ) -> None:
-        self._layout, self._recipe, self._folder, self._cleanup = (
+        self._layout, self._config, self._folder, self._cleanup = (
             layout,
             model_config,
             folder,
@@ -69,17 +69,17 @@ class _Preparation:
 
     def write(self) -> ModelConfig:
         written = self._write_model()
-        model_config = dataclasses.replace(self._recipe, way=written.way)
+        model_config = dataclasses.replace(self._config, backend=written.backend)
         (self._folder / prepared.MODEL_CONFIG).write_text(json.dumps(model_config.to_stored()))
         narrowed = token_embeddings(written.table, self._tokenizer.vocabulary_size())
         np.save(self._folder / prepared.TOKEN_EMBEDDINGS, narrowed)
         off_topic = self._embed(written.runner, off_topic_texts())
         if not np.isfinite(off_topic).all():
             raise ValueError("its vectors hold NaN or infinity")
-        np.save(self._folder / prepared.BASELINE, off_topic)
+        np.save(self._folder / prepared.OFF_TOPIC_VECTORS, off_topic)
         return model_config
 
-    def _write_model(self) -> _Written:
+    def _write_model(self) -> _Export:
         if self._layout.is_simple():
             self._write_dense_layers()
             if self._layout.is_static():
@@ -90,31 +90,33 @@ class _Preparation:
                 return written
         return self._export()
 
-    def _compile(self) -> _Written:
+    def _compile(self) -> _Export:
         model = Bert.of(self._layout.config(self._layout.first), self._weights(self._layout.first))
-        head = prepared.open_head(self._folder, self._recipe, self._tokenizer)
-        graph, table = self._folder / prepared.GRAPH, model.weights[WORD_TABLE]
+        pooler = prepared.open_pooler(self._folder, self._config, self._tokenizer)
+        graph, table = self._folder / prepared.GRAPH, model.weights[WORD_EMBEDDINGS]
         # A session maps its weights, so none is kept while the file is written again.
         write_float(model, graph)
-        agrees = self._parity_check(OnnxModel(graph, head))
+        agrees = self._parity_check(OnnxModel(graph, pooler))
         for _ in write_quantized(model, self._samples(), graph):
-            if agrees(OnnxModel(graph, head)):
-                return _Written("int8", OnnxModel(graph, head), table)
+            if agrees(OnnxModel(graph, pooler)):
+                return _Export("int8", OnnxModel(graph, pooler), table)
         write_float(model, graph)
-        return _Written("float", OnnxModel(graph, head), table)
+        return _Export("float", OnnxModel(graph, pooler), table)
 
-    def _write_table(self) -> _Written:
+    def _write_table(self) -> _Export:
         table = static_table(self._weights(self._layout.first))
         np.save(self._folder / prepared.STATIC_TABLE, table)
-        model = prepared.open_static(self._folder, self._recipe, self._tokenizer)
-        return _Written("static", model, table)
+        model = prepared.open_static(self._folder, self._config, self._tokenizer)
+        return _Export("static", model, table)
 
     def _samples(self) -> list[Ints]:
-        texts = off_topic_texts()[:MEASURED_TEXTS]
-        texts += [" ".join(texts[at::MEASURED_LONG_TEXTS]) for at in range(MEASURED_LONG_TEXTS)]
+        texts = off_topic_texts()[:CALIBRATION_TEXTS]
+        texts += [
+            " ".join(texts[at::LONG_CALIBRATION_TEXTS]) for at in range(LONG_CALIBRATION_TEXTS)
+        ]
         tokens = self._tokenizer(texts)
         return [
-            chunks_of(self._tokenizer, self._recipe, tokens.of(row))[0] for row in range(len(texts))
+            chunks_of(self._tokenizer, self._config, tokens.of(row))[0] for row in range(len(texts))
         ]
 
     def _parity_check(self, original: Runner) -> Callable[[Runner], bool]:
@@ -125,48 +127,48 @@ class _Preparation:
 
         def agrees(copy: Runner) -> bool:
             cosines = np.vecdot(unit(self._embed(copy, texts)), expected)
-            return bool(cosines.mean() >= LEAST_PARITY and cosines.min() >= WORST_PARITY)
+            return bool(cosines.mean() >= MIN_MEAN_COSINE and cosines.min() >= MIN_COSINE)
 
         return agrees
 
-    def _copy_graph(self) -> _Written | None:
-        """None when the model has no graph, or one that wants more than a text's pieces."""
+    def _copy_graph(self) -> _Export | None:
+        """None when the model has no graph, or one that wants more than a text's tokens."""
         files = self._layout.onnx_files()
         if not files:
             return None
         path = self._layout.source.path(files[0])
         graph = onnx.load(path, format="protobuf", load_external_data=False).graph
         constants = {tensor.name for tensor in graph.initializer}
-        if any(node.name not in {*FEEDS, *constants} for node in graph.input):
+        if any(node.name not in {*INPUTS, *constants} for node in graph.input):
             return None
         for file in files:
             self._copy(file, Path(file).name)
-        model = prepared.open_onnx(self._folder, self._recipe, self._tokenizer)
-        return _Written("onnx", model, onnx_table(graph, self._folder))
+        model = prepared.open_onnx(self._folder, self._config, self._tokenizer)
+        return _Export("onnx", model, onnx_table(graph, self._folder))
 
-    def _export(self) -> _Written:
+    def _export(self) -> _Export:
         """The quickest traced graph that agrees with torch, else torch itself."""
         require_extra(f"the encoder {self._layout.source.name}")
         for file in sorted(self._layout.torch_files()):
             self._copy(file, f"{prepared.TORCH_FOLDER}/{file}")
-        model = prepared.open_torch(self._folder, self._recipe, self._tokenizer)
+        model = prepared.open_torch(self._folder, self._config, self._tokenizer)
         self._cleanup.callback(model.process.close)
-        table = model.process.call(TorchModel.piece_table)
+        table = model.process.call(TorchModel.input_embeddings)
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
-            way = self._trace(model, Path(scratch))
-            if way == "torch":
-                return _Written(way, model, table)
-            for path in Path(scratch, way).iterdir():
+            backend = self._trace(model, Path(scratch))
+            if backend == "torch":
+                return _Export(backend, model, table)
+            for path in Path(scratch, backend).iterdir():
                 path.rename(self._folder / path.name)
         model.process.close()
         shutil.rmtree(self._folder / prepared.TORCH_FOLDER)
-        self._recipe = dataclasses.replace(self._recipe, activations="")  # traced too
-        return _Written(way, OnnxModel(self._folder / prepared.GRAPH, POOLED), table)
+        self._config = dataclasses.replace(self._config, activations="")  # traced too
+        return _Export(backend, OnnxModel(self._folder / prepared.GRAPH, NO_POOLER), table)
 
-    def _trace(self, model: TorchRunner, scratch: Path) -> Way:
-        """The way that works. Its graph, with any files of weights, is in `scratch / way`."""
+    def _trace(self, model: TorchRunner, scratch: Path) -> Backend:
+        """The backend that works. Its graph, with any files of weights, is in `scratch / backend`."""
         agrees = self._parity_check(model)
-        graphs: dict[Way, Path] = {
+        graphs: dict[Backend, Path] = {
             "int8": scratch / "int8" / prepared.GRAPH,
             "float": scratch / "float" / prepared.GRAPH,
         }
@@ -175,10 +177,10 @@ class _Preparation:
         with suppress(RuntimeError):  # tracing fails in as many ways as there are models
             model.process.call(trace, self._samples()[0], graphs["float"])
             model.process.call(quantize, graphs["float"], graphs["int8"])
-        for way, graph in graphs.items():
+        for backend, graph in graphs.items():
             with suppress(Exception):  # so does running the result
-                if agrees(OnnxModel(graph, POOLED)):
-                    return way
+                if agrees(OnnxModel(graph, NO_POOLER)):
+                    return backend
         return "torch"
 
     def _write_dense_layers(self) -> None:
@@ -193,7 +195,7 @@ class _Preparation:
         return {name: values.astype(np.float32, copy=False) for name, values in saved.items()}
 
     def _embed(self, runner: Runner, texts: list[str]) -> Floats:
-        return Embedder(self._tokenizer, self._recipe, runner)(texts, self._tokenizer(texts))
+        return Embedder(self._tokenizer, self._config, runner)(texts, self._tokenizer(texts))
 
     def _copy(self, file: str, target: str) -> None:
         (self._folder / target).parent.mkdir(parents=True, exist_ok=True)

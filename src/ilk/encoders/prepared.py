@@ -21,7 +21,7 @@ from ilk.encoders.failures import as_encoder_error
 from ilk.encoders.layout import TOKENIZER
 from ilk.encoders.model_config import ModelConfig
 from ilk.encoders.onnx.runtime import OnnxModel
-from ilk.encoders.pooling import Dense, Head, StaticModel
+from ilk.encoders.pooling import Dense, Pooler, StaticModel
 from ilk.encoders.tokenizer import TextTokenizer
 from ilk.encoders.torch.model import TorchRunner, require_extra
 from ilk.parallel import ProcessLock
@@ -32,7 +32,7 @@ DENSE = "dense{}.npz"
 STATIC_TABLE = "table.npy"
 TORCH_FOLDER = "model"
 TOKEN_EMBEDDINGS = "pieces.npy"
-BASELINE = "baseline.npy"
+OFF_TOPIC_VECTORS = "baseline.npy"
 
 
 def is_graph_file(name: str) -> bool:
@@ -65,7 +65,7 @@ class PreparedEncoder:
 
     @functools.cached_property
     def off_topic(self) -> OffTopicVectors:
-        return OffTopicVectors(self._array(BASELINE))
+        return OffTopicVectors(self._array(OFF_TOPIC_VECTORS))
 
     def warm(self) -> None:
         _ = self._embedder or self._load(), self.token_embeddings, self.off_topic
@@ -80,8 +80,8 @@ class PreparedEncoder:
     def tokenize(self, texts: Sequence[str]) -> TokenBatch:
         return self.tokenizer(texts)
 
-    def frame(self, ids: Ints) -> Ints:
-        """As much of a text as the model takes at once, between its special pieces."""
+    def first_chunk(self, ids: Ints) -> Ints:
+        """As much of a text as the model takes at once, between its special tokens."""
         return chunks_of(self.tokenizer, self.model_config, ids)[0]
 
     def embed(self, texts: Sequence[str], tokens: TokenBatch) -> Floats:
@@ -96,15 +96,17 @@ class PreparedEncoder:
         with self._loading, self._reading():
             if self._embedder is None:
                 self._verify(
-                    lambda name: name not in (MODEL_CONFIG, TOKENIZER, TOKEN_EMBEDDINGS, BASELINE)
+                    lambda name: (
+                        name not in (MODEL_CONFIG, TOKENIZER, TOKEN_EMBEDDINGS, OFF_TOPIC_VECTORS)
+                    )
                 )
-                if self.model_config.way == "torch":
+                if self.model_config.backend == "torch":
                     require_extra(f"the encoder {self.spec.name}")
                 ways: dict[str, Callable[..., Runner]] = {
                     "torch": open_torch,
                     "static": open_static,
                 }
-                opener = ways.get(self.model_config.way, open_onnx)
+                opener = ways.get(self.model_config.backend, open_onnx)
                 runner = opener(self._folder, self.model_config, self.tokenizer)
                 self._embedder = Embedder(self.tokenizer, self.model_config, runner)
             return self._embedder
@@ -149,7 +151,7 @@ def open_torch(
 def open_static(
     folder: Traversable, model_config: ModelConfig, tokenizer: TextTokenizer
 ) -> StaticModel:
-    return StaticModel(_arrays(folder / STATIC_TABLE), open_head(folder, model_config, tokenizer))
+    return StaticModel(_arrays(folder / STATIC_TABLE), open_pooler(folder, model_config, tokenizer))
 
 
 def open_onnx(
@@ -157,17 +159,17 @@ def open_onnx(
 ) -> OnnxModel:
     file = folder / GRAPH  # a graph on disk may have files of weights beside it
     graph = file if isinstance(file, Path) else file.read_bytes()
-    return OnnxModel(graph, open_head(folder, model_config, tokenizer))
+    return OnnxModel(graph, open_pooler(folder, model_config, tokenizer))
 
 
-def open_head(folder: Traversable, model_config: ModelConfig, tokenizer: TextTokenizer) -> Head:
+def open_pooler(folder: Traversable, model_config: ModelConfig, tokenizer: TextTokenizer) -> Pooler:
     layers = []
     for place, activation in enumerate(model_config.activations.split()):
         with _arrays(folder / DENSE.format(place)) as saved:
             layers.append(Dense(saved["weight"], saved["bias"], activation))
-    return Head(model_config.pooling.split("+"), skipped_tokens(model_config, tokenizer), layers)
+    return Pooler(model_config.pooling.split("+"), skipped_tokens(model_config, tokenizer), layers)
 
 
 def skipped_tokens(model_config: ModelConfig, tokenizer: TextTokenizer) -> int:
-    """How many leading pieces the model leaves out of its pooling."""
-    return len(tokenizer.before) if model_config.prompt and not model_config.pool_prompt else 0
+    """How many leading tokens the model leaves out of its pooling."""
+    return len(tokenizer.prefix) if model_config.prompt and not model_config.include_prompt else 0

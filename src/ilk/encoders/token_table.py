@@ -1,4 +1,4 @@
-"""A model's input embeddings as short vectors, one for each word piece."""
+"""A model's input embeddings as short vectors, one for each token."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,16 +8,16 @@ import numpy as np
 
 from ilk.arrays import Floats
 
-PIECE_WIDTH = 128  # within 0.2 points of the full 384 in the lookup model, on training folds
+MAX_WIDTH = 128  # within 0.2 points of the full 384 in the lookup model, on training folds
 
 
 def token_embeddings(table: Floats | None, vocabulary: int) -> Floats:
-    """The table's principal components. They classify as well as encoded pieces do."""
+    """The table's principal components. They classify as well as encoded tokens do."""
     if table is None or len(table) < vocabulary:
         return np.zeros((vocabulary, 0), np.float32)
     centered = table[:vocabulary] - table[:vocabulary].mean(axis=0)
     _, axes = np.linalg.eigh((centered.T @ centered).astype(np.float64))
-    axes = axes[:, ::-1][:, :PIECE_WIDTH]
+    axes = axes[:, ::-1][:, :MAX_WIDTH]
     # An axis has no sign of its own; fixing one makes every machine agree.
     axes = axes * np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(axes.shape[1])])
     narrowed: Floats = centered @ axes.astype(np.float32)
@@ -42,7 +42,7 @@ def onnx_table(graph: Any, folder: Path) -> Floats | None:
 
 
 def static_table(weights: Mapping[str, Floats]) -> Floats:
-    """One row for each piece. model2vec may share rows between pieces, and weigh each piece."""
+    """One row for each token. model2vec may share rows between tokens, and weigh each token."""
     if "embedding.weight" in weights:
         return weights["embedding.weight"]
     table = weights["embeddings"]

@@ -1,4 +1,4 @@
-"""Texts to word pieces, with no padding and no truncation."""
+"""Texts to tokens, with no padding and no truncation."""
 
 import string
 import sys
@@ -16,7 +16,7 @@ from ilk.encoders.base import TokenBatch
 from ilk.encoders.model_config import ModelConfig
 
 UNKNOWN_TOKENS = ("[UNK]", "<unk>")
-REMEMBERED_BYTES = 1_000_000  # of words; about 130,000 of them, and 20 MB in all
+MAX_CACHED_BYTES = 1_000_000  # of words; about 130,000 of them, and 20 MB in all
 TEXT_END = b"\xff"  # never part of UTF-8
 END_MARK = sys.maxunicode
 
@@ -31,21 +31,21 @@ class TextTokenizer:
         self._lower_case = model_config.lower_case
         ids = (tokenizer.token_to_id(token) for token in UNKNOWN_TOKENS)
         self._unknown = next((token for token in ids if token is not None), -1)
-        self._words = WordTable(tokenizer) if suits(tokenizer) else None
-        self._frame(model_config)
+        self._words = WordCache(tokenizer) if is_bert_tokenizer(tokenizer) else None
+        self._find_prefix_and_suffix(model_config)
 
     def vocabulary_size(self) -> int:
         return int(max(self._tokenizer.get_vocab().values())) + 1
 
-    def _frame(self, model_config: ModelConfig) -> None:
-        """Find the pieces that the model wants before a text, the prompt's included, and after."""
+    def _find_prefix_and_suffix(self, model_config: ModelConfig) -> None:
+        """Find the tokens that the model wants before a text, the prompt's included, and after."""
         prompt = model_config.prompt.lower() if model_config.lower_case else model_config.prompt
         sample = self._tokenizer.encode("a", add_special_tokens=not model_config.static)
         plain = [place for place, special in enumerate(sample.special_tokens_mask) if not special]
         lead, word, joined = self._split([prompt.rstrip(" "), "a", f"{prompt}a"])
-        self.before = np.array(sample.ids[: plain[0]] + lead, np.int64)
-        self.after = np.array(sample.ids[plain[-1] + 1 :], np.int64)
-        # Byte-level tokenizers make the prompt's last space a part of the text's first piece.
+        self.prefix = np.array(sample.ids[: plain[0]] + lead, np.int64)
+        self.suffix = np.array(sample.ids[plain[-1] + 1 :], np.int64)
+        # Byte-level tokenizers make the prompt's last space a part of the text's first token.
         self._gap = " " if prompt.endswith(" ") and lead + word != joined else ""
 
     def __call__(self, texts: Sequence[str]) -> TokenBatch:
@@ -70,7 +70,7 @@ class TextTokenizer:
         return [self._tokenizer.encode(text, add_special_tokens=False).ids for text in texts]
 
 
-def suits(tokenizer: Any) -> bool:
+def is_bert_tokenizer(tokenizer: Any) -> bool:
     added = [str(token) for token in tokenizer.get_added_tokens_decoder().values()]
     return (
         isinstance(tokenizer.model, models.WordPiece)
@@ -80,17 +80,17 @@ def suits(tokenizer: Any) -> bool:
     )
 
 
-class WordTable(dict[bytes, str]):
-    """Words to their pieces. Threads may share it, and it may forget.
+class WordCache(dict[bytes, str]):
+    """Words to their tokens. Threads may share it, and it may forget.
 
-    A piece is held as the character with its id, since nothing joins as quickly as strings do.
+    A token is held as the character with its id, since nothing joins as quickly as strings do.
     """
 
     # Square brackets stay with their word, so that the tokenizer finds its own [SEP] and the like.
     _SPACED = tuple((m.encode(), f" {m} ".encode()) for m in string.punctuation if m not in "[]")
 
     def __init__(self, tokenizer: Any) -> None:
-        self._tokenizer, self._remembered = tokenizer, 0
+        self._tokenizer, self._cached_bytes = tokenizer, 0
         self._lower_case: bool = tokenizer.normalizer.lowercase
 
     def __missing__(self, word: bytes) -> str:
@@ -101,10 +101,10 @@ class WordTable(dict[bytes, str]):
             plain = text.lower() if self._lower_case else text
             whole = self._tokenizer.token_to_id(plain) if word.isalnum() else None
             ids = [whole] if whole else self._tokenizer.encode(text, add_special_tokens=False).ids
-        self._remembered += len(word)
-        if self._remembered > REMEMBERED_BYTES:
+        self._cached_bytes += len(word)
+        if self._cached_bytes > MAX_CACHED_BYTES:
             self.clear()
-            self._remembered = 0
+            self._cached_bytes = 0
         self[word] = packed = "".join(map(chr, ids))
         return packed
 

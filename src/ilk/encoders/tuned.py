@@ -20,7 +20,7 @@ MAX_GRAPH_BYTES = 2**31 - 1  # a graph in a zip must hold its weights, and this 
 
 
 def require_storable(base: EncoderSpec, model_config: ModelConfig, prepared: Path) -> None:
-    if model_config.way == "torch":
+    if model_config.backend == "torch":
         raise InputError(f"{base.name} cannot be exported to ONNX; tune another encoder")
     graph = (file for file in prepared.iterdir() if is_graph_file(file.name))
     if sum(file.stat().st_size for file in graph) > MAX_GRAPH_BYTES:

@@ -41,7 +41,7 @@ def words_of(text: str, marks: bool = True) -> list[str]:
 
 
 class Word2VecEncoder:
-    """Its pieces are words, and one more piece stands for all unknown words."""
+    """Its tokens are words, and one more token stands for all unknown words."""
 
     def __init__(self, spec: EncoderSpec, archive: bytes) -> None:
         self.spec, self.archive = spec, archive

@@ -10,7 +10,7 @@ from ilk.arrays import Floats, Ints
 
 FAMILY = ("bert", "camembert", "distilbert", "mpnet", "roberta", "xlm-roberta")
 SKIPS_TWO_POSITIONS = ("camembert", "mpnet", "roberta", "xlm-roberta")
-WORD_TABLE = "embeddings.word_embeddings.weight"
+WORD_EMBEDDINGS = "embeddings.word_embeddings.weight"
 MPNET_BUCKETS, MPNET_FARTHEST = 32, 128
 
 _RENAMED = {
@@ -52,9 +52,9 @@ class Bert:
     heads: int
     epsilon: float
     places: Floats
-    """What is added to the vector of the piece in each position."""
+    """What is added to the vector of the token in each position."""
     offsets: Floats | None
-    """(heads, 2 * positions - 1): what is added to attention, by the distance between pieces."""
+    """(heads, 2 * positions - 1): what is added to attention, by the distance between tokens."""
 
     @classmethod
     def of(cls, config: Mapping[str, Any], saved: Mapping[str, Floats]) -> "Bert":

@@ -15,11 +15,11 @@ import numpy as np
 from onnx import StringStringEntryProto, TensorProto, helper, numpy_helper
 
 from ilk.arrays import Floats, Ints
-from ilk.encoders.onnx.bert_family import WORD_TABLE, Bert
+from ilk.encoders.onnx.bert_family import WORD_EMBEDDINGS, Bert
 from ilk.encoders.onnx.runtime import BATCH_AXIS, open_session
 
 SMOOTHING = 0.63  # the best of 0.35 to 0.8 on training texts
-COVERED = 0.85  # of the range seen: clipping the rarest extremes costs less than coarser steps
+CLIP_RATIO = 0.85  # of the range seen: clipping the rarest extremes costs less than coarser steps
 WEIGHT_RANGE = 63  # 7 bits: on AVX2, 8-bit products overflow their 16-bit sums
 RUNTIME_OPS = "com.microsoft"
 MAX_INLINE_BYTES = 1024  # the runtime wants shapes and scales in the graph itself
@@ -27,14 +27,14 @@ ALIGNMENT = 4096  # of weights in their file, so that they can be mapped
 
 
 def write_float(model: Bert, file: Path) -> None:
-    """A graph from `input_ids` (texts, pieces) to hidden states (texts, pieces, width)."""
+    """A graph from `input_ids` (texts, tokens) to hidden states (texts, tokens, width)."""
     _Graph(model, None).write(file)
 
 
 def write_quantized(model: Bert, samples: Sequence[Ints], file: Path) -> Iterator[None]:
     """That graph in int8, once for each turn: the quickest, and then a more careful one.
 
-    `samples` are piece ids of typical texts, on which the channels' sizes are measured.
+    `samples` are token ids of typical texts, on which the channels' sizes are measured.
     """
     channels = _measure(_Graph(model, None), samples, file)
     for careful in (False, True):
@@ -81,7 +81,7 @@ class _Graph:
         careful: bool = False,
     ) -> None:
         self._model, self._weights, self._channels = model, model.weights, channels
-        self._careful, self._covered = careful, 1.0 if careful else COVERED
+        self._careful, self._clip_ratio = careful, 1.0 if careful else CLIP_RATIO
         self._nodes: list[Any] = []
         self._constants: dict[str, Any] = {}
         self.inputs: dict[str, str] = {}
@@ -99,7 +99,7 @@ class _Graph:
         graph = helper.make_graph(
             self._nodes,
             "bert",
-            [helper.make_tensor_value_info("input_ids", TensorProto.INT64, [BATCH_AXIS, "pieces"])],
+            [helper.make_tensor_value_info("input_ids", TensorProto.INT64, [BATCH_AXIS, "tokens"])],
             [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in outputs],
             constants,
         )
@@ -109,7 +109,7 @@ class _Graph:
 
     def _embeddings(self) -> str:
         placed = self._op("Slice", self._model.places, np.zeros(1, np.int64), self._count)
-        words = self._op("Gather", self._weights[WORD_TABLE], "input_ids")
+        words = self._op("Gather", self._weights[WORD_EMBEDDINGS], "input_ids")
         return self._add_and_normalize(words, placed, "embeddings")
 
     def _attention_biases(self) -> list[str]:
@@ -165,8 +165,8 @@ class _Graph:
             reach = np.maximum(np.abs(matrix).max(axis=1), 1e-5)
             factors = np.maximum(channels.usual, 1e-2) ** SMOOTHING / reach ** (1 - SMOOTHING)
             source, matrix = self._op("Mul", source, 1 / factors), matrix * factors[:, None]
-        low = self._covered * min(float((channels.lowest / factors).min()), 0)
-        step = (self._covered * max(float((channels.highest / factors).max()), 1e-9) - low) / 255
+        low = self._clip_ratio * min(float((channels.lowest / factors).min()), 0)
+        step = (self._clip_ratio * max(float((channels.highest / factors).max()), 1e-9) - low) / 255
         scale, zero = np.array(step, np.float32), np.array(round(-low / step), np.uint8)
         scales = np.maximum(np.abs(matrix).max(axis=0), 1e-9) / WEIGHT_RANGE
         return self._op(

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ilk.arrays import Floats, Ints
-from ilk.encoders.pooling import Head
+from ilk.encoders.pooling import Pooler
 from ilk.parallel import cores, map_threads
 
-# What exported graphs ask for, given one unpadded text's ids of shape (1, pieces).
-FEEDS: dict[str, Callable[[Ints], Ints]] = {
+# What exported graphs ask for, given one unpadded text's ids of shape (1, tokens).
+INPUTS: dict[str, Callable[[Ints], Ints]] = {
     "input_ids": lambda ids: ids,
     "attention_mask": np.ones_like,
     "token_type_ids": np.zeros_like,
@@ -21,7 +21,7 @@ FEEDS: dict[str, Callable[[Ints], Ints]] = {
 }
 # Only ilk's own graphs have this axis. Others may quantize per batch, and get one text a run.
 BATCH_AXIS = "ilk_texts"
-PIECES_PER_RUN = 384
+TOKENS_PER_RUN = 384
 HIDDEN_STATES = ("last_hidden_state", "token_embeddings")
 
 
@@ -42,10 +42,10 @@ def open_session(model: Path | bytes) -> Any:
 
 
 class OnnxModel:
-    """A `Runner` over a graph whose inputs are among `FEEDS`."""
+    """A `Runner` over a graph whose inputs are among `INPUTS`."""
 
-    def __init__(self, graph: Path | bytes, head: Head) -> None:
-        self._session, self._head = open_session(graph), head
+    def __init__(self, graph: Path | bytes, pooler: Pooler) -> None:
+        self._session, self._pooler = open_session(graph), pooler
         self._inputs = {
             node.name: np.int32 if node.type == "tensor(int32)" else np.int64
             for node in self._session.get_inputs()
@@ -62,7 +62,7 @@ class OnnxModel:
     def _group(self, chunks: Sequence[Ints]) -> list[list[int]]:
         """Chunks of equal length, in runs that are small enough for every core to get several."""
         sizes = [len(chunk) for chunk in chunks]
-        budget = min(PIECES_PER_RUN, sum(sizes) // (4 * cores())) if self._batched else 0
+        budget = min(TOKENS_PER_RUN, sum(sizes) // (4 * cores())) if self._batched else 0
         longest_first = sorted(range(len(sizes)), key=sizes.__getitem__, reverse=True)
         runs = []
         for size, places in itertools.groupby(longest_first, sizes.__getitem__):
@@ -72,7 +72,7 @@ class OnnxModel:
 
     def _run(self, chunks: Sequence[Ints]) -> Floats:
         ids = np.stack(chunks)
-        feed = {name: FEEDS[name](ids.astype(kind)) for name, kind in self._inputs.items()}
+        feed = {name: INPUTS[name](ids.astype(kind)) for name, kind in self._inputs.items()}
         hidden: Floats = self._session.run([self._output], feed)[0].astype(np.float32, copy=False)
         # Some graphs pool for themselves.
-        return np.stack([self._head(each) for each in hidden]) if hidden.ndim == 3 else hidden
+        return np.stack([self._pooler(each) for each in hidden]) if hidden.ndim == 3 else hidden

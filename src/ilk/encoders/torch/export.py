@@ -1,4 +1,4 @@
-"""Any sentence-transformers model as an ONNX graph from one text's pieces to its vector.
+"""Any sentence-transformers model as an ONNX graph from one text's tokens to its vector.
 
 These run in a `TorchProcess`. A graph may get files of weights beside it, as one over 2 GiB must.
 """
@@ -35,7 +35,7 @@ def trace(model: TorchModel, sample: Ints, graph: Path) -> None:
         (ids, torch.ones_like(ids)),
         str(graph),  # only beside a `str` does it write files of weights
         input_names=names,
-        dynamic_axes={name: {1: "pieces"} for name in names},
+        dynamic_axes={name: {1: "tokens"} for name in names},
         dynamo=False,  # the newer exporter needs more packages, and takes far longer
     )
 

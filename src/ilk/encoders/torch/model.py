@@ -17,7 +17,7 @@ from ilk.encoders.torch.process import TorchProcess
 from ilk.errors import missing_extra
 from ilk.parallel import cores
 
-BATCH_PIECES = 4096  # padding included; it bounds the memory that attention takes
+MAX_BATCH_TOKENS = 4096  # padding included; it bounds the memory that attention takes
 MAX_PADDING = 1.25  # a batch's longest chunk over its shortest
 
 
@@ -28,14 +28,14 @@ class TorchModel:
 
     def embed(self, chunks: Sequence[Ints]) -> Floats:
         order = np.argsort([len(chunk) for chunk in chunks], kind="stable")
-        batches = _like_lengths([chunks[row] for row in order])
+        batches = _batches_by_length([chunks[row] for row in order])
         vectors = np.concatenate(list(map(self._run, batches)))
         return vectors[np.argsort(order)]
 
     def device(self) -> str:
         return str(self.module.device)
 
-    def piece_table(self) -> Floats | None:
+    def input_embeddings(self) -> Floats | None:
         """The input embeddings, if the model shows them."""
         table = self._table()
         return None if table is None else table.detach().cpu().numpy()
@@ -102,11 +102,11 @@ def _load(folder: Path) -> Any:
     return model.float().eval()
 
 
-def _like_lengths(chunks: Sequence[Ints]) -> Iterator[list[Ints]]:
+def _batches_by_length(chunks: Sequence[Ints]) -> Iterator[list[Ints]]:
     """Batches of chunks, which must come shortest first."""
     batch: list[Ints] = []
     for chunk in chunks:
-        full = (len(batch) + 1) * len(chunk) > BATCH_PIECES
+        full = (len(batch) + 1) * len(chunk) > MAX_BATCH_TOKENS
         if batch and (full or len(chunk) > MAX_PADDING * len(batch[0])):
             yield batch
             batch = []
