@@ -1,5 +1,6 @@
 """Prompts and chunk sizes, and that changing them never mixes two kinds of vector."""
 
+import dataclasses
 import json
 import shutil
 
@@ -8,6 +9,7 @@ import pytest
 
 import ilk
 from ilk.encoders import encode, load_encoder, reopen_encoder
+from ilk.encoders.model_config import ModelConfig
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 TEXTS = ["my card is lost", "refund"]
@@ -45,7 +47,7 @@ def test_a_prompt_in_the_name_stays_with_the_collection(
 
 def test_a_long_context_model_gets_bounded_chunks(bare_model, own_cache):
     encoder = load_encoder(str(bare_model(max_position_embeddings=8192)))
-    assert len(encoder.first_chunk(encoder.tokenize(["card " * 8000]).ids)) <= 1024
+    assert len(encoder.tokenizer.chunks(encoder.tokenize(["card " * 8000]).ids)[0]) <= 1024
 
 
 def test_a_collection_keeps_the_config_that_made_its_vectors(model_folder, own_cache, monkeypatch):
@@ -59,3 +61,23 @@ def test_a_collection_keeps_the_config_that_made_its_vectors(model_folder, own_c
     monkeypatch.setenv("ILK_CACHE", str(own_cache / "elsewhere"))
     np.testing.assert_array_equal(encode(reopen_encoder(stored.spec), TEXTS), vectors)
     assert load_encoder(str(model_folder)).spec.fingerprint != stored.spec.fingerprint
+
+
+def test_the_stored_keys_never_change_and_cover_every_field():
+    stored = {
+        "pooling": "cls+max",
+        "normalize": True,
+        "max_pieces": 48,
+        "prompt": "query: ",
+        "lower_case": False,
+        "pool_prompt": False,
+        "static": True,
+        "activations": "Tanh",
+        "width": 8,
+        "uncased": True,
+        "way": "float",
+    }
+    config = ModelConfig.from_stored(stored)
+    assert json.dumps(config.to_stored()) == json.dumps(stored)
+    assert len(dataclasses.fields(config)) == len(stored)
+    assert (config.max_tokens, config.truncate_dim, config.backend) == (48, 8, "float")

@@ -1,4 +1,4 @@
-"""Text to vectors."""
+"""Text to tokens and vectors. Other packages import what they need from here."""
 
 from collections.abc import Iterable
 
@@ -22,31 +22,6 @@ from ilk.encoders.tuned import TUNED, TunedEncoder
 from ilk.encoders.word2vec import WORD2VEC, Word2VecEncoder, fit_word2vec
 from ilk.errors import InputError
 
-__all__ = [
-    "DEFAULT_MODEL",
-    "PRECOMPUTED",
-    "WORD2VEC",
-    "Encoder",
-    "EncoderChangedError",
-    "EncoderSpec",
-    "FittedEncoder",
-    "OffTopicVectors",
-    "PrecomputedEncoder",
-    "TokenBatch",
-    "TunedEncoder",
-    "base_name",
-    "cache_folder",
-    "encode",
-    "encoder_for",
-    "is_fitted",
-    "language_warning",
-    "load_encoder",
-    "open_fitted",
-    "precomputed_spec",
-    "reopen_encoder",
-    "tokenize_all",
-]
-
 
 def load_encoder(name: str = DEFAULT_MODEL, revision: str | None = None) -> Encoder:
     """The encoder for a hub name, a shorthand or a folder; downloaded and prepared once."""
@@ -69,17 +44,18 @@ def is_fitted(spec: EncoderSpec) -> bool:
 
 
 def base_name(spec: EncoderSpec) -> str:
-    """The name under which `encoder_for` gives its like, untouched by the collection."""
+    """The name that gives the same encoder from `encoder_for`, before any tuning."""
     return spec.name.removeprefix(TUNED)
 
 
 def open_fitted(spec: EncoderSpec, archive: bytes) -> Encoder:
+    kind = Word2VecEncoder if spec.name == WORD2VEC else TunedEncoder
     with as_encoder_error(f"cannot open the encoder {spec.name}", "run `ilk reembed`"):
-        return (Word2VecEncoder if spec.name == WORD2VEC else TunedEncoder)(spec, archive)
+        return kind(spec, archive)
 
 
 def reopen_encoder(spec: EncoderSpec) -> Encoder:
-    """The very encoder that `spec` was taken from, unless that `is_fitted`."""
+    """The encoder with this fingerprint. One that `is_fitted` needs `open_fitted` instead."""
     if spec.is_precomputed:
         return PrecomputedEncoder(spec)
     with as_encoder_error(f"cannot open the encoder {spec.name}", "restore its files"):

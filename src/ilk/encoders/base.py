@@ -91,9 +91,9 @@ class OffTopicVectors:
         """The same for Euclidean distance."""
         if not len(self.vectors):
             return float("inf")
-        squares = lengths(self.vectors) ** 2
-        apart = squares[:, None] + squares - 2 * self.vectors @ self.vectors.T
-        return -_floor(-np.sqrt(np.maximum(apart, 0)))
+        squared_norms = lengths(self.vectors) ** 2
+        squared = squared_norms[:, None] + squared_norms - 2 * self.vectors @ self.vectors.T
+        return -_floor(-np.sqrt(np.maximum(squared, 0)))
 
 
 def _floor(similarity: Floats) -> float:
@@ -118,7 +118,7 @@ class Encoder(Protocol):
     def tokenize(self, texts: Sequence[str]) -> TokenBatch: ...
 
     def embed(self, texts: Sequence[str], tokens: TokenBatch) -> Floats:
-        """One float32 vector per text, of any length. It never depends on the other texts."""
+        """One float32 vector per text, of any norm. It never depends on the other texts."""
 
     def warm(self) -> None:
         """Load every part now, or raise `EncoderError`. From then on it needs none of its files."""
@@ -136,7 +136,7 @@ def fitted_spec(name: str, revision: str | None, archive: bytes) -> EncoderSpec:
 
 
 def tokenize_all(encoder: Encoder, texts: Sequence[str]) -> TokenBatch:
-    """`tokenize` for any number of texts: a batch at a time, which bounds the memory in between."""
+    """`tokenize` for any number of texts: in batches, to bound the memory that it uses."""
     return TokenBatch.join([encoder.tokenize(batch) for batch in batches(texts, 16_384)])
 
 

@@ -17,7 +17,7 @@ from ilk.errors import IlkError
 SIZES = "sizes.json"
 CHECKSUMS = "checksums.json"
 
-NoteKind = Literal["revision", "fingerprint"]
+LookupKind = Literal["revision", "fingerprint"]
 
 
 def cache_folder() -> Path:
@@ -47,7 +47,7 @@ def is_intact(folder: Path, wanted: Callable[[str], bool] = lambda name: True) -
 
 
 def is_unchecked(folder: Path) -> bool:
-    """Whether the folder is whole, but has no checksums."""
+    """Whether the folder is complete, but has no checksums."""
     return is_prepared(folder) and not (folder / CHECKSUMS).exists()
 
 
@@ -92,20 +92,20 @@ def replacing(folder: Path) -> Iterator[Path]:
         shutil.rmtree(new, ignore_errors=True)
 
 
-def read_note(name: str, kind: NoteKind) -> str | None:
-    """What a hub name stood for when it was prepared, so that the hub need not be asked."""
+def read_lookup(name: str, kind: LookupKind) -> str | None:
+    """The revision or fingerprint that a hub name last resolved to. It saves asking the hub."""
     try:
-        return _note(name, kind).read_text(encoding="ascii")
+        return _lookup_file(name, kind).read_text(encoding="ascii")
     except (OSError, ValueError):
         return None
 
 
-def write_note(name: str, kind: NoteKind, value: str) -> None:
+def write_lookup(name: str, kind: LookupKind, value: str) -> None:
     with suppress(OSError):  # a read-only cache still works, by asking the hub
-        _note(name, kind).write_text(value, encoding="ascii")
+        _lookup_file(name, kind).write_text(value, encoding="ascii")
 
 
-def _note(name: str, kind: NoteKind) -> Path:
+def _lookup_file(name: str, kind: LookupKind) -> Path:
     return cache_folder() / f"{hashlib.sha256(os.fsencode(name)).hexdigest()[:32]}.{kind}"
 
 

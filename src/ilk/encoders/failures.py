@@ -25,7 +25,7 @@ def explained(problem: str, remedy: str) -> Iterator[None]:
 
 @contextmanager
 def as_encoder_error(problem: str, remedy: str) -> Iterator[None]:
-    """`explained` for an encoder that was chosen earlier, so that the caller is not at fault."""
+    """`explained` for a collection's own encoder: a failure is not the caller's mistake."""
     try:
         with explained(problem, remedy):
             yield

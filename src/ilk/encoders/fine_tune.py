@@ -2,7 +2,7 @@
 
 The loss is a softmax over cosines with a margin. Unlike a loss on pairs, it needs one pass
 through the model per example, and compares each example with every label. A second term
-holds each text near its untuned vector: labels that shrank to points would draw off-topic text in.
+holds each text near its untuned vector: collapsed labels would attract off-topic text.
 """
 
 import functools
@@ -22,7 +22,7 @@ from ilk.encoders.failures import as_encoder_error
 from ilk.encoders.layout import Layout
 from ilk.encoders.loading import source_of
 from ilk.encoders.preparation import prepare
-from ilk.encoders.prepared import PreparedEncoder, skipped_tokens
+from ilk.encoders.prepared import PreparedEncoder
 from ilk.encoders.source import folder_source
 from ilk.encoders.torch.model import TorchModel
 from ilk.encoders.torch.process import TorchProcess
@@ -42,13 +42,13 @@ MIN_STEPS = 300  # below it, batches are small
 MIN_EPOCHS, MAX_EPOCHS, EXAMPLES_TO_SEE = 3, 8, 12_000
 TOKEN_DROPOUT = 0.05
 ANCHOR_WEIGHT = 1.5  # the weight of staying near a text's untuned vector
-MAX_TRAINING_TOKENS = 128  # tokens; a longer text shows another stretch of itself in each epoch
-BATCHES_PER_BUCKET = 50  # batches that are sorted by length together, which spares padding
+MAX_TRAINING_TOKENS = 128  # a longer text gives a random window in each epoch
+BATCHES_PER_BUCKET = 50  # batches that are sorted by length together, to save padding
 
 
 @dataclass(frozen=True)
 class TuningSet:
-    """What to learn. `texts` are tokens, and each row of `targets` sums to 1."""
+    """`texts` are token ids, and each row of `targets` sums to 1."""
 
     texts: Sequence[Ints]
     targets: Sparse
@@ -85,9 +85,8 @@ def train(
             trainer.close()
             model_config = prepare(Layout(folder_source(str(saved))), base.model_config, prepared)
         require_storable(base.spec, model_config, prepared)
-        return TuningRun(
-            TunedEncoder.of(base.spec, prepared, tuning_set.seen), epochs, spent, device
-        )
+        encoder = TunedEncoder.of(base.spec, prepared, tuning_set.seen)
+        return TuningRun(encoder, epochs, spent, device)
 
 
 class _Trainer(TorchModel):
@@ -127,10 +126,8 @@ def _trainer(base: PreparedEncoder) -> TorchProcess[_Trainer]:
     source = source_of(base.spec)
     for file in Layout(source).torch_files():
         source.path(file)
-    skipped = skipped_tokens(base.model_config, base.tokenizer)
-    return TorchProcess(
-        functools.partial(_Trainer, source.folder, base.model_config.static, skipped)
-    )
+    static, skipped = base.model_config.static, base.tokenizer.n_unpooled
+    return TorchProcess(functools.partial(_Trainer, source.folder, static, skipped))
 
 
 def _train_epochs(
@@ -140,7 +137,7 @@ def _train_epochs(
     seconds: float,
     progress: Progress,
 ) -> float:
-    """Returns the epochs done. The rate follows the steps or the clock, whichever is further."""
+    """Returns the epochs done. The schedule follows steps or time, whichever is further on."""
     count = len(tuning_set.texts)
     epochs = int(np.clip(EXAMPLES_TO_SEE // count, MIN_EPOCHS, MAX_EPOCHS))
     size = BATCH if epochs * count >= 2 * MIN_STEPS * BATCH else SMALL_BATCH
@@ -151,21 +148,23 @@ def _train_epochs(
     random, start, done = np.random.default_rng(0), time.monotonic(), 0
 
     for rows in _batches(tuning_set.texts, epochs, size, random):
-        along = max((done + size / 2) / (epochs * count), (time.monotonic() - start) / seconds)
-        if done and along >= 1:
+        fraction = max((done + size / 2) / (epochs * count), (time.monotonic() - start) / seconds)
+        if done and fraction >= 1:
             break
-        share = max(min(along / WARM_UP, (1 - along) / (1 - WARM_UP)), 0)
-        chunks = [base.first_chunk(_augment(tuning_set.texts[row], random)) for row in rows]
+        rate_factor = max(min(fraction / WARM_UP, (1 - fraction) / (1 - WARM_UP)), 0)
+        augmented = [_augment(tuning_set.texts[row], random) for row in rows]
+        chunks = [base.tokenizer.chunks(text)[0] for text in augmented]
         targets, untuned = tuning_set.targets[rows].toarray(), tuning_set.untuned[rows]
+        step_rates = [rate_factor * rate for rate in rates]
         with _training(base):
-            trainer.call(_Trainer.step, chunks, targets, untuned, [share * rate for rate in rates])
+            trainer.call(_Trainer.step, chunks, targets, untuned, step_rates)
         done += len(rows)
-        progress("Tuning", done, max(done, round(done / min(along, 1))))
+        progress("Tuning", done, max(done, round(done / min(fraction, 1))))
     return done / count
 
 
 def _training(base: PreparedEncoder) -> AbstractContextManager[None]:
-    """Not around `progress`, whose errors are the caller's own."""
+    """Raises failures as `EncoderError`. Keep `progress` outside: its errors are the caller's."""
     return as_encoder_error(f"cannot tune the encoder {base.spec.name}", "check the free memory")
 
 
@@ -175,14 +174,14 @@ def _batches(
     lengths = np.minimum([len(text) for text in texts], MAX_TRAINING_TOKENS)
     for _ in range(epochs):
         order = random.permutation(len(texts))
-        for pool in np.array_split(order, math.ceil(len(order) / (BATCHES_PER_BUCKET * size))):
-            pool = pool[np.argsort(lengths[pool], kind="stable")]
-            batches = np.array_split(pool, math.ceil(len(pool) / size))
+        for bucket in np.array_split(order, math.ceil(len(order) / (BATCHES_PER_BUCKET * size))):
+            bucket = bucket[np.argsort(lengths[bucket], kind="stable")]
+            batches = np.array_split(bucket, math.ceil(len(bucket) / size))
             yield from (batches[place] for place in random.permutation(len(batches)))
 
 
 def _augment(tokens: Ints, random: np.random.Generator) -> Ints:
-    """A stretch of the text with a few tokens left out, so that no one word can decide."""
+    """A random window of the text with a few tokens left out, so that no one word can decide."""
     tokens = tokens[random.integers(max(len(tokens) - MAX_TRAINING_TOKENS, 0) + 1) :][
         :MAX_TRAINING_TOKENS
     ]

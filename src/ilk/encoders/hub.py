@@ -102,7 +102,7 @@ def _asking_for(name: str) -> Iterator[None]:
         except (errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled) as error:
             from huggingface_hub.constants import HF_HUB_OFFLINE
 
-            why = (
-                "HF_HUB_OFFLINE is set" if HF_HUB_OFFLINE else "the hub is out of reach or refuses"
-            )
+            why = "the hub is out of reach or refuses"
+            if HF_HUB_OFFLINE:
+                why = "HF_HUB_OFFLINE is set"
             raise InputError(f"{problem}: it is not fully cached, and {why}; {remedy}") from error

@@ -48,8 +48,8 @@ def _is_english_only(encoder: Encoder) -> bool:
 def _has_foreign_words(encoder: Encoder, words: Sequence[str]) -> bool:
     if len(words) < MIN_WORDS:
         return False
-    doubt = 1 / math.sqrt(len(words))  # two standard errors of a share
-    return _split_share(encoder, words) - doubt > MAX_SPLIT_SHARE
+    margin = 1 / math.sqrt(len(words))  # two standard errors of a share
+    return _split_share(encoder, words) - margin > MAX_SPLIT_SHARE
 
 
 def _split_share(encoder: Encoder, words: Sequence[str]) -> float:

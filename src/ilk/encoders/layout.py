@@ -1,4 +1,4 @@
-"""What a model is made of, and so which ways of running it are open."""
+"""What a model is made of, and so which backends can run it."""
 
 import posixpath
 from dataclasses import dataclass
@@ -63,8 +63,8 @@ class Layout:
         files = self._matching(self.first, ("sentence_*_config.json",))
         return self.source.read(files[0] if files else self.first.file("sentence_bert_config.json"))
 
-    def is_simple(self) -> bool:
-        """Whether ilk can do all that follows the transformer without torch."""
+    def is_supported(self) -> bool:
+        """Whether ilk can run every module after the transformer without torch."""
         kinds = [module.kind for module in self.modules]
         dense = self.of_kind("Dense")
         usual = [STATIC] if self.is_static() else ["Transformer", "Pooling"]
@@ -73,7 +73,7 @@ class Layout:
         return (
             kinds in (["Transformer"], usual, [*usual, "Normalize"])
             and task == "feature-extraction"
-            and all(map(self._is_simple_dense, dense))
+            and all(map(self._is_supported_dense, dense))
         )
 
     def is_static(self) -> bool:
@@ -106,7 +106,8 @@ class Layout:
         config = self.source.read("config.json")
         if config.get("model_type") != "model2vec":
             return [Module("Transformer", "")]
-        return [Module(STATIC, ""), *[Module("Normalize", "")] * bool(config.get("normalize"))]
+        kinds = [STATIC, "Normalize"] if config.get("normalize") else [STATIC]
+        return [Module(kind, "") for kind in kinds]
 
     def _weights(self, module: Module) -> list[str]:
         return next(filter(None, (self._matching(module, kind) for kind in WEIGHT_KINDS)), [])
@@ -116,7 +117,7 @@ class Layout:
         wanted = (name for name in names if any(fnmatchcase(name, form) for form in patterns))
         return sorted(self.source.files.intersection(map(module.file, wanted)))
 
-    def _is_simple_dense(self, dense: Module) -> bool:
+    def _is_supported_dense(self, dense: Module) -> bool:
         config = self.config(dense)
         ends = {config.get("module_input_name"), config.get("module_output_name")}
         return (

@@ -1,4 +1,4 @@
-"""From a model's name or a stored spec to its prepared encoder, preparing it where need be."""
+"""From a model's name or a stored spec to its fingerprint and its prepared encoder."""
 
 import dataclasses
 import functools
@@ -31,11 +31,12 @@ from ilk.encoders.source import (
 )
 from ilk.errors import EncoderError, IlkError
 
-_in_use: WeakValueDictionary[tuple[EncoderSpec, Path], PreparedEncoder] = WeakValueDictionary()
 # Part of every fingerprint. A change to how all vectors are computed must change it, and then needs
-# a migration for the stores that hold the old vectors.
-# For only some models, see `adjust_model_config`.
+# a migration for the stores that hold the old vectors. To change only some models' vectors, use
+# `adjust_model_config`.
 VECTOR_VERSION = "1"
+
+_in_use: WeakValueDictionary[tuple[EncoderSpec, Path], PreparedEncoder] = WeakValueDictionary()
 
 
 class EncoderChangedError(EncoderError):
@@ -47,11 +48,6 @@ class Identity:
     spec: EncoderSpec
     layout: Layout
     model_config: ModelConfig
-
-
-def identify(source: ModelFiles, prompt: str | None) -> Identity:
-    """The encoder that a new collection gets from these files."""
-    return _adjusted(_unadjusted(source), prompt)
 
 
 def recognize(spec: EncoderSpec) -> Identity:
@@ -73,7 +69,7 @@ def source_of(spec: EncoderSpec) -> ModelFiles:
     return hub_source(name, spec.revision) if spec.revision else folder_source(name)
 
 
-def hub_spec(name: str, revision: str) -> EncoderSpec:
+def _hub_spec(name: str, revision: str) -> EncoderSpec:
     """For a hub model whose config is as its files state it."""
     return EncoderSpec(name, revision, _fingerprint(f"{name}@{revision}"))
 
@@ -82,7 +78,7 @@ def _unadjusted(source: ModelFiles) -> Identity:
     layout = Layout(source)
     model_config = read_model_config(layout)
     if source.revision:
-        return Identity(hub_spec(source.name, source.revision), layout, model_config)
+        return Identity(_hub_spec(source.name, source.revision), layout, model_config)
     # The prompt is the one setting that can come from outside these files.
     digest = source.digest({*layout.torch_files(), *layout.onnx_files()})
     spec = EncoderSpec(source.name, None, _fingerprint(f"{digest}:{model_config.prompt}"))
@@ -91,7 +87,7 @@ def _unadjusted(source: ModelFiles) -> Identity:
 
 def _adjusted(stated: Identity, prompt: str | None) -> Identity:
     spec, model_config = stated.spec, stated.model_config
-    if (spec.name, spec.revision) not in PINNED.items():  # those are known to need nothing
+    if (spec.name, spec.revision) not in PINNED.items():  # pinned models need no adjusting
         model_config = adjust_model_config(model_config, stated.layout)
     if prompt is not None:
         model_config = dataclasses.replace(model_config, prompt=prompt)
@@ -111,7 +107,7 @@ def load_prepared(name: str, revision: str | None) -> PreparedEncoder:
     if full_name := hub_name(model, revision):
         spec = _from_hub(full_name, revision, prompt)
     else:
-        spec = _prepared(identify(folder_source(model), prompt))
+        spec = _ensure_prepared(folder_source(model), prompt)
     return _open(spec, _folder(spec))
 
 
@@ -125,29 +121,33 @@ def reopen_prepared(spec: EncoderSpec) -> PreparedEncoder:
 
 
 def _from_hub(name: str, revision: str | None, prompt: str | None) -> EncoderSpec:
+    """Prepare a hub model if need be. The hub is asked only when the cache cannot answer."""
     revision = revision or PINNED.get(name)
-    known, full_name = revision or cache.read_note(name, "revision"), with_prompt(name, prompt)
-    as_stated = hub_spec(name, known) if known and prompt is None else None
-    if fingerprint := cache.read_note(f"{full_name}@{known}", "fingerprint"):
+    known = revision or cache.read_lookup(name, "revision")
+    full_name = with_prompt(name, prompt)
+    unadjusted = _hub_spec(name, known) if known and prompt is None else None
+    if fingerprint := cache.read_lookup(f"{full_name}@{known}", "fingerprint"):
         spec = EncoderSpec(full_name, known, fingerprint)
         if cache.is_prepared(_folder(spec)):
             return spec
-    usable = as_stated if as_stated and cache.is_prepared(_folder(as_stated)) else None
+    usable = unadjusted if unadjusted and cache.is_prepared(_folder(unadjusted)) else None
     if usable and known == PINNED.get(name):
         return usable
     try:
-        spec = _prepared(identify(hub_source(name, known if usable else revision), prompt))
+        spec = _ensure_prepared(hub_source(name, known if usable else revision), prompt)
     except IlkError:
         if usable:  # the cache was copied here without the model's files
             return usable
         raise
     if spec.revision and not revision:
-        cache.write_note(name, "revision", spec.revision)
-    cache.write_note(f"{full_name}@{spec.revision}", "fingerprint", spec.fingerprint)
+        cache.write_lookup(name, "revision", spec.revision)
+    cache.write_lookup(f"{full_name}@{spec.revision}", "fingerprint", spec.fingerprint)
     return spec
 
 
-def _prepared(found: Identity) -> EncoderSpec:
+def _ensure_prepared(source: ModelFiles, prompt: str | None) -> EncoderSpec:
+    """Prepare the encoder that a new collection gets from these files."""
+    found = _adjusted(_unadjusted(source), prompt)
     if not cache.is_prepared(folder := _folder(found.spec)):
         with cache.locked(folder):
             if not cache.is_prepared(folder):
@@ -161,10 +161,10 @@ def _repair(spec: EncoderSpec, folder: Path) -> None:
             if not cache.is_intact(folder):  # another process may have been first
                 _prepare(recognize(spec), folder)
     except IlkError as error:
-        # A whole folder with no checksums is trusted when there is nothing to compare it with;
-        # but not when it may have been prepared without knowing the model's modules.
-        doubtful = isinstance(error, PartialCacheError) and error.file == "modules.json"
-        if doubtful or not cache.is_unchecked(folder):
+        # A complete folder with no checksums is trusted if the model's files are gone, unless
+        # it may have been prepared without the model's list of modules.
+        may_be_wrong = isinstance(error, PartialCacheError) and error.file == "modules.json"
+        if may_be_wrong or not cache.is_unchecked(folder):
             raise
         with suppress(OSError):
             cache.write_checksums(folder)
@@ -183,7 +183,7 @@ def _folder(spec: EncoderSpec) -> Path:
 
 @functools.lru_cache(maxsize=4)
 def _open(spec: EncoderSpec, folder: Path) -> PreparedEncoder:
-    """One copy of a model serves all collections. The latest few outlive their last user."""
+    """One copy of a model serves all collections. The latest few stay loaded when unused."""
     return _in_use.get((spec, folder)) or _in_use.setdefault(
         (spec, folder), PreparedEncoder(spec, folder, functools.partial(_repair, spec, folder))
     )

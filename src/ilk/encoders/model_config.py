@@ -1,4 +1,4 @@
-"""What a model does around its transformer, read from its files."""
+"""A model's pooling, length limit and prompt, read from its files."""
 
 import re
 from dataclasses import dataclass, replace
@@ -62,7 +62,7 @@ class ModelConfig:
     uncased: bool | None = None
     """Whether BERT's normalizer lower-cases, where `tokenizer.json` has that wrong."""
     backend: Backend = "int8"
-    """How the model runs, which preparation settles."""
+    """How the model runs. `prepare` chooses it."""
 
     def to_stored(self) -> dict[str, Any]:
         values = {key: getattr(self, field) for key, field in FIELD_OF_STORED_KEY.items()}
@@ -83,7 +83,7 @@ def read_model_config(layout: Layout) -> ModelConfig:
         pooling=modes if isinstance(modes, str) else "+".join(modes),
         normalize=layout.modules[-1].kind == "Normalize",
         max_tokens=NO_LIMIT if static else _length_limit(layout),
-        prompt=stated_prompt(layout),
+        prompt=_stated_prompt(layout),
         lower_case=bool(layout.transformer_settings().get("do_lower_case")),
         include_prompt=pooling.get("include_prompt", True),
         static=static,
@@ -93,13 +93,13 @@ def read_model_config(layout: Layout) -> ModelConfig:
 
 
 def adjust_model_config(stated: ModelConfig, layout: Layout) -> ModelConfig:
-    """The config for a new collection. Whatever this changes also changes the fingerprint."""
+    """The config for a new collection. Any change from `stated` changes the fingerprint."""
     if stated.static:
         return stated
     return replace(
         stated,
         max_tokens=min(stated.max_tokens, MAX_CHUNK_TOKENS),
-        prompt=default_prompt(layout),
+        prompt=_default_prompt(layout),
         uncased=_case_override(layout),
     )
 
@@ -141,32 +141,32 @@ def split_prompt(name: str) -> tuple[str, str | None]:
 
 
 def with_prompt(model: str, prompt: str | None) -> str:
-    """The reverse. The name stays one word, which is safe to print and to paste into a shell."""
+    """The reverse of `split_prompt`. The name is one word, safe to print or paste in a shell."""
     return model if prompt is None else model + PROMPT_MARK + quote(prompt, safe=":,")
 
 
-def stated_prompt(layout: Layout) -> str:
+def _stated_prompt(layout: Layout) -> str:
     """What the model declares. The e5 models have a prompt that only their cards mention."""
     declared = _declared(layout, "query")
     return declared or ("query: " if _is_of_family(layout, E5) else "")
 
 
-def default_prompt(layout: Layout) -> str:
-    """The stated prompt, unless it is for searching documents: ilk compares like with like."""
+def _default_prompt(layout: Layout) -> str:
+    """The stated prompt, unless it is for retrieval: examples and queries get the same one."""
     if declared := _declared(layout):
         return declared
     if _is_of_family(layout, NOMIC):
         return "classification: "
-    prompt = stated_prompt(layout)
+    prompt = _stated_prompt(layout)
     if prompt.startswith("Instruct:") and "search" in prompt:
         return re.sub(r"^Instruct:.*", SIMILARITY_INSTRUCTION, prompt)
     return prompt
 
 
-def _declared(layout: Layout, *last_resorts: str) -> str:
+def _declared(layout: Layout, *fallbacks: str) -> str:
     config = layout.source.read("config_sentence_transformers.json")
     prompts = config.get("prompts") or {}
-    names = (config.get("default_prompt_name"), "classification", "Classification", *last_resorts)
+    names = (config.get("default_prompt_name"), "classification", "Classification", *fallbacks)
     return next(filter(None, map(prompts.get, names)), "")
 
 

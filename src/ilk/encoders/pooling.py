@@ -9,8 +9,8 @@ from ilk.arrays import Floats, Ints
 
 
 def _weighted_mean(hidden: Floats, skipped: int) -> Floats:
-    places = np.arange(skipped + 1, skipped + len(hidden) + 1, dtype=np.float32)
-    mean: Floats = (hidden * places[:, None]).sum(axis=0) / places.sum()
+    positions = np.arange(skipped + 1, skipped + len(hidden) + 1, dtype=np.float32)
+    mean: Floats = (hidden * positions[:, None]).sum(axis=0) / positions.sum()
     return mean
 
 
@@ -38,7 +38,7 @@ class Dense:
 
 @dataclass(frozen=True)
 class Pooler:
-    """Poolings side by side, over all but the first `skipped` tokens; then the dense layers."""
+    """Concatenates poolings of all but the first `skipped` tokens, then applies dense layers."""
 
     poolings: Sequence[str]
     skipped: int
@@ -47,7 +47,8 @@ class Pooler:
     def __call__(self, hidden: Floats) -> Floats:
         """(tokens, width) to one vector."""
         skipped = min(self.skipped, len(hidden) - 1)
-        vector = np.concatenate([POOLINGS[way](hidden[skipped:], skipped) for way in self.poolings])
+        kept = hidden[skipped:]
+        vector = np.concatenate([POOLINGS[name](kept, skipped) for name in self.poolings])
         for layer in self.layers:
             vector = ACTIVATIONS[layer.activation](layer.weight @ vector + layer.bias)
         return vector
@@ -55,7 +56,7 @@ class Pooler:
 
 @dataclass(frozen=True)
 class StaticModel:
-    """A `Runner`."""
+    """A `Runner` for static models, such as model2vec's: it pools rows of a table."""
 
     table: Floats
     pooler: Pooler

@@ -20,7 +20,7 @@ from safetensors.numpy import load_file
 from ilk.arrays import Floats, Ints, unit
 from ilk.data import off_topic_texts
 from ilk.encoders import prepared
-from ilk.encoders.embedder import Embedder, Runner, chunks_of
+from ilk.encoders.embedder import Embedder, Runner
 from ilk.encoders.layout import TOKENIZER, WEIGHTS, Layout, Module
 from ilk.encoders.model_config import Backend, ModelConfig
 from ilk.encoders.onnx.bert_family import WORD_EMBEDDINGS, Bert
@@ -32,12 +32,9 @@ from ilk.encoders.tokenizer import TextTokenizer
 from ilk.encoders.torch.export import quantize, trace
 from ilk.encoders.torch.model import TorchModel, TorchRunner, require_extra
 
-CALIBRATION_TEXTS, LONG_CALIBRATION_TEXTS = 150, 6  # these set the int8 scales
-PARITY_TEXTS = 32  # others than those
-MIN_MEAN_COSINE, MIN_COSINE = (
-    0.99,
-    0.95,
-)  # cosines of a graph's vectors with the model's: mean, least
+CALIBRATION_TEXTS, LONG_TEXTS = 150, 6  # these set the int8 scales
+PARITY_TEXTS = 32  # not among those
+MIN_MEAN_COSINE, MIN_COSINE = 0.99, 0.95  # between a graph's vectors and the model's
 NO_POOLER = Pooler((), 0, ())  # for a traced graph, which pools for itself
 
 
@@ -49,75 +46,71 @@ class _Export:
 
 
 def prepare(layout: Layout, model_config: ModelConfig, folder: Path) -> ModelConfig:
-    """Fill `folder`. Returns the config with its `backend` settled."""
+    """Fill `folder`. Returns the config with its `backend` chosen."""
     with ExitStack() as cleanup:
         return _Preparer(layout, model_config, folder, cleanup).write()
 
 
 class _Preparer:
-    def __init__(
-        self, layout: Layout, model_config: ModelConfig, folder: Path, cleanup: ExitStack
-    ) -> None:
-        self._layout, self._config, self._folder, self._cleanup = (
-            layout,
-            model_config,
-            folder,
-            cleanup,
-        )
+    def __init__(self, layout: Layout, config: ModelConfig, folder: Path, stack: ExitStack) -> None:
+        self._layout = layout
+        self._config = config
+        self._folder = folder
+        self._cleanup = stack
         self._copy(layout.tokenizer, TOKENIZER)
-        self._tokenizer = TextTokenizer(folder / TOKENIZER, model_config)
+        self._tokenizer = TextTokenizer(folder / TOKENIZER, config)
 
     def write(self) -> ModelConfig:
-        written = self._write_model()
-        model_config = dataclasses.replace(self._config, backend=written.backend)
+        export = self._write_model()
+        model_config = dataclasses.replace(self._config, backend=export.backend)
         (self._folder / prepared.MODEL_CONFIG).write_text(json.dumps(model_config.to_stored()))
-        narrowed = token_embeddings(written.table, self._tokenizer.vocabulary_size())
-        np.save(self._folder / prepared.TOKEN_EMBEDDINGS, narrowed)
-        off_topic = self._embed(written.runner, off_topic_texts())
+        reduced = token_embeddings(export.table, self._tokenizer.vocabulary_size())
+        np.save(self._folder / prepared.TOKEN_EMBEDDINGS, reduced)
+        off_topic = self._embed(export.runner, off_topic_texts())
         if not np.isfinite(off_topic).all():
             raise ValueError("its vectors hold NaN or infinity")
         np.save(self._folder / prepared.OFF_TOPIC_VECTORS, off_topic)
         return model_config
 
     def _write_model(self) -> _Export:
-        if self._layout.is_simple():
+        if self._layout.is_supported():
             self._write_dense_layers()
             if self._layout.is_static():
-                return self._write_table() if self._layout.has_safetensors() else self._export()
+                return (
+                    self._write_table() if self._layout.has_safetensors() else self._load_in_torch()
+                )
             if self._layout.is_plain_bert():
                 return self._compile()
-            if written := self._copy_graph():
-                return written
-        return self._export()
+            if export := self._copy_graph():
+                return export
+        return self._load_in_torch()
 
     def _compile(self) -> _Export:
         model = Bert.of(self._layout.config(self._layout.first), self._weights(self._layout.first))
-        pooler = prepared.open_pooler(self._folder, self._config, self._tokenizer)
         graph, table = self._folder / prepared.GRAPH, model.weights[WORD_EMBEDDINGS]
         # A session maps its weights, so none is kept while the file is written again.
         write_float(model, graph)
-        agrees = self._parity_check(OnnxModel(graph, pooler))
+        agrees = self._parity_check(self._open("float"))
         for _ in write_quantized(model, self._samples(), graph):
-            if agrees(OnnxModel(graph, pooler)):
-                return _Export("int8", OnnxModel(graph, pooler), table)
+            if agrees(self._open("int8")):
+                return _Export("int8", self._open("int8"), table)
         write_float(model, graph)
-        return _Export("float", OnnxModel(graph, pooler), table)
+        return _Export("float", self._open("float"), table)
 
     def _write_table(self) -> _Export:
         table = static_table(self._weights(self._layout.first))
         np.save(self._folder / prepared.STATIC_TABLE, table)
-        model = prepared.open_static(self._folder, self._config, self._tokenizer)
-        return _Export("static", model, table)
+        return _Export("static", self._open("static"), table)
+
+    def _open(self, backend: Backend) -> Runner:
+        config = dataclasses.replace(self._config, backend=backend)
+        return prepared.open_runner(self._folder, config, self._tokenizer)
 
     def _samples(self) -> list[Ints]:
         texts = off_topic_texts()[:CALIBRATION_TEXTS]
-        texts += [
-            " ".join(texts[at::LONG_CALIBRATION_TEXTS]) for at in range(LONG_CALIBRATION_TEXTS)
-        ]
+        texts += [" ".join(texts[at::LONG_TEXTS]) for at in range(LONG_TEXTS)]
         tokens = self._tokenizer(texts)
-        return [
-            chunks_of(self._tokenizer, self._config, tokens.of(row))[0] for row in range(len(texts))
-        ]
+        return [self._tokenizer.chunks(tokens.of(row))[0] for row in range(len(texts))]
 
     def _parity_check(self, original: Runner) -> Callable[[Runner], bool]:
         """Tells whether a copy agrees with `original` on short texts, and on a long one."""
@@ -143,15 +136,15 @@ class _Preparer:
             return None
         for file in files:
             self._copy(file, Path(file).name)
-        model = prepared.open_onnx(self._folder, self._config, self._tokenizer)
-        return _Export("onnx", model, onnx_table(graph, self._folder))
+        return _Export("onnx", self._open("onnx"), onnx_table(graph, self._folder))
 
-    def _export(self) -> _Export:
+    def _load_in_torch(self) -> _Export:
         """The quickest traced graph that agrees with torch, else torch itself."""
         require_extra(f"the encoder {self._layout.source.name}")
         for file in sorted(self._layout.torch_files()):
             self._copy(file, f"{prepared.TORCH_FOLDER}/{file}")
-        model = prepared.open_torch(self._folder, self._config, self._tokenizer)
+        folder = self._folder / prepared.TORCH_FOLDER
+        model = TorchRunner(folder, self._config.static, self._tokenizer.n_unpooled)
         self._cleanup.callback(model.process.close)
         table = model.process.call(TorchModel.input_embeddings)
         with tempfile.TemporaryDirectory(dir=self._folder) as scratch:
@@ -161,12 +154,12 @@ class _Preparer:
             for path in Path(scratch, backend).iterdir():
                 path.rename(self._folder / path.name)
         model.process.close()
-        shutil.rmtree(self._folder / prepared.TORCH_FOLDER)
-        self._config = dataclasses.replace(self._config, activations="")  # traced too
+        shutil.rmtree(folder)
+        self._config = dataclasses.replace(self._config, activations="")  # the graph applies them
         return _Export(backend, OnnxModel(self._folder / prepared.GRAPH, NO_POOLER), table)
 
     def _trace(self, model: TorchRunner, scratch: Path) -> Backend:
-        """The backend that works. Its graph, with any files of weights, is in `scratch / backend`."""
+        """The backend that works. Its graph and weights are in `scratch / backend`."""
         agrees = self._parity_check(model)
         graphs: dict[Backend, Path] = {
             "int8": scratch / "int8" / prepared.GRAPH,
@@ -184,11 +177,11 @@ class _Preparer:
         return "torch"
 
     def _write_dense_layers(self) -> None:
-        for place, module in enumerate(self._layout.of_kind("Dense")):
+        for number, module in enumerate(self._layout.of_kind("Dense")):
             weights = self._weights(module)
             weight = weights["linear.weight"]
             bias = weights.get("linear.bias", np.zeros(len(weight), np.float32))
-            np.savez(self._folder / prepared.DENSE.format(place), weight=weight, bias=bias)
+            np.savez(self._folder / prepared.DENSE.format(number), weight=weight, bias=bias)
 
     def _weights(self, module: Module) -> dict[str, Floats]:
         saved = load_file(self._layout.source.path(module.file(WEIGHTS)))

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ilk.arrays import Floats, Ints
+from ilk.arrays import Floats
 from ilk.blocking import may_block
 from ilk.encoders.base import EncoderSpec, OffTopicVectors, TokenBatch
 from ilk.encoders.cache import is_intact, is_unchecked
-from ilk.encoders.embedder import Embedder, Runner, chunks_of
+from ilk.encoders.embedder import Embedder, Runner
 from ilk.encoders.failures import as_encoder_error
 from ilk.encoders.layout import TOKENIZER
 from ilk.encoders.model_config import ModelConfig
@@ -68,21 +68,19 @@ class PreparedEncoder:
         return OffTopicVectors(self._array(OFF_TOPIC_VECTORS))
 
     def warm(self) -> None:
-        _ = self._embedder or self._load(), self.token_embeddings, self.off_topic
+        if self._embedder is None:
+            self._load()
+        _ = self.token_embeddings, self.off_topic
         self.is_warm = True
 
     def verified_folder(self) -> Path:
-        """Its folder, with every file intact: for those who read it or copy it themselves."""
+        """Its folder, after checking every file: for callers that read or copy it."""
         with self._reading():
             self._verify(lambda name: True)
         return Path(str(self._folder))
 
     def tokenize(self, texts: Sequence[str]) -> TokenBatch:
         return self.tokenizer(texts)
-
-    def first_chunk(self, ids: Ints) -> Ints:
-        """As much of a text as the model takes at once, between its special tokens."""
-        return chunks_of(self.tokenizer, self.model_config, ids)[0]
 
     def embed(self, texts: Sequence[str], tokens: TokenBatch) -> Floats:
         if not len(texts):
@@ -95,19 +93,11 @@ class PreparedEncoder:
         may_block()
         with self._loading, self._reading():
             if self._embedder is None:
-                self._verify(
-                    lambda name: (
-                        name not in (MODEL_CONFIG, TOKENIZER, TOKEN_EMBEDDINGS, OFF_TOPIC_VECTORS)
-                    )
-                )
+                not_model = (MODEL_CONFIG, TOKENIZER, TOKEN_EMBEDDINGS, OFF_TOPIC_VECTORS)
+                self._verify(lambda name: name not in not_model)
                 if self.model_config.backend == "torch":
                     require_extra(f"the encoder {self.spec.name}")
-                ways: dict[str, Callable[..., Runner]] = {
-                    "torch": open_torch,
-                    "static": open_static,
-                }
-                opener = ways.get(self.model_config.backend, open_onnx)
-                runner = opener(self._folder, self.model_config, self.tokenizer)
+                runner = open_runner(self._folder, self.model_config, self.tokenizer)
                 self._embedder = Embedder(self.tokenizer, self.model_config, runner)
             return self._embedder
 
@@ -138,38 +128,15 @@ def _arrays(file: Traversable) -> Any:
     return np.load(io.BytesIO(file.read_bytes()))
 
 
-def open_torch(
-    folder: Traversable, model_config: ModelConfig, tokenizer: TextTokenizer
-) -> TorchRunner:
-    return TorchRunner(
-        Path(str(folder / TORCH_FOLDER)),
-        model_config.static,
-        skipped_tokens(model_config, tokenizer),
-    )
-
-
-def open_static(
-    folder: Traversable, model_config: ModelConfig, tokenizer: TextTokenizer
-) -> StaticModel:
-    return StaticModel(_arrays(folder / STATIC_TABLE), open_pooler(folder, model_config, tokenizer))
-
-
-def open_onnx(
-    folder: Traversable, model_config: ModelConfig, tokenizer: TextTokenizer
-) -> OnnxModel:
-    file = folder / GRAPH  # a graph on disk may have files of weights beside it
-    graph = file if isinstance(file, Path) else file.read_bytes()
-    return OnnxModel(graph, open_pooler(folder, model_config, tokenizer))
-
-
-def open_pooler(folder: Traversable, model_config: ModelConfig, tokenizer: TextTokenizer) -> Pooler:
+def open_runner(folder: Traversable, config: ModelConfig, tokenizer: TextTokenizer) -> Runner:
+    if config.backend == "torch":
+        return TorchRunner(Path(str(folder / TORCH_FOLDER)), config.static, tokenizer.n_unpooled)
     layers = []
-    for place, activation in enumerate(model_config.activations.split()):
-        with _arrays(folder / DENSE.format(place)) as saved:
+    for number, activation in enumerate(config.activations.split()):
+        with _arrays(folder / DENSE.format(number)) as saved:
             layers.append(Dense(saved["weight"], saved["bias"], activation))
-    return Pooler(model_config.pooling.split("+"), skipped_tokens(model_config, tokenizer), layers)
-
-
-def skipped_tokens(model_config: ModelConfig, tokenizer: TextTokenizer) -> int:
-    """How many leading tokens the model leaves out of its pooling."""
-    return len(tokenizer.prefix) if model_config.prompt and not model_config.include_prompt else 0
+    pooler = Pooler(config.pooling.split("+"), tokenizer.n_unpooled, layers)
+    if config.backend == "static":
+        return StaticModel(_arrays(folder / STATIC_TABLE), pooler)
+    file = folder / GRAPH  # a graph on disk may have files of weights beside it
+    return OnnxModel(file if isinstance(file, Path) else file.read_bytes(), pooler)

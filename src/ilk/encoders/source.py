@@ -41,7 +41,7 @@ class ModelFiles:
     """`files` are those in the hub's cache, and the model may have more."""
 
     def has(self, file: str) -> bool:
-        """For a file that decides how vectors are computed, and so must not be guessed at."""
+        """Whether the model has `file`. Raises `PartialCacheError` when that cannot be known."""
         if file in self.files:
             return True
         if self.revision and not (mark := hub.absence_mark(self.folder, file)).exists():
@@ -81,9 +81,9 @@ class ModelFiles:
         return total.hexdigest()
 
     def lacks(self, what: str) -> InputError:
-        remedy = "choose another" if self.revision else "save the model there again"
+        remedy = "save the model there again"
         if self.revision:
-            remedy = f"check the connection, or {remedy}"
+            remedy = "check the connection, or choose another"
         return InputError(f"the encoder {self.name} has no {what}; {remedy}")
 
 
@@ -111,7 +111,8 @@ def folder_source(name: str) -> ModelFiles:
 def hub_source(name: str, revision: str | None) -> ModelFiles:
     folder = hub.snapshot(name, revision)
     listed = hub.listing(name, folder.name)
-    return ModelFiles(name, folder.name, folder, frozenset(listed or _files_in(folder)), not listed)
+    files = frozenset(listed or _files_in(folder))
+    return ModelFiles(name, folder.name, folder, files, partial=not listed)
 
 
 def _files_in(folder: Path) -> list[str]:

@@ -1,5 +1,6 @@
-"""Texts to tokens, with no padding and no truncation."""
+"""Texts to tokens, with no padding and no truncation, and tokens to a model's input."""
 
+import math
 import string
 import sys
 from collections.abc import Sequence
@@ -29,10 +30,23 @@ class TextTokenizer:
         if model_config.uncased is not None and isinstance(tokenizer.normalizer, BertNormalizer):
             tokenizer.normalizer.lowercase = model_config.uncased
         self._lower_case = model_config.lower_case
+        self._max_tokens = model_config.max_tokens
         ids = (tokenizer.token_to_id(token) for token in UNKNOWN_TOKENS)
         self._unknown = next((token for token in ids if token is not None), -1)
         self._words = WordCache(tokenizer) if is_bert_tokenizer(tokenizer) else None
         self._find_prefix_and_suffix(model_config)
+        skips_prompt = model_config.prompt and not model_config.include_prompt
+        self.n_unpooled = len(self.prefix) if skips_prompt else 0
+        """How many leading tokens the model leaves out of its pooling."""
+
+    def chunks(self, ids: Ints) -> list[Ints]:
+        """The fewest even chunks of a text that fit the model, each with the prefix and suffix."""
+        if (room := self._max_tokens - len(self.prefix) - len(self.suffix)) < 1:
+            raise ValueError(f"its limit of {self._max_tokens} tokens leaves no room for a text")
+        parts = np.array_split(ids, math.ceil(len(ids) / room)) if len(ids) > room else [ids]
+        chunks = (np.concatenate([self.prefix, part, self.suffix]) for part in parts)
+        # A model with no special tokens cannot run on an empty text, whose vector is not kept.
+        return [chunk if len(chunk) else np.zeros(1, np.int64) for chunk in chunks]
 
     def vocabulary_size(self) -> int:
         return int(max(self._tokenizer.get_vocab().values())) + 1
@@ -42,11 +56,11 @@ class TextTokenizer:
         prompt = model_config.prompt.lower() if model_config.lower_case else model_config.prompt
         sample = self._tokenizer.encode("a", add_special_tokens=not model_config.static)
         plain = [place for place, special in enumerate(sample.special_tokens_mask) if not special]
-        lead, word, joined = self._split([prompt.rstrip(" "), "a", f"{prompt}a"])
-        self.prefix = np.array(sample.ids[: plain[0]] + lead, np.int64)
+        prompt_ids, word, joined = self._split([prompt.rstrip(" "), "a", f"{prompt}a"])
+        self.prefix = np.array(sample.ids[: plain[0]] + prompt_ids, np.int64)
         self.suffix = np.array(sample.ids[plain[-1] + 1 :], np.int64)
         # Byte-level tokenizers make the prompt's last space a part of the text's first token.
-        self._gap = " " if prompt.endswith(" ") and lead + word != joined else ""
+        self._gap = " " if prompt.endswith(" ") and prompt_ids + word != joined else ""
 
     def __call__(self, texts: Sequence[str]) -> TokenBatch:
         if self._lower_case:
@@ -81,8 +95,9 @@ def is_bert_tokenizer(tokenizer: Any) -> bool:
 
 
 class WordCache(dict[bytes, str]):
-    """Words to their tokens. Threads may share it, and it may forget.
+    """BERT's tokens for each word seen: several times faster than its tokenizer alone.
 
+    They never span a space or punctuation, so each word is tokenized once. Threads may share it.
     A token is held as the character with its id, since nothing joins as quickly as strings do.
     """
 

@@ -14,7 +14,7 @@ from ilk.encoders.prepared import GRAPH, PreparedEncoder, is_graph_file
 from ilk.errors import InputError
 
 TUNED = "tuned:"
-"""What a tuned encoder's name has before that of its base model."""
+"""A tuned encoder's name is this prefix and its base model's name."""
 SEEN = "seen.npy"
 MAX_GRAPH_BYTES = 2**31 - 1  # a graph in a zip must hold its weights, and this is protobuf's limit
 

@@ -70,7 +70,7 @@ class Word2VecEncoder:
         return TokenBatch(ids, starts, np.diff(known) == 0)
 
     def embed(self, texts: Sequence[str], tokens: TokenBatch) -> Floats:
-        """A text with no known word gets zeros, and is rejected for being unreadable."""
+        """A text with no known word gets zeros, and is rejected."""
         known = tokens.ids < len(self._table)
         cells = (known.astype(np.float32), tokens.ids * known, tokens.starts)
         counts = sp.csr_array(cells, (len(tokens), len(self._table)))

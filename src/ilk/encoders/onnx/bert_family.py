@@ -1,4 +1,4 @@
-"""Models that are BERT but for their weights' names and their positions, rewritten as BERT."""
+"""Reading models that differ from BERT only in their weights' names and their positions."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -51,26 +51,26 @@ class Bert:
     layers: int
     heads: int
     epsilon: float
-    places: Floats
+    positions: Floats
     """What is added to the vector of the token in each position."""
-    offsets: Floats | None
+    attention_bias: Floats | None
     """(heads, 2 * positions - 1): what is added to attention, by the distance between tokens."""
 
     @classmethod
     def of(cls, config: Mapping[str, Any], saved: Mapping[str, Floats]) -> "Bert":
         weights = {_name(name): values for name, values in saved.items()}
-        first = 2 * (config["model_type"] in SKIPS_TWO_POSITIONS)
-        places = weights["embeddings.position_embeddings.weight"][first:]
-        if (kinds := weights.get("embeddings.token_type_embeddings.weight")) is not None:
-            places = places + kinds[0]
+        first = 2 if config["model_type"] in SKIPS_TWO_POSITIONS else 0
+        positions = weights["embeddings.position_embeddings.weight"][first:]
+        if (token_types := weights.get("embeddings.token_type_embeddings.weight")) is not None:
+            positions = positions + token_types[0]
         buckets = weights.get("encoder.relative_attention_bias.weight")
         return cls(
             weights,
             config.get("n_layers") or config["num_hidden_layers"],
             config.get("n_heads") or config["num_attention_heads"],
             float(config.get("layer_norm_eps", 1e-12)),
-            places,
-            None if buckets is None else buckets[_bucket(len(places))].T,
+            positions,
+            None if buckets is None else buckets[_bucket(len(positions))].T,
         )
 
 

@@ -1,7 +1,7 @@
 """A BERT model's weights as an int8 ONNX graph, with no torch.
 
 The graph takes texts of one length, so it needs no padding and no attention mask. Its scales are
-fixed when it is made, not found from each batch, so a vector cannot depend on its batch mates.
+fixed when it is made, not found from each batch, so a vector cannot depend on its batch.
 A layer has one scale, which a few very large channels would waste; so each channel is first
 divided by a factor that its weights are multiplied by (SmoothQuant, Xiao et al. 2023).
 """
@@ -32,13 +32,13 @@ def write_float(model: Bert, file: Path) -> None:
 
 
 def write_quantized(model: Bert, samples: Sequence[Ints], file: Path) -> Iterator[None]:
-    """That graph in int8, once for each turn: the quickest, and then a more careful one.
+    """Write it in int8, yielding after each try: the fastest, then a conservative one.
 
     `samples` are token ids of typical texts, on which the channels' sizes are measured.
     """
     channels = _measure(_Graph(model, None), samples, file)
-    for careful in (False, True):
-        _Graph(model, channels, careful).write(file)
+    for conservative in (False, True):
+        _Graph(model, channels, conservative).write(file)
         yield
 
 
@@ -46,7 +46,7 @@ def write_quantized(model: Bert, samples: Sequence[Ints], file: Path) -> Iterato
 class _Channels:
     """The input of a linear layer, channel by channel."""
 
-    usual: Floats
+    typical: Floats
     """The mean, over texts, of the largest magnitude in a text."""
     lowest: Floats
     highest: Floats
@@ -62,32 +62,33 @@ def _measure(probe: "_Graph", samples: Sequence[Ints], file: Path) -> dict[str, 
     channels = {}
     for layer, per_text in zip(probe.inputs, zip(*extremes, strict=True), strict=True):
         low, high = np.swapaxes(per_text, 0, 1)
-        usual = np.maximum(-low, high).mean(axis=0)
-        channels[layer] = _Channels(usual, low.min(axis=0), high.max(axis=0))
+        typical = np.maximum(-low, high).mean(axis=0)
+        channels[layer] = _Channels(typical, low.min(axis=0), high.max(axis=0))
     return channels
 
 
 class _Graph:
     """In float32 when `channels` is None, else in int8.
 
-    A `careful` one clips nothing, and leaves in float32 the layer that follows each GELU, where
-    larger models have a few huge values.
+    A `conservative` one clips nothing, and leaves in float32 the layer that follows each GELU,
+    where larger models have a few huge values.
     """
 
     def __init__(
-        self,
-        model: Bert,
-        channels: Mapping[str, _Channels] | None,
-        careful: bool = False,
+        self, model: Bert, channels: Mapping[str, _Channels] | None, conservative: bool = False
     ) -> None:
-        self._model, self._weights, self._channels = model, model.weights, channels
-        self._careful, self._clip_ratio = careful, 1.0 if careful else CLIP_RATIO
+        self._model = model
+        self._weights = model.weights
+        self._channels = channels
+        self._conservative = conservative
+        self._clip_ratio = 1.0 if conservative else CLIP_RATIO
         self._nodes: list[Any] = []
         self._constants: dict[str, Any] = {}
         self.inputs: dict[str, str] = {}
         """The tensor that feeds each linear layer."""
         self._count = self._op("Shape", "input_ids", start=1)
-        self.output, self._biases = self._embeddings(), self._attention_biases()
+        self.output = self._embeddings()
+        self._biases = self._attention_biases()
         for layer in range(model.layers):
             self.output = self._layer(self.output, f"encoder.layer.{layer}")
 
@@ -108,20 +109,20 @@ class _Graph:
         file.write_bytes(model.SerializeToString())
 
     def _embeddings(self) -> str:
-        placed = self._op("Slice", self._model.places, np.zeros(1, np.int64), self._count)
+        positions = self._op("Slice", self._model.positions, np.zeros(1, np.int64), self._count)
         words = self._op("Gather", self._weights[WORD_EMBEDDINGS], "input_ids")
-        return self._add_and_normalize(words, placed, "embeddings")
+        return self._add_and_normalize(words, positions, "embeddings")
 
     def _attention_biases(self) -> list[str]:
         """The inputs of attention after query, key and value."""
-        if (offsets := self._model.offsets) is None:
+        if (bias := self._model.attention_bias) is None:
             return []
         keys = self._op(
-            "Slice", np.arange(len(self._model.places)), np.zeros(1, np.int64), self._count
+            "Slice", np.arange(len(self._model.positions)), np.zeros(1, np.int64), self._count
         )
         queries = self._op("Unsqueeze", keys, np.ones(1, np.int64))
-        places = self._op("Add", self._op("Sub", keys, queries), np.array([offsets.shape[1] // 2]))
-        return ["", "", self._op("Gather", offsets[None], places, axis=2)]
+        places = self._op("Add", self._op("Sub", keys, queries), np.array([bias.shape[1] // 2]))
+        return ["", "", self._op("Gather", bias[None], places, axis=2)]
 
     def _layer(self, hidden: str, name: str) -> str:
         roles = [f"{name}.attention.self.{role}" for role in ("query", "key", "value")]
@@ -142,7 +143,7 @@ class _Graph:
             self._linear(hidden, f"{name}.intermediate.dense"),
             domain=RUNTIME_OPS,
         )
-        narrow = self._linear(wide, f"{name}.output.dense", exact=self._careful)
+        narrow = self._linear(wide, f"{name}.output.dense", exact=self._conservative)
         return self._add_and_normalize(hidden, narrow, f"{name}.output")
 
     def _add_and_normalize(self, left: str, right: str, name: str) -> str:
@@ -162,8 +163,8 @@ class _Graph:
             return self._op("Add", self._op("MatMul", source, matrix), bias)
         channels, factors = self._channels[names[0]], np.ones(len(matrix), np.float32)
         if smooth:
-            reach = np.maximum(np.abs(matrix).max(axis=1), 1e-5)
-            factors = np.maximum(channels.usual, 1e-2) ** SMOOTHING / reach ** (1 - SMOOTHING)
+            largest = np.maximum(np.abs(matrix).max(axis=1), 1e-5)
+            factors = np.maximum(channels.typical, 1e-2) ** SMOOTHING / largest ** (1 - SMOOTHING)
             source, matrix = self._op("Mul", source, 1 / factors), matrix * factors[:, None]
         low = self._clip_ratio * min(float((channels.lowest / factors).min()), 0)
         step = (self._clip_ratio * max(float((channels.highest / factors).max()), 1e-9) - low) / 255

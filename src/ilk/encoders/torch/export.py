@@ -40,13 +40,13 @@ def trace(model: TorchModel, sample: Ints, graph: Path) -> None:
     )
 
 
-def quantize(_: TorchModel, exact: Path, quick: Path) -> None:
+def quantize(_: TorchModel, float_graph: Path, int8_graph: Path) -> None:
     """Write a traced graph in int8."""
     from onnxruntime.quantization import quantize_dynamic
 
     quantize_dynamic(
-        exact,
-        quick,
+        float_graph,
+        int8_graph,
         op_types_to_quantize=["MatMul"],
         per_channel=True,
         reduce_range=True,  # 7 bits: on AVX2, 8-bit products overflow their 16-bit sums

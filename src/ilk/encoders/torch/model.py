@@ -1,6 +1,6 @@
 """Running a model through sentence-transformers, on a GPU where there is one.
 
-Only a `TorchProcess` makes a `TorchModel`. Others import this module to name its methods.
+A `TorchModel` lives in a `TorchProcess`. `TorchRunner` calls it from ilk's own process.
 """
 
 import functools
