@@ -1,5 +1,6 @@
 """The `ilk` command: its entry point, and how failures reach a person."""
 
+import importlib
 import os
 import re
 import sys
@@ -10,9 +11,38 @@ from typing import Any
 import click
 
 import ilk
-from ilk.commands import audit, build, classify, compare, edit, evaluate, manage, serve, study, tune
-from ilk.commands.terminal import discard_output, say
+from ilk.commands.common.terminal import discard_output, say
 from ilk.errors import IlkError, IlkWarning, spelling_parameters
+
+VERBS = (
+    "add",
+    "audit",
+    "backup",
+    "build",
+    "calibrate",
+    "classify",
+    "compare",
+    "correct",
+    "demo",
+    "discover",
+    "drop",
+    "evaluate",
+    "export",
+    "info",
+    "list",
+    "log",
+    "reembed",
+    "refit",
+    "relabel",
+    "remove",
+    "search",
+    "serve",
+    "study",
+    "sync",
+    "tune",
+    "undo",
+)
+"""The commands. Each is the function of that name, in the module of that name in `commands/`."""
 
 INTERRUPTED = 130
 BROKEN_PIPE = 141
@@ -44,13 +74,8 @@ def _add(command: click.Command) -> None:
     cli.add_command(command)
 
 
-for module in (
-    *(build, classify, evaluate, edit, manage),
-    *(compare, audit, tune, study, serve),
-):
-    for command in vars(module).values():
-        if isinstance(command, click.Command):
-            _add(command)
+for verb in VERBS:
+    _add(getattr(importlib.import_module(f"ilk.commands.{verb}"), verb))
 
 
 def _as_flag(name: str, value: object) -> str:

@@ -1,1 +1,1 @@
-"""The commands: each parses its options, calls the public API, and prints."""
+"""The commands, a module for each verb. To add one, also list it in `cli.VERBS`."""

@@ -1,4 +1,4 @@
-"""Commands that answer texts: classify, search."""
+"""`ilk classify`."""
 
 import functools
 import sys
@@ -11,14 +11,14 @@ from typing import Any
 import click
 
 from ilk import Prediction, Store
-from ilk.commands import options, views
-from ilk.commands.inputs import Inputs
-from ilk.commands.terminal import progress_bar, show_json
+from ilk.commands.common import flags, views
+from ilk.commands.common.inputs import Inputs
+from ilk.commands.common.terminal import progress_bar, show_json
 from ilk.io import ReadOptions, Row, open_writer
 from ilk.io.options import column_key
 from ilk.io.writer import is_stream
 from ilk.pipelines.dask import discard
-from ilk.records import PREDICTION_FIELDS, Metric, Progress
+from ilk.records import PREDICTION_FIELDS, Progress
 
 ROWS_PER_REPORT = 512
 
@@ -70,7 +70,7 @@ def _classified(
 
 
 @click.command()
-@options.name
+@flags.name
 @click.argument("texts", metavar="[TEXT...]", nargs=-1)
 @click.option(
     "--input",
@@ -80,8 +80,8 @@ def _classified(
     multiple=True,
     help="Read the texts from a file, or - . Repeat it, or quote a pattern, for several.",
 )
-@options.output
-@options.output_format
+@flags.output
+@flags.output_format
 @click.option("--explain", is_flag=True, help="Show the k nearest examples.")
 @click.option(
     "--top",
@@ -89,11 +89,11 @@ def _classified(
     metavar="N",
     help="Include the N largest probabilities. Default: 5 in JSON for TEXT arguments, else 0.",
 )
-@options.scheduler
-@options.method
-@options.reading()
-@options.store
-@options.as_json
+@flags.scheduler
+@flags.method
+@flags.reading()
+@flags.store
+@flags.as_json
 def classify(
     store: Store,
     name: str,
@@ -154,33 +154,3 @@ def classify(
                 show_json(result)
     if parts:
         discard(parts)
-
-
-@click.command()
-@options.name
-@click.argument("texts", metavar="TEXT...", nargs=-1, required=True)
-@options.k
-@options.metric
-@options.where
-@options.store
-@options.as_json
-def search(
-    store: Store,
-    name: str,
-    texts: tuple[str, ...],
-    k: int,
-    metric: Metric,
-    where: dict[str, list[str]] | None,
-    as_json: bool,
-) -> None:
-    """Find the examples nearest to each text.
-
-    \b
-    ilk search tickets "refund" -k 10 --where tenant=acme
-    """
-    results = store[name].search(texts, k, metric=metric, where=where)
-    if as_json:
-        for result in results:
-            show_json(result.to_dict())
-    else:
-        views.show_search(results, metric)

@@ -1,13 +1,13 @@
-"""The compare command."""
+"""`ilk compare`."""
 
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from ilk import Store
-from ilk.commands import options
-from ilk.commands.inputs import for_collection, read_examples
-from ilk.commands.terminal import progress_bar, reporting_change, show, show_json, show_table
+from ilk.commands.common import flags
+from ilk.commands.common.inputs import for_collection, read_examples
+from ilk.commands.common.terminal import progress_bar, reporting_change, show, show_json, show_table
 from ilk.io import ReadOptions
 
 if TYPE_CHECKING:
@@ -18,12 +18,12 @@ def _commas(context: click.Context, option: click.Parameter, given: tuple[str, .
     return [name for each in given for name in each.split(",")]
 
 
-def _names(flag: str, help: str) -> options.Decorator:
+def _names(flag: str, help: str) -> flags.Decorator:
     return click.option(flag, metavar="A,B", multiple=True, callback=_commas, help=help)
 
 
 @click.command()
-@options.name
+@flags.name
 @click.option("--test", metavar="FILE", help="Test on this file, not on held-out examples.")
 @_names("--methods", "Methods, or 'all'. Default: those that take minutes at most.")
 @_names("--encoders", "Other encoders to compare with the collection's own, such as word2vec.")
@@ -31,10 +31,10 @@ def _names(flag: str, help: str) -> options.Decorator:
 @click.option("--folds", type=int, help="Cross-validate over this many. Default: up to 5.")
 @click.option("--epochs", type=int, help="Train networks this long. Default: as their studies did.")
 @click.option("--length", type=int, metavar="WORDS", help="How much of a text lstm reads.")
-@options.report
-@options.reading("label", "multi_label")
-@options.store
-@options.as_json
+@flags.report
+@flags.reading("label", "multi_label")
+@flags.store
+@flags.as_json
 def compare(
     store: Store,
     name: str,

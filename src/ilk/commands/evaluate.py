@@ -1,13 +1,13 @@
-"""The evaluate command."""
+"""`ilk evaluate`."""
 
 from typing import Any
 
 import click
 
 from ilk import Evaluation, IlkError, Store
-from ilk.commands import options
-from ilk.commands.inputs import for_collection, read_examples, read_texts
-from ilk.commands.terminal import (
+from ilk.commands.common import flags
+from ilk.commands.common.inputs import for_collection, read_examples, read_texts
+from ilk.commands.common.terminal import (
     percent,
     progress_bar,
     show,
@@ -21,20 +21,20 @@ WEAKEST_LABELS = 15
 
 
 @click.command()
-@options.name
+@flags.name
 @click.argument("file")
-@options.out_of_scope
+@flags.out_of_scope
 @click.option(
     "--fail-under",
     type=click.FloatRange(0, 1),
     metavar="P",
     help="Exit with an error if the accuracy is below P.",
 )
-@options.report
-@options.method
-@options.reading("label", "multi_label")
-@options.store
-@options.as_json
+@flags.report
+@flags.method
+@flags.reading("label", "multi_label")
+@flags.store
+@flags.as_json
 def evaluate(
     store: Store,
     name: str,

@@ -1,18 +1,18 @@
-"""The command that puts a store behind HTTP: serve."""
+"""`ilk serve`."""
 
 import os
 
 import click
 
 from ilk import Store
-from ilk.commands import options
-from ilk.commands.terminal import say
+from ilk.commands.common import flags
+from ilk.commands.common.terminal import say
 from ilk.errors import missing_extra, plural
 from ilk.limits import TEXT_CHARACTERS
 from ilk.server.settings import EDIT_KEY, READ_KEY, Limits, Settings
 
 
-def _limit(flag: str, field: str, about: str, most: int | None = None) -> options.Decorator:
+def _limit(flag: str, field: str, about: str, most: int | None = None) -> flags.Decorator:
     kind, default = click.IntRange(1, most), getattr(Limits, field)
     return click.option(
         flag, field, type=kind, default=default, metavar="N", help=f"{about} Default: {default:,}."
@@ -26,7 +26,7 @@ def _limit(flag: str, field: str, about: str, most: int | None = None) -> option
 )
 @click.option("--workers", type=click.IntRange(1), default=1, show_default=True, help="Processes.")
 @click.option("--read-only", is_flag=True, help="Refuse every edit.")
-@options.bundle(
+@flags.bundle(
     "limits",
     Limits,
     body_bytes=_limit("--max-body", "body_bytes", "Bytes in a request."),
@@ -38,7 +38,7 @@ def _limit(flag: str, field: str, about: str, most: int | None = None) -> option
     reply_bytes=_limit("--max-reply", "reply_bytes", "Bytes in a reply."),
     queue=_limit("--queue", "queue", "Requests of one kind that a worker holds at once."),
 )
-@options.store
+@flags.store
 def serve(
     store: Store, host: str, port: int, workers: int, read_only: bool, limits: Limits
 ) -> None:

@@ -1,13 +1,13 @@
-"""The study command."""
+"""`ilk study`."""
 
 from typing import Any
 
 import click
 
 from ilk import Store
-from ilk.commands import options
+from ilk.commands.common import flags
+from ilk.commands.common.terminal import progress_bar, show, show_json
 from ilk.commands.compare import show_comparison
-from ilk.commands.terminal import progress_bar, show, show_json
 from ilk.studies import STUDIES, run_study
 
 
@@ -17,9 +17,9 @@ from ilk.studies import STUDIES, run_study
 @click.option("--quick", is_flag=True, help="A sample of the data, in a minute or two.")
 @click.option("--epochs", type=int, help="mbti: how long Model 2 trains. The study's: 50.")
 @click.option("--length", type=int, metavar="WORDS", help="mbti: how much of a text Model 2 reads.")
-@options.report
-@options.store
-@options.as_json
+@flags.report
+@flags.store
+@flags.as_json
 def study(store: Store, name: str, as_json: bool, **choices: Any) -> None:
     """Reproduce one of the three studies that ilk grew from, and keep its classifiers.
 

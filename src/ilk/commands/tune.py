@@ -1,12 +1,12 @@
-"""The tune command."""
+"""`ilk tune`."""
 
 from typing import TYPE_CHECKING
 
 import click
 
 from ilk import Store
-from ilk.commands import options
-from ilk.commands.terminal import (
+from ilk.commands.common import flags
+from ilk.commands.common.terminal import (
     percent,
     progress_bar,
     reporting_change,
@@ -21,10 +21,10 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@options.name
+@flags.name
 @click.option("--minutes", type=float, metavar="M", help="Train for at most this long.")
-@options.store
-@options.as_json
+@flags.store
+@flags.as_json
 def tune(store: Store, name: str, minutes: float | None, as_json: bool) -> None:
     """Fine-tune the encoder on the examples, and keep the result if it is better.
 

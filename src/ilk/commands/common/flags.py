@@ -135,3 +135,4 @@ method = bundle(
 scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Work on a Dask cluster; 'local' starts one here."
 )
+ENCODER_HELP = "A sentence-transformers model by hub name or folder, 'multilingual' or 'word2vec'."

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from ilk import Info, Neighbor, Prediction, Rejection, SearchResult
-from ilk.commands.terminal import (
+from ilk.commands.common.terminal import (
     decimal,
     label_text,
     percent,

@@ -1,0 +1,55 @@
+"""`ilk demo`."""
+
+import shlex
+
+import click
+
+from ilk import Store
+from ilk.commands.common import flags, views
+from ilk.commands.common.inputs import read_examples
+from ilk.commands.common.terminal import progress_bar, show, show_json
+from ilk.data import SUPPORT_MESSAGES
+from ilk.errors import plural
+from ilk.io import ReadOptions
+
+DEMO = "demo"
+DEMO_TEXTS = (
+    "I was charged twice this month",
+    "my parcel still hasn't shown up",
+    "can't get into my account",
+    "Who won the World Cup?",
+)
+
+
+@click.command()
+@flags.store
+@flags.as_json
+def demo(store: Store, as_json: bool) -> None:
+    """Build the bundled sample of support messages, classify, and search.
+
+    The sample is model-written. It stays in the store as the collection `demo`.
+
+    \b
+    ilk demo
+    """
+    if DEMO not in store:
+        examples = read_examples([str(SUPPORT_MESSAGES)], ReadOptions()).rows
+        with progress_bar() as progress:
+            store.build(DEMO, examples, progress=progress)
+    collection = store[DEMO]
+    predictions = collection.classify(DEMO_TEXTS, explain=as_json)
+    if as_json:
+        for prediction in predictions:
+            show_json(prediction.to_dict())
+        return
+    summary = collection.summary()
+    sizes = f"{plural(summary.examples, 'example')}, {plural(len(summary.labels), 'label')}"
+    show(f"The collection {DEMO!r}: {sizes}.")
+    show()
+    show(f"$ ilk classify {DEMO} TEXT...")
+    views.show_predictions(predictions)
+    show()
+    show(f"$ ilk search {DEMO} {shlex.quote(DEMO_TEXTS[0])} -k 3")
+    views.show_search(collection.search(DEMO_TEXTS[:1], k=3), "cosine")
+    show()
+    show("Next, with the columns text and label: ilk build NAME FILE.csv")

@@ -1,0 +1,73 @@
+"""`ilk discover`."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+import click
+
+from ilk import Store
+from ilk.commands.common import flags
+from ilk.commands.common.findings import TERMINAL_ROWS, Outputs, writing_findings
+from ilk.commands.common.inputs import checked_rows
+from ilk.commands.common.terminal import progress_bar, say
+from ilk.io import ReadOptions, open_table
+
+if TYPE_CHECKING:
+    pass
+
+
+@click.command()
+@flags.name
+@click.argument("file")
+@click.option(
+    "--count",
+    type=click.IntRange(min=0),
+    default=100,
+    show_default=True,
+    help="How many texts to suggest for labelling.",
+)
+@click.option(
+    "--sample",
+    type=click.IntRange(min=1),
+    default=20_000,
+    show_default=True,
+    help="Of a larger file, look at this many random rows.",
+)
+@writing_findings
+@flags.reading()
+@flags.store
+@flags.as_json
+def discover(
+    store: Store,
+    name: str,
+    file: str,
+    count: int,
+    sample: int,
+    outputs: Outputs,
+    read: ReadOptions,
+    as_json: bool,
+) -> None:
+    """In unlabelled traffic, find missing labels, the texts to label next, and any drift.
+
+    Fill in `label` in the --output file, and pass it to `ilk add --labelled-only`.
+
+    \b
+    ilk discover tickets last-week.csv --output to-label.csv
+    """
+    from ilk.pipelines.audit.sheets import DISCOVERY_COLUMNS, discovery_rows
+    from ilk.pipelines.discover.run import sample_of
+    from ilk.reports.health import discovery_blocks
+
+    collection = store[name]
+    outputs.spare(file)
+    with open_table(file, read) as table:
+        texts, total = sample_of((row.text for row in checked_rows(table)), sample)
+    if total > sample:
+        say(f"Looking at a random {sample:,} of the {total:,} texts; --sample takes more.")
+    with outputs.sheet(DISCOVERY_COLUMNS) as write:
+        with progress_bar() as progress:
+            result = collection.discover(texts, count=count, sample=sample, progress=progress)
+        write(discovery_rows(result))
+    result = replace(result, texts=total)
+    screen = None if as_json else discovery_blocks(result, TERMINAL_ROWS)
+    outputs.show(f"Traffic of {name}", result, discovery_blocks(result), screen)
