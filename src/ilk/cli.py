@@ -11,6 +11,7 @@ from typing import Any
 import click
 
 import ilk
+from ilk.commands.common.flags import STORE_HELP, as_flag
 from ilk.commands.common.terminal import discard_output, say
 from ilk.errors import IlkError, IlkWarning, spelling_parameters
 
@@ -50,7 +51,7 @@ BROKEN_PIPE = 141
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(ilk.__version__, prog_name="ilk")
-@click.option("--store", metavar="DIR", help="The store. Default: $ILK_STORE, else ./ilk-store.")
+@click.option("--store", metavar="DIR", help=STORE_HELP)
 @click.pass_context
 def cli(context: click.Context, store: str | None) -> None:
     """Label text by its likeness to examples.
@@ -62,7 +63,7 @@ def cli(context: click.Context, store: str | None) -> None:
     context.obj = store
 
 
-def _in_home(path: str) -> str:
+def _expand_home(path: str) -> str:
     return path if os.path.lexists(path) else os.path.expanduser(path)  # noqa: PTH111
 
 
@@ -70,22 +71,12 @@ def _add(command: click.Command) -> None:
     """Whatever the help calls a FILE or a DIR may start with `~`, which not every shell expands."""
     for parameter in command.params:
         if re.search(r"\b(FILE|DIR)\b", parameter.metavar or parameter.human_readable_name):
-            parameter.type = click.types.convert_type(_in_home)
+            parameter.type = click.types.convert_type(_expand_home)
     cli.add_command(command)
 
 
 for verb in VERBS:
     _add(getattr(importlib.import_module(f"ilk.commands.{verb}"), verb))
-
-
-def _as_flag(name: str, value: object) -> str:
-    """A parameter of the library, as the command line spells it."""
-    if (name, value) == ("where", {}):
-        return "--all-copies"
-    flag = {"force": "yes", "labels": "label", "groups": "group"}.get(name, name).replace("_", "-")
-    if value is False:
-        return f"--no-{flag}"
-    return f"--{flag}" if value is True or value is ... else f"--{flag} {value}"
 
 
 def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
@@ -94,7 +85,7 @@ def _show_warning(message: Warning | str, *details: Any, **more: Any) -> None:
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """A user's mistake is one line on standard error and a non-zero exit, never a traceback."""
-    with warnings.catch_warnings(), spelling_parameters(_as_flag):
+    with warnings.catch_warnings(), spelling_parameters(as_flag):
         warnings.simplefilter("always", IlkWarning)
         warnings.showwarning = _show_warning
         try:

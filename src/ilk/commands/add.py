@@ -2,15 +2,14 @@
 
 import click
 
-from ilk import Store
+from ilk import Collection
 from ilk.commands.common import flags
-from ilk.commands.common.editing import Run, editing, split_labels
-from ilk.commands.common.inputs import for_collection, read_examples
+from ilk.commands.common.editing import EditRunner, editing
+from ilk.commands.common.inputs import for_collection, read_examples, split_labels
 from ilk.io import ReadOptions
 
 
-@click.command()
-@flags.name
+@flags.collection_command
 @click.argument("files", metavar="[FILE...]", nargs=-1)
 @click.option(
     "--example", "pairs", nargs=2, metavar="TEXT LABEL", multiple=True, help="One example."
@@ -18,15 +17,13 @@ from ilk.io import ReadOptions
 @click.option("--labelled-only", is_flag=True, help="Leave out the rows that have no label.")
 @flags.reading("label", "id", "multi_label")
 @editing
-@flags.store
 def add(
-    store: Store,
-    name: str,
+    collection: Collection,
     files: tuple[str, ...],
     pairs: tuple[tuple[str, str], ...],
     labelled_only: bool,
     read: ReadOptions,
-    run: Run,
+    run_edit: EditRunner,
 ) -> None:
     """Add examples. With --id, a row replaces the example that has its id.
 
@@ -38,10 +35,8 @@ def add(
         raise click.UsageError("Give a FILE, or --example TEXT LABEL.")
     if any(not text.strip() for text, _ in pairs):
         raise click.UsageError("The text of an --example is empty.")
-    collection = store[name]
-    read = for_collection(read, collection.summary())
+    read = for_collection(read, collection)
     examples = [e for e in read_examples(files, read).rows if e.labels or not labelled_only]
-    labels = [e.labels for e in examples] + [
-        split_labels(label, read.multi_label) for _, label in pairs
-    ]
-    run(collection, collection.add, [*examples, *(text for text, _ in pairs)], labels)
+    labels = [split_labels(label, read.multi_label, collection) for _, label in pairs]
+    texts = [text for text, _ in pairs]
+    run_edit(collection, collection.add, [*examples, *texts], [e.labels for e in examples] + labels)

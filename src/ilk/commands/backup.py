@@ -4,18 +4,12 @@ import click
 
 from ilk import Store
 from ilk.commands.common import flags
-from ilk.commands.common.terminal import (
-    reporting_change,
-    show,
-    show_json,
-)
+from ilk.commands.common.terminal import reporting_change, show, show_json
 from ilk.errors import plural
 
 
-@click.command()
+@flags.store_command
 @click.argument("folder", metavar="DIR")
-@flags.store
-@flags.as_json
 def backup(store: Store, folder: str, as_json: bool) -> None:
     """Copy the store, even while it is in use. The copy is a store too.
 

@@ -1,8 +1,10 @@
 """`ilk build`."""
 
+from typing import Any
+
 import click
 
-from ilk import Store
+from ilk import Store, options
 from ilk.commands.common import flags, views
 from ilk.commands.common.flags import ENCODER_HELP
 from ilk.commands.common.inputs import read_descriptions, read_examples
@@ -10,8 +12,8 @@ from ilk.commands.common.terminal import progress_bar, reporting_change
 from ilk.io import ReadOptions
 
 
-@click.command()
-@flags.name
+@flags.store_command
+@click.argument("name")
 @click.argument("files", metavar="FILE...", nargs=-1)
 @flags.reading("label", "id", "group", "multi_label")
 @click.option(
@@ -21,15 +23,11 @@ from ilk.io import ReadOptions
     "--descriptions", metavar="FILE", help="The same, from columns label and description."
 )
 @click.option("--encoder", metavar="MODEL", help=ENCODER_HELP)
-@click.option(
-    "--keep", default=0.95, show_default=True, help="The share of in-scope texts to answer."
-)
+@flags.flag(options.KEEP)
 @click.option(
     "--replace", is_flag=True, help="Take the place of a collection of this name; undo reverses it."
 )
 @flags.scheduler
-@flags.store
-@flags.as_json
 def build(
     store: Store,
     name: str,
@@ -37,11 +35,8 @@ def build(
     read: ReadOptions,
     describe: tuple[str, ...],
     descriptions: str | None,
-    encoder: str | None,
-    keep: float,
-    replace: bool,
-    scheduler: str | None,
     as_json: bool,
+    **choices: Any,
 ) -> None:
     """Make a collection from files of labelled texts, or from label names alone.
 
@@ -53,19 +48,18 @@ def build(
         raise click.UsageError("Give a FILE of examples, or labels with --describe.")
     examples = read_examples(files, read)
     described = read_descriptions(descriptions, read.encoding) if descriptions else {}
-    described |= dict(pair.partition("=")[::2] for pair in describe)
+    for pair in describe:
+        label, _, description = pair.partition("=")
+        described[label] = description
     with progress_bar() as progress:
         collection = store.build(
             name,
             examples.rows,
             groups=examples.group,
             descriptions=described,
-            encoder=encoder,
             multi_label=read.multi_label,
-            keep=keep,
-            replace=replace,
-            scheduler=scheduler,
             progress=progress,
+            **choices,
         )
     with reporting_change():
         views.show_info(collection.info(), as_json)

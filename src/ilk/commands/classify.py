@@ -1,6 +1,7 @@
 """`ilk classify`."""
 
 import functools
+import itertools
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 
 import click
 
-from ilk import Prediction, Store
+from ilk import Collection, Prediction, options
 from ilk.commands.common import flags, views
 from ilk.commands.common.inputs import Inputs
 from ilk.commands.common.terminal import progress_bar, show_json
@@ -23,16 +24,16 @@ from ilk.records import PREDICTION_FIELDS, Progress
 ROWS_PER_REPORT = 512
 
 
-class _Carrier:
-    """Carries a row's columns into its result. One that is named like a result gets a prefix."""
+class _ColumnMerger:
+    """Copies a row's columns into its result. One that is named like a result gets a prefix."""
 
     def __init__(self, table: Inputs | None, results: Sequence[str]) -> None:
         self._taken = set(results)
         self._names: dict[str, str] = {}
         if table and [column_key(name) for name in table.text_columns] == ["text"]:
             self._names[table.text_columns[0]] = "text"
-        carried = [self._name(column) for column in table.columns] if table else []
-        self.columns = list(dict.fromkeys([*carried, *results]))
+        input_columns = [self._name(column) for column in table.columns] if table else []
+        self.columns = list(dict.fromkeys([*input_columns, *results]))
 
     def _name(self, column: str) -> str:
         if column not in self._names:
@@ -63,14 +64,12 @@ def _classified(
     for done, prediction in enumerate(classify(texts())):
         if done % ROWS_PER_REPORT == 0:
             fraction = fraction_read()
-            progress(
-                "Classifying", done, round((done + len(waiting)) / fraction) if fraction else 0
-            )
+            total = round((done + len(waiting)) / fraction) if fraction else 0
+            progress("Classifying", done, total)
         yield waiting.popleft(), prediction
 
 
-@click.command()
-@flags.name
+@flags.collection_command
 @click.argument("texts", metavar="[TEXT...]", nargs=-1)
 @click.option(
     "--input",
@@ -82,21 +81,18 @@ def _classified(
 )
 @flags.output
 @flags.output_format
-@click.option("--explain", is_flag=True, help="Show the k nearest examples.")
-@click.option(
-    "--top",
-    type=click.IntRange(min=0),
+@flags.flag(options.EXPLAIN)
+@flags.flag(
+    options.TOP,
+    f"Default: {options.TOP.default} in JSON for TEXT arguments, else 0.",
     metavar="N",
-    help="Include the N largest probabilities. Default: 5 in JSON for TEXT arguments, else 0.",
+    default=None,
 )
 @flags.scheduler
 @flags.method
 @flags.reading()
-@flags.store
-@flags.as_json
 def classify(
-    store: Store,
-    name: str,
+    collection: Collection,
     texts: tuple[str, ...],
     sources: tuple[str, ...],
     output: str | None,
@@ -117,37 +113,33 @@ def classify(
     """
     if bool(texts) == bool(sources):
         raise click.UsageError("Give either TEXT arguments or --input FILE.")
-    collection, to_file = store[name], bool(output or output_format)
-    top = (5 if as_json and texts else 0) if top is None else top
+    to_file = bool(output or output_format)
+    if top is None:
+        top = options.TOP.default if as_json and texts else 0
     with ExitStack() as stack:
         table = stack.enter_context(Inputs(sources, read, output)) if sources else None
-        stream = functools.partial(collection.stream, explain=explain, **method)
         resumable = scheduler and output and not is_stream(Path(output))
         parts = Path(f"{Path(str(output)).resolve()}.parts") if resumable else None
+        stream: Callable[..., Iterator[Prediction]] = collection.stream
         if scheduler is not None:
             stream = functools.partial(
-                collection.distribute,
-                scheduler=scheduler,
-                parts=parts,
-                top=top,
-                explain=explain,
-                **method,
+                collection.distribute, scheduler=scheduler, parts=parts, top=top
             )
-        watched = table is not None and (bool(output) or not sys.stdout.isatty())
+        show_progress = table is not None and (bool(output) or not sys.stdout.isatty())
         answered = _classified(
             table if table else (Row(0, text, (), None, None, {}) for text in texts),
-            stream,
+            functools.partial(stream, explain=explain, **method),
             table.fraction_read if table else lambda: None,
-            stack.enter_context(progress_bar(watched)),
+            stack.enter_context(progress_bar(show_progress)),
         )
         if not (to_file or as_json):
             views.show_predictions((prediction for _, prediction in answered), top)
             return
-        extras = ["probabilities"] * bool(top) + ["neighbors"] * explain
-        carry = _Carrier(table, [*PREDICTION_FIELDS, *extras])
-        results = (carry(row, prediction.to_dict(top)) for row, prediction in answered)
+        extras = itertools.compress(("probabilities", "neighbors"), (top, explain))
+        merge = _ColumnMerger(table, [*PREDICTION_FIELDS, *extras])
+        results = (merge(row, prediction.to_dict(top)) for row, prediction in answered)
         if to_file:
-            writer = open_writer(output or "-", carry.columns, output_format, scratch=parts)
+            writer = open_writer(output or "-", merge.columns, output_format, scratch=parts)
             stack.enter_context(writer)(results)
         else:
             for result in results:

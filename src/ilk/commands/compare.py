@@ -1,29 +1,27 @@
 """`ilk compare`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from ilk import Store
-from ilk.commands.common import flags
+from ilk import Collection
+from ilk.commands.common import flags, views
 from ilk.commands.common.inputs import for_collection, read_examples
-from ilk.commands.common.terminal import progress_bar, reporting_change, show, show_json, show_table
+from ilk.commands.common.terminal import progress_bar, reporting_change, show_json
 from ilk.io import ReadOptions
 
-if TYPE_CHECKING:
-    from ilk.pipelines.compare import Comparison
 
-
-def _commas(context: click.Context, option: click.Parameter, given: tuple[str, ...]) -> list[str]:
+def _split_commas(
+    context: click.Context, option: click.Parameter, given: tuple[str, ...]
+) -> list[str]:
     return [name for each in given for name in each.split(",")]
 
 
 def _names(flag: str, help: str) -> flags.Decorator:
-    return click.option(flag, metavar="A,B", multiple=True, callback=_commas, help=help)
+    return click.option(flag, metavar="A,B", multiple=True, callback=_split_commas, help=help)
 
 
-@click.command()
-@flags.name
+@flags.collection_command
 @click.option("--test", metavar="FILE", help="Test on this file, not on held-out examples.")
 @_names("--methods", "Methods, or 'all'. Default: those that take minutes at most.")
 @_names("--encoders", "Other encoders to compare with the collection's own, such as word2vec.")
@@ -33,11 +31,8 @@ def _names(flag: str, help: str) -> flags.Decorator:
 @click.option("--length", type=int, metavar="WORDS", help="How much of a text lstm reads.")
 @flags.report
 @flags.reading("label", "multi_label")
-@flags.store
-@flags.as_json
 def compare(
-    store: Store,
-    name: str,
+    collection: Collection,
     test: str | None,
     methods: list[str],
     read: ReadOptions,
@@ -54,19 +49,10 @@ def compare(
     ilk compare tickets --test test.csv --methods blend,knn,mlp --encoders word2vec
     ilk compare tickets --methods tfidf --save tfidf
     """
-    collection, rows = store[name], None
+    rows = None
     if test is not None:
-        rows = read_examples([test], for_collection(read, collection.summary()), True).rows
+        rows = read_examples([test], for_collection(read, collection), need_labels=True).rows
     with progress_bar() as progress:
         result = collection.compare(rows, methods=methods or None, progress=progress, **choices)
     with reporting_change(stored=bool(choices["save"])):
-        (show_json if as_json else show_comparison)(result)
-
-
-def show_comparison(result: "Comparison") -> None:
-    from ilk.reports.tables import method_table
-
-    show_table(*method_table(result))
-    show()
-    for line in (f"{result.texts:,} test texts: {result.split}.", result.verdict, *result.remarks):
-        show(line)
+        (show_json if as_json else views.show_comparison)(result)

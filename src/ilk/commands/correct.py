@@ -2,32 +2,27 @@
 
 import click
 
-from ilk import Store
+from ilk import Collection
 from ilk.commands.common import flags
-from ilk.commands.common.editing import Run, editing, scope, split_labels
-from ilk.commands.common.inputs import for_collection
-from ilk.io import ReadOptions
-from ilk.runtime.filters import Where
+from ilk.commands.common.editing import EditRunner, editing, scope, separator
+from ilk.commands.common.inputs import split_labels
 
 
-@click.command()
-@flags.name
+@flags.collection_command
 @click.argument("text")
 @click.argument("label")
 @scope
 @click.option("--id", "identity", metavar="ID", help="Store the text under this id.")
-@click.option("--multi-label", metavar="SEP", help="LABEL is several labels, joined by SEP.")
+@separator
 @editing
-@flags.store
 def correct(
-    store: Store,
-    name: str,
+    collection: Collection,
     text: str,
     label: str,
-    where: Where | None,
+    where: flags.Where,
     identity: str | None,
     multi_label: str | None,
-    run: Run,
+    run_edit: EditRunner,
 ) -> None:
     """Give a text its right label, whether it is stored or not. It counts from the next query.
 
@@ -39,7 +34,5 @@ def correct(
     """
     if not text.strip():
         raise click.UsageError("TEXT is empty.")
-    collection = store[name]
-    read = for_collection(ReadOptions(multi_label=multi_label), collection.summary())
-    labels = [split_labels(label, read.multi_label)]
-    run(collection, collection.correct, [text], labels, where=where, ids=[identity])
+    labels = [split_labels(label, multi_label, collection)]
+    run_edit(collection, collection.correct, [text], labels, where=where, ids=[identity])

@@ -2,8 +2,6 @@
 
 import shlex
 
-import click
-
 from ilk import Store
 from ilk.commands.common import flags, views
 from ilk.commands.common.inputs import read_examples
@@ -21,9 +19,7 @@ DEMO_TEXTS = (
 )
 
 
-@click.command()
-@flags.store
-@flags.as_json
+@flags.store_command
 def demo(store: Store, as_json: bool) -> None:
     """Build the bundled sample of support messages, classify, and search.
 

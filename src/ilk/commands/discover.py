@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ilk import Store
+from ilk import Collection, options
 from ilk.commands.common import flags
 from ilk.commands.common.findings import TERMINAL_ROWS, Outputs, writing_findings
 from ilk.commands.common.inputs import checked_rows
@@ -16,30 +16,14 @@ if TYPE_CHECKING:
     pass
 
 
-@click.command()
-@flags.name
+@flags.collection_command
 @click.argument("file")
-@click.option(
-    "--count",
-    type=click.IntRange(min=0),
-    default=100,
-    show_default=True,
-    help="How many texts to suggest for labelling.",
-)
-@click.option(
-    "--sample",
-    type=click.IntRange(min=1),
-    default=20_000,
-    show_default=True,
-    help="Of a larger file, look at this many random rows.",
-)
+@flags.flag(options.COUNT)
+@flags.flag(options.SAMPLE)
 @writing_findings
 @flags.reading()
-@flags.store
-@flags.as_json
 def discover(
-    store: Store,
-    name: str,
+    collection: Collection,
     file: str,
     count: int,
     sample: int,
@@ -58,8 +42,7 @@ def discover(
     from ilk.pipelines.discover.run import sample_of
     from ilk.reports.health import discovery_blocks
 
-    collection = store[name]
-    outputs.spare(file)
+    outputs.refuse_overwriting(file)
     with open_table(file, read) as table:
         texts, total = sample_of((row.text for row in checked_rows(table)), sample)
     if total > sample:
@@ -70,4 +53,4 @@ def discover(
         write(discovery_rows(result))
     result = replace(result, texts=total)
     screen = None if as_json else discovery_blocks(result, TERMINAL_ROWS)
-    outputs.show(f"Traffic of {name}", result, discovery_blocks(result), screen)
+    outputs.show(f"Traffic of {collection.name}", result, discovery_blocks(result), screen)

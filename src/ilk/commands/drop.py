@@ -4,20 +4,13 @@ import click
 
 from ilk import Store
 from ilk.commands.common import flags
-from ilk.commands.common.terminal import (
-    confirm,
-    reporting_change,
-    show,
-    show_json,
-)
+from ilk.commands.common.terminal import confirm, reporting_change, show, show_json
 from ilk.errors import plural, quote
 
 
-@click.command()
-@flags.name
+@flags.store_command
+@click.argument("name")
 @flags.yes
-@flags.store
-@flags.as_json
 def drop(store: Store, name: str, yes: bool, as_json: bool) -> None:
     """Delete a collection, its history, and the vectors that no other collection uses.
 

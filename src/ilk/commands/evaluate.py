@@ -4,24 +4,17 @@ from typing import Any
 
 import click
 
-from ilk import Evaluation, IlkError, Store
+from ilk import Collection, Evaluation, IlkError
 from ilk.commands.common import flags
-from ilk.commands.common.inputs import for_collection, read_examples, read_texts
-from ilk.commands.common.terminal import (
-    percent,
-    progress_bar,
-    show,
-    show_facts,
-    show_json,
-    show_table,
-)
+from ilk.commands.common.inputs import read_labelled, read_texts
+from ilk.commands.common.terminal import progress_bar, show, show_facts, show_json, show_table
 from ilk.io import ReadOptions
+from ilk.reports.numbers import percent
 
 WEAKEST_LABELS = 15
 
 
-@click.command()
-@flags.name
+@flags.collection_command
 @click.argument("file")
 @flags.out_of_scope
 @click.option(
@@ -33,11 +26,8 @@ WEAKEST_LABELS = 15
 @flags.report
 @flags.method
 @flags.reading("label", "multi_label")
-@flags.store
-@flags.as_json
 def evaluate(
-    store: Store,
-    name: str,
+    collection: Collection,
     file: str,
     out_of_scope: str | None,
     fail_under: float | None,
@@ -52,9 +42,7 @@ def evaluate(
     ilk evaluate tickets test.csv --out-of-scope other.csv --fail-under 0.9
     ilk evaluate tickets test.csv --report test.html
     """
-    collection = store[name]
-    summary = collection.summary()
-    examples = read_examples([file], for_collection(read, summary), bool(summary.labels)).rows
+    examples = read_labelled(file, read, collection)
     outside = [] if out_of_scope is None else read_texts(out_of_scope, read)
     with progress_bar() as progress:
         result = collection.evaluate(

@@ -2,16 +2,9 @@
 
 import sys
 
-import click
-
-from ilk import Store
+from ilk import Collection
 from ilk.commands.common import flags
-from ilk.commands.common.terminal import (
-    label_text,
-    say,
-    show_json,
-    show_table,
-)
+from ilk.commands.common.terminal import label_text, say, show_json, show_table
 from ilk.errors import plural
 from ilk.io import open_writer
 from ilk.io.options import column_key
@@ -19,14 +12,11 @@ from ilk.io.options import column_key
 EXPORT_COLUMNS = ("id", "text", "label", "metadata")
 
 
-@click.command()
-@flags.name
+@flags.collection_command
 @flags.output
 @flags.output_format
-@flags.store
-@flags.as_json
 def export(
-    store: Store, name: str, output: str | None, output_format: str | None, as_json: bool
+    collection: Collection, output: str | None, output_format: str | None, as_json: bool
 ) -> None:
     """Write every example: a table on a terminal, else JSON Lines or the --output file.
 
@@ -34,7 +24,7 @@ def export(
     ilk export tickets --output tickets.csv
     ilk build copy tickets.csv --id id
     """
-    summary, examples = store[name].summary(), store[name].export()
+    summary, examples = collection.summary(), collection.export()
     # The group is a column too, so that `build --group` finds it.
     groups = [key for key in [summary.group] if key and column_key(key) not in EXPORT_COLUMNS]
     rows = (

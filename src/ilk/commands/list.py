@@ -1,19 +1,11 @@
 """`ilk list`."""
 
-import click
-
 from ilk import Store
 from ilk.commands.common import flags
-from ilk.commands.common.terminal import (
-    show,
-    show_json,
-    show_table,
-)
+from ilk.commands.common.terminal import show, show_json, show_table
 
 
-@click.command()
-@flags.store
-@flags.as_json
+@flags.store_command
 def list(store: Store, as_json: bool) -> None:
     """List the store's collections.
 
@@ -26,16 +18,8 @@ def list(store: Store, as_json: bool) -> None:
     elif not summaries:
         show(f"No collections in {store.path}; `ilk build` or `ilk demo` makes one.")
     else:
-        show_table(
-            ("name", "examples", "labels", "revision", "encoder"),
-            (
-                (
-                    each.name,
-                    f"{each.examples:,}",
-                    f"{len(each.labels):,}",
-                    str(each.revision),
-                    each.encoder,
-                )
-                for each in summaries
-            ),
+        rows = (
+            (s.name, f"{s.examples:,}", f"{len(s.labels):,}", str(s.revision), s.encoder)
+            for s in summaries
         )
+        show_table(("name", "examples", "labels", "revision", "encoder"), rows)

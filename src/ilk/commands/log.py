@@ -1,38 +1,26 @@
 """`ilk log`."""
 
-import click
-
-from ilk import Store
+from ilk import Collection
 from ilk.commands.common import flags
-from ilk.commands.common.terminal import (
-    show_json,
-    show_table,
-)
+from ilk.commands.common.terminal import show_json, show_table
 
 
-@click.command()
-@flags.name
-@flags.store
-@flags.as_json
-def log(store: Store, name: str, as_json: bool) -> None:
+@flags.collection_command
+def log(collection: Collection, as_json: bool) -> None:
     """List a collection's build and edits, newest first.
 
     \b
     ilk log tickets
     """
-    entries = store[name].log()
+    entries = collection.log()
     if as_json:
         for entry in entries:
             show_json(entry)
         return
     undone = {entry.undoes for entry in entries}
-    show_table(
-        ("revision", "time", "action", "added", "replaced", "removed", "note"),
-        (
-            (
-                *(str(e.revision), e.time, e.action + " (undone)" * (e.revision in undone)),
-                *(f"{e.added:,}", f"{e.changed:,}", f"{e.removed:,}", e.note),
-            )
-            for e in entries
-        ),
-    )
+    rows = []
+    for entry in entries:
+        action = f"{entry.action} (undone)" if entry.revision in undone else entry.action
+        counts = [f"{count:,}" for count in (entry.added, entry.changed, entry.removed)]
+        rows.append((str(entry.revision), entry.time, action, *counts, entry.note))
+    show_table(("revision", "time", "action", "added", "replaced", "removed", "note"), rows)

@@ -2,27 +2,24 @@
 
 import click
 
-from ilk import Store
+from ilk import Collection
 from ilk.commands.common import flags, views
 from ilk.commands.common.flags import ENCODER_HELP
 from ilk.commands.common.terminal import progress_bar, reporting_change
 from ilk.encoders import DEFAULT_MODEL
 
 
-@click.command()
-@flags.name
+@flags.collection_command
 @click.option(
     "--encoder", metavar="MODEL", default=DEFAULT_MODEL, show_default=True, help=ENCODER_HELP
 )
-@flags.store
-@flags.as_json
-def reembed(store: Store, name: str, encoder: str, as_json: bool) -> None:
+def reembed(collection: Collection, encoder: str, as_json: bool) -> None:
     """Move a collection to another encoder. The old one answers until that is complete.
 
     \b
     ilk reembed tickets --encoder multilingual
     """
     with progress_bar() as progress:
-        store[name].reembed(encoder, progress=progress)
+        collection.reembed(encoder, progress=progress)
     with reporting_change():
-        views.show_info(store[name].info(), as_json)
+        views.show_info(collection.info(), as_json)

@@ -2,16 +2,13 @@
 
 import click
 
-from ilk import Store
+from ilk import Collection
 from ilk.commands.common import flags
-from ilk.commands.common.editing import Run, editing, scope, split_labels
-from ilk.commands.common.inputs import for_collection
-from ilk.io import ReadOptions
-from ilk.runtime.filters import Where
+from ilk.commands.common.editing import EditRunner, editing, scope, separator
+from ilk.commands.common.inputs import split_labels
 
 
-@click.command()
-@flags.name
+@flags.collection_command
 @click.option(
     "--example", "texts", nargs=2, metavar="TEXT LABEL", multiple=True, help="Every copy of a text."
 )
@@ -24,16 +21,14 @@ from ilk.runtime.filters import Where
     multiple=True,
     help="Rename a label, or merge it.",
 )
-@click.option("--multi-label", metavar="SEP", help="LABEL is several labels, joined by SEP.")
+@separator
 @scope
 @editing
-@flags.store
 def relabel(
-    store: Store,
-    name: str,
-    where: Where | None,
+    collection: Collection,
+    where: flags.Where,
     multi_label: str | None,
-    run: Run,
+    run_edit: EditRunner,
     **kinds: tuple[tuple[str, str], ...],
 ) -> None:
     """Change a stored example's label, or rename or merge labels.
@@ -47,12 +42,6 @@ def relabel(
         raise click.UsageError(
             "Give one of --example, --id and --label, once; `sync` makes many changes."
         )
-    (kind, which, label), collection = given[0], store[name]
-    read = for_collection(ReadOptions(multi_label=multi_label), collection.summary())
-    run(
-        collection,
-        collection.relabel,
-        to=split_labels(label, read.multi_label),
-        where=where,
-        **{kind: [which]},
-    )
+    kind, selected, label = given[0]
+    to = split_labels(label, multi_label, collection)
+    run_edit(collection, collection.relabel, to=to, where=where, **{kind: [selected]})

@@ -1,37 +1,26 @@
 """`ilk remove`."""
 
+from typing import Any
+
 import click
 
-from ilk import Store
+from ilk import Collection, options
 from ilk.commands.common import flags
-from ilk.commands.common.editing import Run, editing, scope
-from ilk.runtime.filters import Where
+from ilk.commands.common.editing import EditRunner, editing, scope
 
 
-@click.command()
-@flags.name
+@flags.collection_command
 @click.argument("ids", metavar="[ID...]", nargs=-1)
 @click.option("--example", "texts", metavar="TEXT", multiple=True, help="Every copy of this text.")
 @click.option("--label", "labels", metavar="LABEL", multiple=True, help="This whole label.")
-@click.option("--purge", is_flag=True, help="Erase the text, its vector and its history for good.")
+@flags.flag(options.PURGE)
 @scope
 @editing
-@flags.store
-def remove(
-    store: Store,
-    name: str,
-    ids: tuple[str, ...],
-    texts: tuple[str, ...],
-    labels: tuple[str, ...],
-    purge: bool,
-    where: Where | None,
-    run: Run,
-) -> None:
+def remove(collection: Collection, run_edit: EditRunner, **selection: Any) -> None:
     """Remove examples by id, by text or by label.
 
     \b
     ilk remove tickets 17 18
     ilk remove tickets --example "my card number is 1234" --purge
     """
-    collection = store[name]
-    run(collection, collection.remove, ids, texts=texts, labels=labels, where=where, purge=purge)
+    run_edit(collection, collection.remove, **selection)

@@ -1,5 +1,6 @@
 """`ilk serve`."""
 
+import functools
 import os
 
 import click
@@ -12,19 +13,26 @@ from ilk.limits import TEXT_CHARACTERS
 from ilk.server.settings import EDIT_KEY, READ_KEY, Limits, Settings
 
 
-def _limit(flag: str, field: str, about: str, most: int | None = None) -> flags.Decorator:
-    kind, default = click.IntRange(1, most), getattr(Limits, field)
+def _limit(flag: str, field: str, about: str, maximum: int | None = None) -> flags.Decorator:
+    default = getattr(Limits, field)
+    about = f"{about} Default: {default:,}."
     return click.option(
-        flag, field, type=kind, default=default, metavar="N", help=f"{about} Default: {default:,}."
+        flag, field, type=click.IntRange(1, maximum), default=default, metavar="N", help=about
     )
 
 
-@click.command()
+@functools.partial(flags.store_command, json=False)
 @click.option("--host", default="127.0.0.1", show_default=True, help=f"Others need {EDIT_KEY}.")
 @click.option(
     "--port", type=click.IntRange(0, 65535), default=8000, show_default=True, help="0 picks one."
 )
-@click.option("--workers", type=click.IntRange(1), default=1, show_default=True, help="Processes.")
+@click.option(
+    "--workers",
+    type=click.IntRange(1),
+    default=Settings.workers,
+    show_default=True,
+    help="Processes.",
+)
 @click.option("--read-only", is_flag=True, help="Refuse every edit.")
 @flags.bundle(
     "limits",
@@ -38,7 +46,6 @@ def _limit(flag: str, field: str, about: str, most: int | None = None) -> flags.
     reply_bytes=_limit("--max-reply", "reply_bytes", "Bytes in a reply."),
     queue=_limit("--queue", "queue", "Requests of one kind that a worker holds at once."),
 )
-@flags.store
 def serve(
     store: Store, host: str, port: int, workers: int, read_only: bool, limits: Limits
 ) -> None:
@@ -51,8 +58,8 @@ def serve(
     ilk serve
     ILK_API_KEY=... ilk serve --host 0.0.0.0 --workers 4
     """
-    keys = (os.environ.get(variable, "").strip() for variable in (EDIT_KEY, READ_KEY))
-    settings = Settings(store.path, limits, workers, read_only, *keys)
+    edit_key, read_key = (os.environ.get(name, "").strip() for name in (EDIT_KEY, READ_KEY))
+    settings = Settings(store.path, limits, workers, read_only, edit_key, read_key)
     try:
         from ilk.server import run
     except ImportError as error:

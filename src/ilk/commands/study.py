@@ -5,21 +5,18 @@ from typing import Any
 import click
 
 from ilk import Store
-from ilk.commands.common import flags
+from ilk.commands.common import flags, views
 from ilk.commands.common.terminal import progress_bar, show, show_json
-from ilk.commands.compare import show_comparison
 from ilk.studies import STUDIES, run_study
 
 
-@click.command()
+@flags.store_command
 @click.argument("name", type=click.Choice(list(STUDIES)))
 @click.option("--data", metavar="DIR", required=True, help="The study's folder, or its parent.")
 @click.option("--quick", is_flag=True, help="A sample of the data, in a minute or two.")
 @click.option("--epochs", type=int, help="mbti: how long Model 2 trains. The study's: 50.")
 @click.option("--length", type=int, metavar="WORDS", help="mbti: how much of a text Model 2 reads.")
 @flags.report
-@flags.store
-@flags.as_json
 def study(store: Store, name: str, as_json: bool, **choices: Any) -> None:
     """Reproduce one of the three studies that ilk grew from, and keep its classifiers.
 
@@ -34,7 +31,7 @@ def study(store: Store, name: str, as_json: bool, **choices: Any) -> None:
         return
     for experiment, result in found.experiments.items():
         click.secho(f"== {experiment}", bold=True)
-        show_comparison(result)
+        views.show_comparison(result)
         show()
     for note in found.notes:
         show(note)

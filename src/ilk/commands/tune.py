@@ -4,35 +4,26 @@ from typing import TYPE_CHECKING
 
 import click
 
-from ilk import Store
+from ilk import Collection
 from ilk.commands.common import flags
-from ilk.commands.common.terminal import (
-    percent,
-    progress_bar,
-    reporting_change,
-    show,
-    show_facts,
-    show_json,
-)
+from ilk.commands.common.terminal import progress_bar, reporting_change, show, show_facts, show_json
 from ilk.errors import plural
+from ilk.reports.numbers import percent
 
 if TYPE_CHECKING:
     from ilk import Tuning
 
 
-@click.command()
-@flags.name
+@flags.collection_command
 @click.option("--minutes", type=float, metavar="M", help="Train for at most this long.")
-@flags.store
-@flags.as_json
-def tune(store: Store, name: str, minutes: float | None, as_json: bool) -> None:
+def tune(collection: Collection, minutes: float | None, as_json: bool) -> None:
     """Fine-tune the encoder on the examples, and keep the result if it is better.
 
     \b
     ilk tune tickets --minutes 5
     """
     with progress_bar() as progress:
-        result = store[name].tune(minutes=minutes, progress=progress)
+        result = collection.tune(minutes=minutes, progress=progress)
     with reporting_change(stored=result.adopted):
         (show_json if as_json else _show)(result)
 

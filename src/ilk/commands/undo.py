@@ -1,21 +1,16 @@
 """`ilk undo`."""
 
-import click
-
-from ilk import Store
+from ilk import Collection
 from ilk.commands.common import flags
-from ilk.commands.common.editing import Run, editing
+from ilk.commands.common.editing import EditRunner, editing
 
 
-@click.command()
-@flags.name
+@flags.collection_command
 @editing
-@flags.store
-def undo(store: Store, name: str, run: Run) -> None:
+def undo(collection: Collection, run_edit: EditRunner) -> None:
     """Reverse the latest edit, tuning or `build --replace`. Repeat to go further back.
 
     \b
     ilk undo tickets
     """
-    collection = store[name]
-    run(collection, collection.undo)
+    run_edit(collection, collection.undo)

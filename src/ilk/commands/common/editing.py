@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from ilk import Collection, Edit, Example
+from ilk import Collection, Edit, Example, options
 from ilk.commands.common import flags
 from ilk.commands.common.inputs import read_texts
 from ilk.commands.common.terminal import (
@@ -21,16 +21,14 @@ from ilk.commands.common.terminal import (
 )
 from ilk.errors import plural
 from ilk.io import ReadOptions
-from ilk.pipelines.changes import Pair
-from ilk.runtime.filters import Where
 
 MAX_LISTED = 50
 MAX_HOLDERS = 10
 
 
 @dataclass(frozen=True)
-class Run:
-    """The options that all edits share, and what they do with them."""
+class EditRunner:
+    """Makes an edit with the options that all edits share, and prints its result."""
 
     dry_run: bool
     against: str | None
@@ -58,24 +56,20 @@ class Run:
             else:
                 _show(result, self.dry_run)
         if holders := result.still_held_by:
-            more = f" and {len(holders) - MAX_HOLDERS} more" * (len(holders) > MAX_HOLDERS)
+            more = f" and {len(holders) - MAX_HOLDERS} more" if len(holders) > MAX_HOLDERS else ""
             say(f"Warning: the text is still held by {', '.join(holders[:MAX_HOLDERS])}{more}")
 
 
 editing = flags.bundle(
-    "run",
-    Run,
-    dry_run=click.option("--dry-run", is_flag=True, help="Show what would change; change nothing."),
-    against=click.option(
-        "--against", metavar="FILE", help="With --dry-run: show whose answers would flip."
-    ),
+    "run_edit",
+    EditRunner,
+    dry_run=flags.flag(options.DRY_RUN),
+    against=flags.flag(options.AGAINST, metavar="FILE"),
     against_text=click.option(
         "--against-text", metavar="COL", multiple=True, help="That file's text column."
     ),
-    refit=click.option(
-        "--no-refit", "refit", flag_value=False, default=True, help="Put off a refit that is due."
-    ),
-    as_json=flags.as_json,
+    refit=flags.flag(options.REFIT),
+    as_json=lambda command: command,  # every command has that flag already
 )
 
 
@@ -87,10 +81,11 @@ def _row(old: Example | None, new: Example | None) -> tuple[str, str, str, str]:
         keys = {**old.metadata, **new.metadata}
         changed = [key for key in keys if old.metadata.get(key) != new.metadata.get(key)]
         text += f"  (metadata changed: {', '.join(changed)})"
-    return "~" if old and new else "-" if old else "+", both[0].id or "", labels, text
+    sign = "+" if old is None else "-" if new is None else "~"
+    return sign, both[0].id or "", labels, text
 
 
-def _show_pairs(pairs: Sequence[Pair]) -> None:
+def _show_pairs(pairs: Sequence[tuple[Example | None, Example | None]]) -> None:
     if pairs:
         show_table(("", "id", "label", "text"), itertools.starmap(_row, pairs[:MAX_LISTED]))
     if len(pairs) > MAX_LISTED:
@@ -103,7 +98,8 @@ def _show(result: Edit, dry_run: bool) -> None:
         show(f"Of these, {len(result.reverted):,} revert corrections that the file lacks:")
         _show_pairs(result.reverted)
     summary = "{:,} added, {:,} replaced, {:,} removed".format(*result.counts)
-    summary += ", and a refit" * result.refitted
+    if result.refitted:
+        summary += ", and a refit"
     show(f"Dry run: {summary}." if dry_run else f"{summary}; now at revision {result.revision}.")
     if result.flips is not None:
         show(f"{plural(len(result.flips), 'answer')} would flip.")
@@ -112,16 +108,15 @@ def _show(result: Edit, dry_run: bool) -> None:
         show_table(("before", "after", "text"), rows)
 
 
-def split_labels(label: str, separator: str | None) -> list[str] | str:
-    return label.split(separator) if separator else label
-
-
-def _scope(where: Where | None, all_copies: bool) -> Where | None:
+def _scope(where: flags.Where, all_copies: bool) -> flags.Where:
     if where and all_copies:
         raise click.UsageError("Give --where or --all-copies, not both.")
     return {} if all_copies else where
 
 
+separator = click.option(
+    "--multi-label", metavar="SEP", help="LABEL is several labels, joined by SEP."
+)
 scope = flags.bundle(
     "where",
     _scope,

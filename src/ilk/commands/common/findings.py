@@ -39,7 +39,7 @@ class Outputs:
         with open_writer(self.target, columns, self.output_format) as write:
             yield write
 
-    def spare(self, source: str) -> None:
+    def refuse_overwriting(self, source: str) -> None:
         for target in filter(None, (self.output, self.report)):
             with suppress(OSError):
                 if Path(target).is_file() and Path(target).samefile(source):

@@ -1,38 +1,94 @@
-"""Options that several commands share. Each group reaches its command as one argument."""
+"""The flags that several commands share. A bundle of them reaches its command as one argument."""
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import click
 
-from ilk import Store
+from ilk import Store, options
 from ilk.classifiers.registry import METHODS
 from ilk.io import ReadOptions
 from ilk.io.options import READ_FORMATS, TABLE_FORMATS
-from ilk.records import METRICS
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+Where = dict[str, list[str]] | None
+
+STORE_HELP = "The store. Default: $ILK_STORE, else ./ilk-store."
+ENCODER_HELP = "A sentence-transformers model by hub name or folder, 'multilingual' or 'word2vec'."
+_RENAMED = {"allowed": "allow", "force": "yes", "groups": "group", "labels": "label"}
 
 
-def bundle(name: str, make: Callable[..., Any], **options: Decorator) -> Decorator:
-    """Add `options`, and pass `make` of their values to the command as the argument `name`."""
+def as_flag(name: str, value: object = ...) -> str:
+    """A parameter of the library, as the command line spells it."""
+    if (name, value) == ("where", {}):
+        return "--all-copies"
+    word = _RENAMED.get(name, name).replace("_", "-")
+    if value is False:
+        return f"--no-{word}"
+    spelled = f"-{word}" if len(word) == 1 else f"--{word}"
+    return spelled if value is True or value is ... else f"{spelled} {value}"
+
+
+def flag(option: options.Option[Any], more_help: str = "", **overrides: Any) -> Decorator:
+    """The flag for an option of the library. `overrides` are arguments of `click.option`."""
+    settings: dict[str, Any] = {"help": f"{option.help} {more_help}".strip()}
+    if option.type is bool:
+        settings |= {"flag_value": not option.default, "default": option.default}
+    elif option.default is not None:
+        settings |= {"default": option.default, "show_default": True}
+    if get_origin(option.type) is Literal:
+        settings["type"] = click.Choice(get_args(option.type))
+    elif option.minimum is not None:
+        settings["type"] = click.IntRange(option.minimum, option.maximum)
+    elif option.type is float:
+        settings["type"] = float
+    spelled = as_flag(option.name, False if option.default is True else ...)
+    return click.option(spelled, option.name, **settings | overrides)
+
+
+def bundle(name: str, make: Callable[..., Any], **flags: Decorator) -> Decorator:
+    """Add `flags`, and pass `make` of their values to the command as the argument `name`."""
 
     def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(command)
         def bundled(**values: Any) -> Any:
-            bundled_values = make(**{key: values.pop(key) for key in options})
-            return command(**values, **{name: bundled_values})
+            made = make(**{key: values.pop(key) for key in flags})
+            return command(**values, **{name: made})
 
         decorated: Callable[..., Any] = bundled
-        for option in reversed(options.values()):
-            decorated = option(decorated)
+        for add_flag in reversed(flags.values()):
+            decorated = add_flag(decorated)
         return decorated
 
     return decorate
 
 
-def _pairs(context: click.Context, option: click.Parameter, given: Sequence[str]) -> Any:
+def store_command(function: Callable[..., None], json: bool = True) -> click.Command:
+    """Make a command that takes --store and --json. The function gets `store` and `as_json`."""
+
+    @functools.wraps(function)
+    def run(store: str | None, **values: Any) -> None:
+        function(store=Store(store or click.get_current_context().obj), **values)
+
+    command = click.command(run)
+    command.params.append(click.Option(["--store"], metavar="DIR", help=STORE_HELP))
+    if json:
+        command.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."))
+    return command
+
+
+def collection_command(function: Callable[..., None]) -> click.Command:
+    """A `store_command` whose first argument is NAME. The function gets that `collection`."""
+
+    @functools.wraps(function)
+    def run(store: Store, name: str, **values: Any) -> None:
+        function(collection=store[name], **values)
+
+    return store_command(click.argument("name")(run))
+
+
+def _parse_where(context: click.Context, option: click.Parameter, given: Sequence[str]) -> Where:
     where: dict[str, list[str]] = {}
     for pair in given:
         key, equals, value = pair.partition("=")
@@ -42,25 +98,16 @@ def _pairs(context: click.Context, option: click.Parameter, given: Sequence[str]
     return where or None
 
 
-store = bundle(
-    "store",
-    lambda store: Store(store or click.get_current_context().obj),
-    store=click.option(
-        "--store", metavar="DIR", help="The store. Default: $ILK_STORE, else ./ilk-store."
-    ),
-)
-name = click.argument("name")
-as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask first.")
-where = click.option(
-    "--where",
+where = flag(
+    options.WHERE,
+    "Repeat a key for any of several values.",
     metavar="KEY=VALUE",
     multiple=True,
-    callback=_pairs,
-    help="Only the examples with this metadata. Repeat a key for any of several values.",
+    callback=_parse_where,
 )
-k = click.option("-k", default=5, show_default=True, help="How many neighbors.")
-metric = click.option("--metric", type=click.Choice(METRICS), default="cosine", show_default=True)
+k = flag(options.K, type=int)  # the library checks the bounds
+metric = flag(options.METRIC)
 out_of_scope = click.option("--out-of-scope", metavar="FILE", help="Texts that should be rejected.")
 report = click.option("--report", metavar="FILE", help="Write one HTML page, with charts.")
 output = click.option(
@@ -85,7 +132,7 @@ _READING = {
     "multi_label": click.option(
         "--multi-label", metavar="SEP", help="A text has several labels, joined by SEP."
     ),
-    "encoding": click.option("--encoding", default="utf-8", show_default=True),
+    "encoding": click.option("--encoding", default=ReadOptions.encoding, show_default=True),
     "format": click.option(
         "--format", type=click.Choice(READ_FORMATS), help="Default: by the file's name."
     ),
@@ -100,39 +147,23 @@ def reading(*columns: str) -> Decorator:
 
 method = bundle(
     "method",
-    lambda allowed, **values: {"allowed": allowed or None, **values},
-    method=click.option(
-        "--method",
+    dict,
+    method=flag(
+        options.METHOD,
+        f"One of {', '.join(METHODS)}, or a model that `compare --save` kept.",
         metavar="METHOD",
-        default="blend",
-        show_default=True,
-        help=f"{', '.join(METHODS)}, or a model that `compare --save` kept.",
     ),
     k=k,
     metric=metric,
-    weighted=click.option("--weighted", is_flag=True, help="knn: weigh votes by similarity."),
-    threshold=click.option(
-        "--threshold",
-        type=float,
-        metavar="X",
-        help="Reject below this familiarity (or past this distance).",
-    ),
-    reject=click.option(
-        "--no-reject", "reject", flag_value=False, default=True, help="Always give a label."
-    ),
-    fast_lane=click.option(
-        "--no-fast-lane",
-        "fast_lane",
-        flag_value=False,
-        default=True,
-        help="Send every text through the encoder.",
-    ),
+    weighted=flag(options.WEIGHTED),
+    threshold=flag(options.THRESHOLD, metavar="X"),
+    reject=flag(options.REJECT),
+    fast_lane=flag(options.FAST_LANE),
     where=where,
-    allowed=click.option(
-        "--allow", "allowed", metavar="LABEL", multiple=True, help="Choose among these labels only."
+    allowed=flag(
+        options.ALLOWED, metavar="LABEL", multiple=True, callback=lambda _, __, given: given or None
     ),
 )
 scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Work on a Dask cluster; 'local' starts one here."
 )
-ENCODER_HELP = "A sentence-transformers model by hub name or folder, 'multilingual' or 'word2vec'."

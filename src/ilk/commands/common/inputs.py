@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from ilk import Example, Summary, limits
+from ilk import Collection, Example, limits
 from ilk.errors import InputError, quote, warn
 from ilk.io import ReadOptions, Row, Table, open_table
 from ilk.validation import as_name, text_at
@@ -20,12 +20,18 @@ class Examples:
     """The group column's name, as the files spell it."""
 
 
-def for_collection(options: ReadOptions, summary: Summary) -> ReadOptions:
+def for_collection(options: ReadOptions, collection: Collection) -> ReadOptions:
     """A multi-label collection's label cells are split as at its build, unless told otherwise."""
-    if not summary.multi_label:
+    if options.multi_label or not collection.multi_label:
         return options
     # With any separator at all, a cell that holds a JSON list, as in an export, is read as one.
-    return replace(options, multi_label=options.multi_label or summary.separator or "\n")
+    return replace(options, multi_label=collection.summary().separator or "\n")
+
+
+def split_labels(label: str, separator: str | None, collection: Collection) -> list[str] | str:
+    """A LABEL argument, read as a file's label cell would be."""
+    separator = for_collection(ReadOptions(multi_label=separator), collection).multi_label
+    return label.split(separator) if separator else label
 
 
 def checked_rows(table: Table) -> Iterator[Row]:
@@ -36,9 +42,9 @@ def checked_rows(table: Table) -> Iterator[Row]:
 
 
 def expand(files: Sequence[str], output: str | None = None) -> list[str]:
-    """A name that is no file's stands for the files that match it as a pattern, if any do.
+    """Replace each name that does not exist by the files that match it as a pattern, if any do.
 
-    The `output` is no match, or a second run would read what the first wrote.
+    `output` never matches, or a second run would read what the first wrote.
     """
     names, written = [], output and os.path.realpath(output)
     for file in files:
@@ -48,11 +54,13 @@ def expand(files: Sequence[str], output: str | None = None) -> list[str]:
 
 
 class Inputs(ExitStack):
-    """Several files as one table. Only one is open at a time, but for pipes."""
+    """Several files as one table. Only one is open at a time, except for pipes."""
 
     def __init__(self, files: Sequence[str], options: ReadOptions, output: str | None) -> None:
         super().__init__()
-        self._files, self._options, self._done = expand(files, output), options, 0
+        self._files = expand(files, output)
+        self._options = options
+        self._done = 0
         self._open: dict[int, Table] = {}
         self.columns: list[str] = []
         with ExitStack() as kept:
@@ -112,6 +120,12 @@ def read_examples(
             if len(examples) > start and not any(e.labels for e in examples[start:]):
                 _no_labels(table, need_labels)
     return Examples(examples, group)
+
+
+def read_labelled(file: str, options: ReadOptions, collection: Collection) -> list[Example]:
+    """A file's examples, which must have labels if the collection's do."""
+    need_labels = bool(collection.summary().labels)
+    return read_examples([file], for_collection(options, collection), need_labels).rows
 
 
 def _no_labels(table: Table, need_labels: bool) -> None:

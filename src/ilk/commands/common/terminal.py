@@ -17,8 +17,6 @@ from rich.cells import cell_len, set_cell_size
 from ilk.errors import InputError
 from ilk.io.cells import CONTROL_CODES
 from ilk.records import Label, Progress, no_progress
-from ilk.reports.numbers import decimal as decimal
-from ilk.reports.numbers import percent as percent
 
 ROWS_THAT_SET_WIDTHS = 200
 _NUMBER = re.compile(r"-|[-+]?[\d,.]+%?")
@@ -52,9 +50,9 @@ def discard_output(stream: TextIO) -> None:
 
 @contextmanager
 def reporting_change(stored: bool = True) -> Iterator[None]:
-    """Print a change's result in this block: once it is `stored`, failing to print is no failure.
+    """Print a change's result in this block: once it is `stored`, an error in printing only warns.
 
-    A script that saw one would make the change again.
+    A script that saw the command fail would make the change again.
     """
     try:
         yield
@@ -88,14 +86,14 @@ def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
     columns = list(zip(header, *first, strict=True))
     widths = [max(map(cell_len, column)) for column in columns]
     numeric = [all(_NUMBER.fullmatch(cell) for cell in column[1:] if cell) for column in columns]
-    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
-    room = max(room, sum(widths[:-1]) + 2 * len(widths) + 20)
+    max_width = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    max_width = max(max_width, sum(widths[:-1]) + 2 * len(widths) + 20)
 
     def line(row: Sequence[str]) -> str:
         gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
         parts = zip(row, gaps, numeric, strict=True)
         text = "  ".join(gap + cell if right else cell + gap for cell, gap, right in parts).rstrip()
-        return text if cell_len(text) <= room else set_cell_size(text, room - 3) + "..."
+        return text if cell_len(text) <= max_width else set_cell_size(text, max_width - 3) + "..."
 
     if any(header):
         click.secho(line(header), bold=True)

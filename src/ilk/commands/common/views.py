@@ -1,22 +1,19 @@
 """Results that several commands show to a person."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING
 
 from ilk import Info, Neighbor, Prediction, Rejection, SearchResult
-from ilk.commands.common.terminal import (
-    decimal,
-    label_text,
-    percent,
-    show,
-    show_facts,
-    show_json,
-    show_table,
-)
+from ilk.commands.common.terminal import label_text, show, show_facts, show_json, show_table
 from ilk.errors import plural
 from ilk.records import Metric
+from ilk.reports.numbers import decimal, percent
+
+if TYPE_CHECKING:
+    from ilk import Comparison
 
 
-def _closeness(neighbor: Neighbor) -> str:
+def _score(neighbor: Neighbor) -> str:
     return decimal(neighbor.similarity if neighbor.distance is None else neighbor.distance)
 
 
@@ -27,11 +24,11 @@ def _prediction_rows(prediction: Prediction, top: int) -> Iterator[tuple[str, st
         label = f"none of these ({prediction.reason}{nearest})"
     probability = None if prediction.reason == "unfamiliar" else prediction.probability
     yield label, decimal(probability), prediction.text
-    for other, chance in list(prediction.top(top).items())[1:] if top else []:
-        yield f"  or {other}", decimal(chance), ""
+    for other, other_probability in list(prediction.top(top).items())[1:] if top else []:
+        yield f"  or {other}", decimal(other_probability), ""
     for neighbor in prediction.neighbors or ():
         measure = "similarity" if neighbor.distance is None else "distance"
-        detail = f"  {measure} {_closeness(neighbor)}, id {neighbor.id}: {neighbor.text}"
+        detail = f"  {measure} {_score(neighbor)}, id {neighbor.id}: {neighbor.text}"
         yield f"  near {label_text(neighbor.label)}", "", detail
 
 
@@ -51,16 +48,25 @@ def show_search(results: Sequence[SearchResult], metric: Metric) -> None:
             continue
         show_table(
             ("similarity" if metric == "cosine" else "distance", "id", "label", "text"),
-            ((_closeness(n), n.id, label_text(n.label), n.text) for n in result.neighbors),
+            ((_score(n), n.id, label_text(n.label), n.text) for n in result.neighbors),
         )
+
+
+def show_comparison(result: "Comparison") -> None:
+    from ilk.reports.tables import method_table
+
+    show_table(*method_table(result))
+    show()
+    for line in (f"{result.texts:,} test texts: {result.split}.", result.verdict, *result.remarks):
+        show(line)
 
 
 def _rejection_facts(rule: Rejection) -> Iterator[tuple[str, str]]:
     threshold = "none" if rule.threshold is None else decimal(rule.threshold)
     yield "threshold", f"{threshold}: {rule.explanation}"
     if rule.precision is not None:
-        aim = f"aiming at a precision of {percent(rule.precision)}"
-        yield "least probability", f"{decimal(rule.min_probability)}, {aim}"
+        target = f"aiming at a precision of {percent(rule.precision)}"
+        yield "least probability", f"{decimal(rule.min_probability)}, {target}"
 
 
 def show_rejection(rule: Rejection, as_json: bool) -> None:
@@ -71,15 +77,15 @@ def show_rejection(rule: Rejection, as_json: bool) -> None:
     if rule.kept is None:
         return
     chosen = (rule.threshold, rule.kept, rule.accuracy_when_kept, rule.out_of_scope_recall)
-    costs = {
+    points = {
         (c.threshold, c.kept, c.accuracy_when_kept, c.out_of_scope_recall) for c in rule.trade_off
     }
     show()
     show_table(
         ("threshold", "kept", "accuracy when kept", "out of scope rejected", ""),
         (
-            (decimal(cost[0]), *map(percent, cost[1:]), "<- now" if cost == chosen else "")
-            for cost in sorted({chosen, *costs}, key=lambda cost: cost[1] or 0)
+            (decimal(point[0]), *map(percent, point[1:]), "<- now" if point == chosen else "")
+            for point in sorted({chosen, *points}, key=lambda point: point[1] or 0)
         ),
     )
 
@@ -90,20 +96,22 @@ def show_info(info: Info, as_json: bool) -> None:
         return
     lane, fresh = info.fast_lane, info.freshness
     examples = f"{info.examples:,}"
-    examples += f", {info.distinct_texts:,} distinct" * (info.distinct_texts != info.examples)
-    examples += f", {info.unlabelled:,} without a label" * bool(info.unlabelled)
+    if info.distinct_texts != info.examples:
+        examples += f", {info.distinct_texts:,} distinct"
+    if info.unlabelled:
+        examples += f", {info.unlabelled:,} without a label"
     fitted = f"{fresh.fitted_at}, at revision {fresh.fitted_revision}"
     if fresh.changed_texts:
         due = f"a refit follows in {fresh.changes_until_refit:,} more"
         fitted += f"; {plural(fresh.changed_texts, 'text')} changed since, "
         fitted += due if fresh.changes_until_refit else "a refit is due"
     share = f"expects {percent(lane.share)} of texts" if lane.open else "shut"
-    recall = f", recall {percent(info.index.recall)}" * (info.index.structure != "exact")
+    recall = "" if info.index.structure == "exact" else f", recall {percent(info.index.recall)}"
     show_facts(
         [
             ("collection", f"{info.name}, revision {info.revision}"),
             ("examples", examples),
-            ("labels", f"{len(info.labels):,}" + ", several a text" * info.multi_label),
+            ("labels", f"{len(info.labels):,}" + (", several a text" if info.multi_label else "")),
             ("encoder", f"{info.encoder}, {info.dimension} dimensions"),
             ("index", f"{info.index.structure}{recall}: {info.index.explanation}"),
             *_rejection_facts(info.rejection),
