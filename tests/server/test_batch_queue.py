@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from ilk.server.batch_queue import BatchQueue
-from ilk.server.replies import Refusal
+from ilk.server.replies import HttpError
 
 
 def while_busy(submit, **bounds):
@@ -19,16 +19,16 @@ def while_busy(submit, **bounds):
         return [10 // item for item in items]
 
     async def main():
-        lane = BatchQueue(1, **{"max_held": 100, "batch_weight": 100} | bounds)
-        blocker = lane.run(release.wait)
+        queue = BatchQueue(1, **{"max_items": 100, "batch_cost": 100} | bounds)
+        blocker = queue.run(release.wait)
         await asyncio.sleep(0)
         try:
-            futures = submit(lambda item, key="", weight=1: lane.merge(key, work, item, weight))
+            futures = submit(lambda item, key="", cost=1: queue.merge(key, work, item, cost))
         finally:
             release.set()
         await blocker
         outcomes = await asyncio.gather(*futures, return_exceptions=True)
-        assert await lane.run(lambda: "it recovers") == "it recovers"
+        assert await queue.run(lambda: "it recovers") == "it recovers"
         return outcomes
 
     return asyncio.run(main()), calls
@@ -39,8 +39,8 @@ def test_waiting_items_of_one_key_share_a_call():
     assert (outcomes, calls) == ([10, 5, 2], [[1, 5], [2]])
 
 
-def test_a_batch_stays_within_its_weight():
-    _, calls = while_busy(lambda put: [put(n, weight=40) for n in (1, 2, 3)] + [put(4, weight=500)])
+def test_a_batch_stays_within_its_cost():
+    _, calls = while_busy(lambda put: [put(n, cost=40) for n in (1, 2, 3)] + [put(4, cost=500)])
     assert calls == [[1, 2], [3], [4]]
 
 
@@ -57,24 +57,24 @@ def test_a_cancelled_request_spares_the_others():
     assert while_busy(submit) == ([5], [[2]])
 
 
-def test_a_job_that_ends_in_any_way_leaves_the_lane_working():
+def test_a_job_that_ends_in_any_way_leaves_the_queue_working():
     async def main():
-        lane = BatchQueue(1, 10)
+        queue = BatchQueue(1, 10)
         with pytest.raises(RuntimeError, match="SystemExit"):
-            await asyncio.wait_for(lane.run(sys.exit), 30)
-        return await lane.run(lambda: "it recovers")
+            await asyncio.wait_for(queue.run(sys.exit), 30)
+        return await queue.run(lambda: "it recovers")
 
     assert asyncio.run(main()) == "it recovers"
 
 
 def test_a_cancelled_request_gives_up_its_place_in_the_queue():
     async def main():
-        lane, release = BatchQueue(1, 2), threading.Event()
-        blocker = lane.run(release.wait)
-        lane.run(list).cancel()
+        queue, release = BatchQueue(1, 2), threading.Event()
+        blocker = queue.run(release.wait)
+        queue.run(list).cancel()
         await asyncio.sleep(0)
         try:
-            later = lane.run(lambda: "taken")
+            later = queue.run(lambda: "taken")
         finally:
             release.set()
         return await blocker and await later
@@ -82,11 +82,11 @@ def test_a_cancelled_request_gives_up_its_place_in_the_queue():
     assert asyncio.run(main()) == "taken"
 
 
-@pytest.mark.parametrize("bound", [{"max_held": 3}, {"backlog": 2}])
-def test_a_full_lane_refuses(bound):
+@pytest.mark.parametrize("bound", [{"max_items": 3}, {"backlog": 2}])
+def test_a_full_queue_refuses(bound):
     def submit(put):
         accepted = [put(1), put(2)]
-        with pytest.raises(Refusal) as refused:
+        with pytest.raises(HttpError) as refused:
             put(5)
         assert (refused.value.status, refused.value.headers) == (429, {"retry-after": "1"})
         return accepted
@@ -104,11 +104,11 @@ def test_an_item_never_joins_a_batch_that_has_started():
         return [seen for _ in items]
 
     async def main():
-        lane = BatchQueue(1, 10, 100)
-        early = lane.merge("key", read, None, 1)
+        queue = BatchQueue(1, 10, 100)
+        early = queue.merge("key", read, None, 1)
         await asyncio.to_thread(started.wait)
         state[0] = "new"
-        late = lane.merge("key", read, None, 1)
+        late = queue.merge("key", read, None, 1)
         release.set()
         return await early, await late
 

@@ -9,7 +9,7 @@ import pytest
 from starlette.testclient import TestClient
 
 from ilk.server.app import create_app
-from ilk.server.replies import refusal_for
+from ilk.server.replies import http_error_for
 from ilk.server.settings import Settings
 
 CLASSIFY, EXAMPLES = "/v1/collections/support/classify", "/v1/collections/support/examples"
@@ -182,7 +182,7 @@ def test_texts_stay_out_of_the_log(server, fresh, caplog):
     server.http.post(server.path(name, "remove"), json={"texts": [f"{text}?"]})
     assert "private" not in server.log.read_text()
 
-    refusal = refusal_for(KeyError(text), server.store.path)
+    refusal = http_error_for(KeyError(text), server.store.path)
     assert (refusal.status, "KeyError" in caplog.text) == (500, True)
     assert text not in caplog.text + refusal.detail
 

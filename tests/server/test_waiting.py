@@ -156,5 +156,5 @@ def test_small_requests_pass_large_ones_which_stop_once_abandoned(serve, full_st
     assert eventually(
         lambda: server.metric('ilk_request_duration_seconds_count{route="classify",status="499"}')
     )
-    in_the_same_lane = ["where is my parcel " * 50] * 1_000
-    assert len(server.post("support", "classify", texts=in_the_same_lane)["results"]) == 1_000
+    in_the_same_queue = ["where is my parcel " * 50] * 1_000
+    assert len(server.post("support", "classify", texts=in_the_same_queue)["results"]) == 1_000

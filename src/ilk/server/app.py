@@ -6,7 +6,7 @@ from starlette.types import ASGIApp
 
 import ilk
 from ilk.server.guard import SiteGuard
-from ilk.server.replies import Refusal
+from ilk.server.replies import HttpError
 from ilk.server.route import PROBLEMS, Route
 from ilk.server.routes import answers, collections, edits, health, operations
 from ilk.server.service import Service
@@ -41,4 +41,4 @@ def create_app(settings: Settings) -> ASGIApp:
 
 async def _no_route(request: Request, error: HTTPException) -> Response:
     detail = f"{error.detail.lower()}; /openapi.json lists the routes"
-    return Refusal(error.status_code, detail, dict(error.headers or {})).response()
+    return HttpError(error.status_code, detail, dict(error.headers or {})).response()

@@ -28,7 +28,7 @@ Work = Callable[[Sequence[Item]], Sequence[Result]]
 class _Batch:
     key: Hashable
     work: Work[Any, Any]
-    weight: float = 0
+    cost: float = 0
     items: dict[asyncio.Future[Any], Any] = field(default_factory=dict)
     started: bool = False
 
@@ -37,44 +37,44 @@ class _Batch:
 
 
 class BatchQueue:
-    """It holds `max_held` items at most, and takes none while a `backlog` of weight waits.
+    """It holds `max_items` items at most, and takes none while a `backlog` of cost waits.
 
-    Weights estimate work, in any one unit. Use it from the event loop only.
+    Costs estimate work, in any one unit. Use it from the event loop only.
     """
 
     def __init__(
-        self, threads: int, max_held: int, batch_weight: float = 0, backlog: float = math.inf
+        self, threads: int, max_items: int, batch_cost: float = 0, backlog: float = math.inf
     ) -> None:
         self._pool, self._idle = ThreadPoolExecutor(threads), threads
-        self._max_held, self._batch_weight, self._backlog = max_held, batch_weight, backlog
+        self._max_items, self._batch_cost, self._backlog = max_items, batch_cost, backlog
         self._queue: deque[_Batch] = deque()
         self._open: dict[Hashable, _Batch] = {}
-        self._held, self._weight = 0, 0.0
+        self._items, self._cost = 0, 0.0
 
     def merge(
-        self, key: Hashable, work: Work[Item, Result], item: Item, weight: float
+        self, key: Hashable, work: Work[Item, Result], item: Item, cost: float
     ) -> asyncio.Future[Result]:
         """`work` on `item`, in one call with the items that wait under the same key."""
-        if self._held >= self._max_held or self._weight >= self._backlog:
+        if self._items >= self._max_items or self._cost >= self._backlog:
             raise busy()
         loop = asyncio.get_running_loop()
         batch = self._open.get(key)
-        if batch is None or batch.weight + weight > self._batch_weight:
+        if batch is None or batch.cost + cost > self._batch_cost:
             batch = self._open[key] = _Batch(key, work)
             self._queue.append(batch)
             if self._idle:
                 loop.call_soon(self._start, loop)  # after the other requests that are already here
         future: asyncio.Future[Result] = loop.create_future()
-        future.add_done_callback(functools.partial(self._withdraw, batch, weight))
+        future.add_done_callback(functools.partial(self._withdraw, batch, cost))
         batch.items[future] = item
-        batch.weight += weight
-        self._held += 1
-        self._weight += weight
+        batch.cost += cost
+        self._items += 1
+        self._cost += cost
         return future
 
-    def run(self, job: Callable[[], Result], weight: float = 0) -> asyncio.Future[Result]:
+    def run(self, job: Callable[[], Result], cost: float = 0) -> asyncio.Future[Result]:
         """`job` on its own."""
-        return self.merge(job, lambda _: [job()], None, weight)
+        return self.merge(job, lambda _: [job()], None, cost)
 
     def close(self) -> None:
         """Drop what waits, and let what runs finish."""
@@ -89,16 +89,16 @@ class BatchQueue:
             if batch.items:
                 batch.started = True
                 self._idle -= 1
-                self._weight -= batch.weight
+                self._cost -= batch.cost
                 self._pool.submit(self._work, loop, batch)
 
-    def _withdraw(self, batch: _Batch, weight: float, future: asyncio.Future[Any]) -> None:
+    def _withdraw(self, batch: _Batch, cost: float, future: asyncio.Future[Any]) -> None:
         """A future that is done before its batch has started was cancelled."""
         if not batch.started:
             del batch.items[future]
-            batch.weight -= weight
-            self._held -= 1
-            self._weight -= weight
+            batch.cost -= cost
+            self._items -= 1
+            self._cost -= cost
 
     def _work(self, loop: asyncio.AbstractEventLoop, batch: _Batch) -> None:
         with cancellable(batch.is_abandoned):
@@ -109,7 +109,7 @@ class BatchQueue:
         self, loop: asyncio.AbstractEventLoop, batch: _Batch, outcomes: Sequence[Any]
     ) -> None:
         self._idle += 1
-        self._held -= len(batch.items)
+        self._items -= len(batch.items)
         self._start(loop)
         for future, outcome in zip(batch.items, outcomes, strict=True):
             if future.cancelled():

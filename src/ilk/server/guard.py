@@ -9,7 +9,7 @@ from urllib.parse import quote, urlsplit
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from ilk.server.replies import Refusal
+from ilk.server.replies import HttpError
 from ilk.server.settings import EDIT_KEY, Settings
 
 Headers = dict[bytes, bytes]
@@ -49,9 +49,9 @@ class SiteGuard:
             headers = dict(scope["headers"])
             if not (self._any_host or _is_loopback(headers.get(b"host", b""))):
                 remedy = f"use localhost, or start the server with {EDIT_KEY} set"
-                app = Refusal(403, f"the Host header is not this machine; {remedy}").response()
+                app = HttpError(403, f"the Host header is not this machine; {remedy}").response()
             elif _is_from_another_site(headers, scope["path"]):
-                app = Refusal(403, "another site's page sent this; call from a server").response()
+                app = HttpError(403, "another site's page sent this; call from a server").response()
             scope["path"] = quote(scope["raw_path"], safe="/%")  # so %2F stays inside a name
         await app(scope, receive, send)
 
@@ -76,8 +76,8 @@ class Keys:
         if _may_edit.get():
             return
         if self._settings.read_only:
-            raise Refusal(403, "this server is read-only; edit through another, or with `ilk`")
-        raise Refusal(403, f"this key only reads; edit with the server's {EDIT_KEY}")
+            raise HttpError(403, "this server is read-only; edit through another, or with `ilk`")
+        raise HttpError(403, f"this key only reads; edit with the server's {EDIT_KEY}")
 
     def _has_edit_key(self, headers: Headers) -> bool:
         scheme, _, key = headers.get(b"authorization", b"").partition(b" ")
@@ -85,7 +85,7 @@ class Keys:
         edits = hmac.compare_digest(given, self._edit)
         if not edits | hmac.compare_digest(given, self._read):
             detail = "the key is missing or wrong; send the header Authorization: Bearer KEY"
-            raise Refusal(401, detail, {"www-authenticate": "Bearer"})
+            raise HttpError(401, detail, {"www-authenticate": "Bearer"})
         return edits
 
 

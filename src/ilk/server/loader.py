@@ -1,6 +1,6 @@
 """The open collections, and the slow work that must come before some of their answers.
 
-A query never loads or fits in its own lane. That work runs here, once for all the requests that
+A query never loads or fits in its own queue. That work runs here, once for all the requests that
 need it, and those wait without holding a thread. So no other request waits for it.
 """
 
@@ -18,7 +18,7 @@ from ilk import Collection, InputError, NotFoundError, Store, StoreError
 from ilk.blocking import nonblocking
 from ilk.errors import quote
 from ilk.server.batch_queue import BatchQueue
-from ilk.server.replies import RETRY, Refusal, busy, log, log_failure, unavailable
+from ilk.server.replies import RETRY, HttpError, busy, log, log_failure, unavailable
 from ilk.storage.database import FILE_NAME
 
 THREADS = 8  # more than the cores, so that a short job seldom waits for long ones to end
@@ -71,7 +71,7 @@ class Loader:
             if error and not isinstance(error, NotFoundError):
                 raise error
         if pending:
-            raise Refusal(503, "the collections are loading; try again in a second", RETRY)
+            raise HttpError(503, "the collections are loading; try again in a second", RETRY)
 
     async def follow_store(self) -> None:
         """Until cancelled, load what other processes build, refit, mend or put in its place."""
@@ -109,8 +109,8 @@ class Loader:
         for task in (tasks := list(self._running.values())):
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
-        for lane in (self._checks, self._loads, self._fits):
-            lane.close()
+        for queue in (self._checks, self._loads, self._fits):
+            queue.close()
 
     def _open(self, name: str) -> Collection:
         try:

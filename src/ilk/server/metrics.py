@@ -1,7 +1,7 @@
 """Prometheus metrics, summed over the workers. They name routes and collections, never texts."""
 
 import functools
-from collections import Counter as Tally
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -36,22 +36,25 @@ class Metrics:
             ["collection", "outcome"],
             registry=own,
         )
-        on_lane = prometheus.Counter(
+        on_fast_lane = prometheus.Counter(
             "ilk_fast_lane_texts_total",
             "Texts that the fast lane answered",
             ["collection"],
             registry=own,
         )
         self._seconds = functools.cache(seconds.labels)
-        self._texts, self._on_lane = functools.cache(texts.labels), functools.cache(on_lane.labels)
+        self._texts, self._on_fast_lane = (
+            functools.cache(texts.labels),
+            functools.cache(on_fast_lane.labels),
+        )
 
     def answered(self, route: str, status: int, seconds: float) -> None:
         self._seconds(route, status).observe(seconds)
 
     def classified(self, collection: str, predictions: Sequence[Prediction]) -> None:
-        for reason, count in Tally(each.reason for each in predictions).items():
+        for reason, count in Counter(each.reason for each in predictions).items():
             self._texts(collection, reason or "labelled").inc(count)
-        self._on_lane(collection).inc(sum(each.on_fast_lane for each in predictions))
+        self._on_fast_lane(collection).inc(sum(each.on_fast_lane for each in predictions))
 
     def render(self, revisions: Mapping[str, int]) -> bytes:
         """`revisions` come from the store, so they follow other processes' edits too."""

@@ -39,7 +39,7 @@ log = logging.getLogger("uvicorn.error")
 _logged: TTLCache[str, bool] = TTLCache(maxsize=1_000, ttl=60)
 
 
-class Refusal(Exception):
+class HttpError(Exception):
     """A request that is answered with an error status and one line: the cause, then the remedy."""
 
     def __init__(self, status: int, detail: str, headers: dict[str, str] | None = None) -> None:
@@ -66,7 +66,7 @@ def encode_within(max_bytes: int, value: Any, split: bool = True) -> bytes:
         parts.append(part)
         if (size := size + len(part)) > max_bytes:
             problem = f"the reply would be over {max_bytes:,} bytes"
-            raise Refusal(413, f"{problem}; ask for less at a time, or raise --max-reply")
+            raise HttpError(413, f"{problem}; ask for less at a time, or raise --max-reply")
     return b"".join(parts)
 
 
@@ -107,31 +107,31 @@ def reply(
     return response
 
 
-def busy() -> Refusal:
-    return Refusal(429, "too many requests are waiting; try again in a second", RETRY)
+def busy() -> HttpError:
+    return HttpError(429, "too many requests are waiting; try again in a second", RETRY)
 
 
-def unavailable(error: Exception) -> Refusal:
+def unavailable(error: Exception) -> HttpError:
     """The server's fault. Its cause may name the server's files, so only the log has that."""
     what = "a collection's encoder" if isinstance(error, EncoderError) else "the store"
-    return Refusal(503, f"{what} cannot be used now; the server's log says why", RETRY)
+    return HttpError(503, f"{what} cannot be used now; the server's log says why", RETRY)
 
 
-def refusal_for(error: Exception, store: Path) -> Refusal:
+def http_error_for(error: Exception, store: Path) -> HttpError:
     """The client learns nothing of the server's folders, and the log nothing of users' texts."""
-    if isinstance(error, Refusal):
+    if isinstance(error, HttpError):
         return error
     if isinstance(error, ValidationError):
-        return Refusal(422, _first_fault(error))
+        return HttpError(422, _first_error(error))
     if isinstance(error, NeedsRefitError):
-        return Refusal(409, "this undo needs a refit, which would hold up edits; run `ilk undo`")
+        return HttpError(409, "this undo needs a refit, which would hold up edits; run `ilk undo`")
     for kind, status in ((OutdatedError, 409), (NotFoundError, 404), (InputError, 422)):
         if isinstance(error, kind):
-            return Refusal(status, without_path(str(error), store))
+            return HttpError(status, without_path(str(error), store))
     log_failure(error, "Cannot answer a request")
     if isinstance(error, IlkError):
         return unavailable(error)
-    return Refusal(500, "ilk failed on this request; the server's log says where")
+    return HttpError(500, "ilk failed on this request; the server's log says where")
 
 
 def as_field(name: str, value: object) -> str:
@@ -159,7 +159,7 @@ def warn_operator(message: str) -> None:
         log.warning("%s", message)
 
 
-def _first_fault(error: ValidationError) -> str:
+def _first_error(error: ValidationError) -> str:
     fault = error.errors(include_url=False, include_input=False, include_context=False)[0]
     if fault["type"] == "extra_forbidden":
         return f"there is no field {quote(fault['loc'][-1])}; /openapi.json lists the fields"

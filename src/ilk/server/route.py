@@ -22,7 +22,7 @@ from pydantic import BaseModel
 
 from ilk.errors import NotFoundError, quote
 from ilk.server.guard import Headers
-from ilk.server.replies import Refusal, encode, refusal_for, reply
+from ilk.server.replies import HttpError, encode, http_error_for, reply
 from ilk.server.schemas import Problem
 from ilk.server.service import Service
 
@@ -34,8 +34,8 @@ OPEN, EDITS = "open", "edits"
 """Tags of the routes that need no key, and of those that need the one that edits."""
 
 _BEARER = HTTPBearer(scheme_name="key", description="Needed if the server was given a key.")
-Served = Annotated[Service, Depends(_BEARER)]
-Unkeyed = Annotated[Service, Depends(lambda: None)]
+Authenticated = Annotated[Service, Depends(_BEARER)]
+Public = Annotated[Service, Depends(lambda: None)]
 MayEdit = Annotated[bool, Depends(_BEARER)]
 PROBLEMS: dict[int | str, dict[str, Any]] = {
     "4XX": {"model": Problem, "description": "Refused, and nothing was changed."},
@@ -74,9 +74,9 @@ class Route(APIRoute):
                 response = await answer(service, request)
             except NotFoundError as error:
                 cause = service.loader.lost_store() or error
-                response = refusal_for(cause, service.store.path).response()
+                response = http_error_for(cause, service.store.path).response()
             except Exception as error:
-                response = refusal_for(error, service.store.path).response()
+                response = http_error_for(error, service.store.path).response()
             if response.status_code == 429:
                 await asyncio.sleep(SECONDS_BEFORE_SHEDDING)
             service.metrics.answered(self.name, response.status_code, time.perf_counter() - start)
@@ -87,14 +87,14 @@ class Route(APIRoute):
 
 def _parse_query(request: Request, model: type[BaseModel] | None) -> BaseModel:
     if model is None:
-        raise Refusal(422, "this route takes no query string; /openapi.json says what it takes")
+        raise HttpError(422, "this route takes no query string; /openapi.json says what it takes")
     _refuse_repeats(pairs := request.query_params.multi_items())
     return model.model_validate(dict(pairs))
 
 
 def _parse_body(body: bytes | bytearray, model: type[BaseModel] | None) -> BaseModel:
     if model is None:
-        raise Refusal(422, "this route takes no body; /openapi.json says what it takes")
+        raise HttpError(422, "this route takes no body; /openapi.json says what it takes")
     parsed = model.model_validate_json(body)
     if body.count(b":") > 1:  # pydantic silently takes the last of a repeated field
         _FIND_REPEATS.decode(body.decode())
@@ -104,7 +104,7 @@ def _parse_body(body: bytes | bytearray, model: type[BaseModel] | None) -> BaseM
 def _refuse_repeats(pairs: Sequence[tuple[str, Any]]) -> None:
     if len(dict(pairs)) < len(pairs):
         ((name, _),) = Counter(name for name, _ in pairs).most_common(1)
-        raise Refusal(422, f"{quote(name)} is given more than once; give it once")
+        raise HttpError(422, f"{quote(name)} is given more than once; give it once")
 
 
 # The values are not used, so `len` stands in for the slower reading of numbers.
@@ -128,7 +128,7 @@ async def _while_connected(request: Request, answer: Awaitable[Any]) -> Any:
         return await answer
     except asyncio.CancelledError:
         if watchers and watchers[0].done() and not task.uncancel():
-            raise Refusal(499, "the client left before the answer") from None
+            raise HttpError(499, "the client left before the answer") from None
         raise
     finally:
         timer.cancel()
@@ -136,23 +136,25 @@ async def _while_connected(request: Request, answer: Awaitable[Any]) -> Any:
             watcher.cancel()
 
 
-async def _read(request: Request, headers: Headers, most: int) -> bytearray:
+async def _read(request: Request, headers: Headers, limit: int) -> bytearray:
     """The body, refused as soon as it is known to be too large."""
     body, more, declared = bytearray(), True, int(headers.get(b"content-length", 0))
     try:
         async with asyncio.timeout(SECONDS_FOR_BODY):
-            while more and max(declared, len(body)) <= most:
+            while more and max(declared, len(body)) <= limit:
                 message = await request.receive()
                 if message["type"] == "http.disconnect":
                     raise TimeoutError
                 body += message.get("body", b"")
                 more = message.get("more_body", False)
     except TimeoutError:
-        raise Refusal(408, "the body did not arrive in time; send it again") from None
-    if max(declared, len(body)) > most:
-        raise Refusal(413, f"the body is over {most:,} bytes; send less, or raise --max-body")
+        raise HttpError(408, "the body did not arrive in time; send it again") from None
+    if max(declared, len(body)) > limit:
+        raise HttpError(413, f"the body is over {limit:,} bytes; send less, or raise --max-body")
     # A page on another site can send a form or plain text unasked, but not JSON.
     media_type = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
     if body and media_type != b"application/json":
-        raise Refusal(415, "the body must be JSON; send the header Content-Type: application/json")
+        raise HttpError(
+            415, "the body must be JSON; send the header Content-Type: application/json"
+        )
     return body

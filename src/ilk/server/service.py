@@ -1,6 +1,6 @@
-"""One worker's state: a lane for each kind of work, and for each size of query.
+"""One worker's state: a queue for each kind of work, and for each size of query.
 
-Each lane has its own threads and its own bound, so slow work never stands in front of quick work.
+Each queue has its own threads and its own bound, so slow work never stands in front of quick work.
 """
 
 import asyncio
@@ -22,18 +22,18 @@ from ilk.server.guard import Keys
 from ilk.server.loader import Loader
 from ilk.server.metrics import Metrics
 from ilk.server.refitter import Refitter
-from ilk.server.replies import Refusal, as_field, encode, encode_within, without_path
+from ilk.server.replies import HttpError, as_field, encode, encode_within, without_path
 from ilk.server.settings import Settings
 
 Result = TypeVar("Result")
 
 # Work is weighed in tokens for the encoder, of which a core takes some 7,000 a second.
-TEXT_WEIGHT = 10  # of a text, beside its tokens
-BATCH_WEIGHT = 8_000  # past some 300 short texts, merging saves little and makes everyone wait
-# The heaviest query of each lane but the last. The first is some twenty short texts.
-QUERY_WEIGHTS = (500, BATCH_WEIGHT, 64_000)
+TEXT_COST = 10  # of a text, beside its tokens
+BATCH_COST = 8_000  # past some 300 short texts, merging saves little and makes everyone wait
+# The heaviest query of each queue but the last. The first is some twenty short texts.
+QUERY_COSTS = (500, BATCH_COST, 64_000)
 BACKLOG_PER_CORE = 60_000
-MAX_REVIEWS = 4
+MAX_ANALYSES = 4
 # English words take about a token for four bytes. Any other character may be a token of its own.
 PROSE_PER_TOKEN = 4
 PROSE_AND_UTF8_TAILS = f"{string.ascii_letters} ".encode() + bytes(range(0x80, 0xC0))
@@ -46,11 +46,9 @@ class Service:
         self.store, self.limits = Store(settings.store), settings.limits
         self.keys, self.metrics = Keys(settings), Metrics(settings.workers)
         threads, held, backlog = max(2, cores()), self.limits.queue, BACKLOG_PER_CORE * cores()
-        self._queries = [
-            BatchQueue(n, held, BATCH_WEIGHT, backlog) for n in (cores(), threads, 2, 1)
-        ]
+        self._queries = [BatchQueue(n, held, BATCH_COST, backlog) for n in (cores(), threads, 2, 1)]
         self._edits = BatchQueue(1, held, backlog=backlog)
-        self._reviews = BatchQueue(1, min(held, MAX_REVIEWS))
+        self._analyses = BatchQueue(1, min(held, MAX_ANALYSES))
         self.lookups = BatchQueue(threads, held)
         self.loader = Loader(self.store, held)
         self._refitter = Refitter(self.store.path)
@@ -68,8 +66,8 @@ class Service:
                 task.cancel()
             await asyncio.wait(tasks)
             await self.loader.close()
-            for lane in (*self._queries, self.lookups, self._edits, self._reviews):
-                lane.close()
+            for queue in (*self._queries, self.lookups, self._edits, self._analyses):
+                queue.close()
 
     async def query(
         self,
@@ -77,23 +75,23 @@ class Service:
         options: Hashable,
         work: Work[Item, bytes],
         item: Item,
-        weight: int,
-        trial: Callable[[], object],
+        cost: int,
+        warm_up: Callable[[], object],
     ) -> bytes:
-        """`work` on `item`, in the lane for its weight. `trial` is a small call that fits alike."""
-        lane, key = self._queries[bisect.bisect_left(QUERY_WEIGHTS, weight)], (name, options)
+        """`work` on `item`, in the queue for its cost. `warm_up` is a small call that fits alike."""
+        queue, key = self._queries[bisect.bisect_left(QUERY_COSTS, cost)], (name, options)
 
         def work_at_once(items: Sequence[Item]) -> Sequence[bytes]:
             with nonblocking():
                 return work(items)
 
         try:
-            return await lane.merge(key, work_at_once, item, weight)
+            return await queue.merge(key, work_at_once, item, cost)
         except WouldBlock:
             await self.loader.load(name)
-            await self.loader.fit(key, trial)
+            await self.loader.fit(key, warm_up)
         with contextlib.suppress(WouldBlock):  # an edit or a refit may have come between
-            return await lane.merge(key, work_at_once, item, weight)
+            return await queue.merge(key, work_at_once, item, cost)
         return await self.loader.run(lambda: work([item])[0])
 
     async def look_up(self, name: str, job: Callable[[Collection], Any]) -> bytes:
@@ -107,9 +105,9 @@ class Service:
         await self.loader.load(collection.name)
         return await self.loader.run(work)
 
-    async def review(self, name: str, job: Callable[[Collection], Any]) -> bytes:
+    async def analyze(self, name: str, job: Callable[[Collection], Any]) -> bytes:
         collection = await self._loaded(name)
-        return await self._reviews.run(lambda: self.encode(job(collection)))
+        return await self._analyses.run(lambda: self.encode(job(collection)))
 
     def each(self, job: Callable[[Collection], Result]) -> dict[str, Result]:
         """`job` on every collection of the store, but one that is dropped meanwhile."""
@@ -120,7 +118,7 @@ class Service:
         return results
 
     async def edit(
-        self, name: str, change: Callable[..., Edit], dry_run: bool = False, weight: int = 0
+        self, name: str, change: Callable[..., Edit], dry_run: bool = False, cost: int = 0
     ) -> bytes:
         """`change(collection, **options)`. It is on disk before the answer leaves."""
         self.keys.check_may_edit()
@@ -134,7 +132,7 @@ class Service:
 
         async def run() -> bytes:
             collection = await self._loaded(name)
-            refit_due, answer = await self._edits.run(lambda: job(collection), weight)
+            refit_due, answer = await self._edits.run(lambda: job(collection), cost)
             if refit_due:
                 self._refitter.ask(collection.name)
             return answer
@@ -142,22 +140,22 @@ class Service:
         # Whether an edit is made must not hang on the moment at which its client leaves.
         return await (run() if dry_run else asyncio.shield(run()))
 
-    def weigh(self, texts: Sequence[str], more_texts: int = 1, more_tokens: int = 1) -> int:
+    def check_texts(self, texts: Sequence[str], more_texts: int = 1, more_tokens: int = 1) -> int:
         """The work in a request's texts. It refuses those past the limits, times `more_*`."""
         max_texts, longest = more_texts * self.limits.texts, self.limits.text_characters
         if len(texts) > max_texts:
             problem = f"{len(texts):,} texts are over the limit of {max_texts:,} a request"
-            raise Refusal(413, f"{problem}; send fewer, or raise --max-texts")
+            raise HttpError(413, f"{problem}; send fewer, or raise --max-texts")
         sizes = list(map(len, texts))
         if (size := max(sizes, default=0)) > longest:
             problem = f"text {sizes.index(size)} has {size:,} characters, over {longest:,}"
-            raise Refusal(413, f"{problem}; split it, or raise --max-characters")
+            raise HttpError(413, f"{problem}; split it, or raise --max-characters")
         others = len("".join(texts).encode().translate(None, PROSE_AND_UTF8_TAILS))
         tokens = others + (sum(sizes) - others) // PROSE_PER_TOKEN
         if tokens > (max_tokens := more_tokens * self.limits.tokens):
             problem = f"the texts have about {tokens:,} tokens, over {max_tokens:,} a request"
-            raise Refusal(413, f"{problem}; send fewer, or raise --max-tokens")
-        return tokens + TEXT_WEIGHT * len(sizes)
+            raise HttpError(413, f"{problem}; send fewer, or raise --max-tokens")
+        return tokens + TEXT_COST * len(sizes)
 
     async def _loaded(self, name: str) -> Collection:
         collection = await self.loader.collection(name)
@@ -171,7 +169,7 @@ class Service:
             cut = {key: shown[key][:count] for key in ("difference", "reverted", "conflicts")}
             if not count:
                 return encode(shown | cut)
-            with contextlib.suppress(Refusal):
+            with contextlib.suppress(HttpError):
                 return self.encode(shown | cut)
             count //= 2
 

@@ -9,15 +9,15 @@ from fastapi import APIRouter
 
 from ilk import Prediction, SearchResult
 from ilk.server import schemas
-from ilk.server.replies import Refusal
-from ilk.server.route import Served
+from ilk.server.replies import HttpError
+from ilk.server.route import Authenticated
 from ilk.server.service import Result, Service
 
 ENCODER_FACTOR = 4  # when no text can take the fast lane
 NEIGHBORS_PER_TOKEN = 2  # at equal work
 # For each text that a request may hold, its answer may hold this many:
 MAX_NEIGHBORS, MAX_PROBABILITIES = 20, 200
-TRIAL_TEXT = "a text to warm up on"
+WARM_UP_TEXT = "a text to warm up on"
 
 Answer = Callable[..., Sequence[Result]]
 """From texts, `vectors` and options to one result for each text."""
@@ -29,38 +29,38 @@ def add_routes(router: APIRouter) -> None:
     post("/v1/collections/{name}/search", response_model=schemas.SearchResults)(search)
 
 
-async def classify(service: Served, name: str, body: schemas.Classify) -> bytes:
+async def classify(service: Authenticated, name: str, body: schemas.Classify) -> bytes:
     """Label each text, or answer "none of these". All results come from one revision."""
-    weight = service.weigh(body.texts)
+    cost = service.check_texts(body.texts)
     if body.explain or not body.fast_lane or body.allowed or body.threshold is not None:
-        weight *= ENCODER_FACTOR
-    weight += _weigh_results(service, body, body.k if body.explain else 0, body.top)
+        cost *= ENCODER_FACTOR
+    cost += _results_cost(service, body, body.k if body.explain else 0, body.top)
     collection = await service.loader.collection(name)
 
     def show(predictions: Sequence[Prediction]) -> list[dict[str, Any]]:
         service.metrics.classified(collection.name, predictions)
         return [prediction.to_dict(body.top) for prediction in predictions]
 
-    return await _merged(service, collection.name, body, collection.classify, show, weight)
+    return await _merged(service, collection.name, body, collection.classify, show, cost)
 
 
-async def search(service: Served, name: str, body: schemas.Search) -> bytes:
+async def search(service: Authenticated, name: str, body: schemas.Search) -> bytes:
     """Find the `k` examples nearest to each text."""
-    weight = ENCODER_FACTOR * service.weigh(body.texts) + _weigh_results(service, body, body.k)
+    cost = ENCODER_FACTOR * service.check_texts(body.texts) + _results_cost(service, body, body.k)
     collection = await service.loader.collection(name)
 
     def show(results: Sequence[SearchResult]) -> list[dict[str, Any]]:
         return [result.to_dict() for result in results]
 
-    return await _merged(service, collection.name, body, collection.search, show, weight)
+    return await _merged(service, collection.name, body, collection.search, show, cost)
 
 
-def _weigh_results(service: Service, body: schemas.Texts, k: int, top: int = 0) -> int:
+def _results_cost(service: Service, body: schemas.Texts, k: int, top: int = 0) -> int:
     count = len(body.texts)
     for field, asked, each in (("k", k, MAX_NEIGHBORS), ("top", top, MAX_PROBABILITIES)):
-        if count * asked > (most := each * service.limits.texts):
-            problem = f"{count:,} texts times {field}={asked} is over the limit of {most:,}"
-            raise Refusal(413, f"{problem}; send fewer texts, or raise --max-texts")
+        if count * asked > (limit := each * service.limits.texts):
+            problem = f"{count:,} texts times {field}={asked} is over the limit of {limit:,}"
+            raise HttpError(413, f"{problem}; send fewer texts, or raise --max-texts")
     return count * k // NEIGHBORS_PER_TOKEN
 
 
@@ -70,7 +70,7 @@ async def _merged(
     body: schemas.Texts,
     answer: Answer[Result],
     show: Callable[[Sequence[Result]], list[dict[str, Any]]],
-    weight: int,
+    cost: int,
 ) -> bytes:
     """Requests that differ only in their texts and vectors share one call."""
     given = body.model_fields_set - {"texts", "vectors"}
@@ -88,7 +88,7 @@ async def _merged(
             for each in bodies
         ]
 
-    def trial() -> None:
-        answer([TRIAL_TEXT], vectors=body.vectors[:1] if body.vectors else None, **options)
+    def warm_up() -> None:
+        answer([WARM_UP_TEXT], vectors=body.vectors[:1] if body.vectors else None, **options)
 
-    return await service.query(name, key, work, body, weight, trial)
+    return await service.query(name, key, work, body, cost, warm_up)

@@ -10,7 +10,7 @@ from fastapi import APIRouter, Query
 from ilk import Collection, Info, Summary
 from ilk.encoders.tuned import TUNED
 from ilk.server import schemas
-from ilk.server.route import Served
+from ilk.server.route import Authenticated
 
 
 def add_routes(router: APIRouter) -> None:
@@ -22,7 +22,7 @@ def add_routes(router: APIRouter) -> None:
     get("/v1/collections/{name}/log", response_model=schemas.Log)(log)
 
 
-async def list_collections(service: Served) -> bytes:
+async def list_collections(service: Authenticated) -> bytes:
     """Every collection's sizes and labels."""
 
     def summaries() -> bytes:
@@ -39,13 +39,13 @@ def _without_path(summary: Summary) -> Summary:
     return replace(summary, encoder=summary.encoder.replace(base, name))
 
 
-async def info(service: Served, name: str) -> bytes:
+async def info(service: Authenticated, name: str) -> bytes:
     """Labels, the threshold and what moving it would cost, the fast lane, and freshness."""
     return await service.look_up(name, lambda collection: _without_path(collection.info()))
 
 
 async def list_examples(
-    service: Served, name: str, query: Annotated[schemas.Page, Query()]
+    service: Authenticated, name: str, query: Annotated[schemas.Page, Query()]
 ) -> bytes:
     """One page of the examples, newest first."""
 
@@ -57,12 +57,12 @@ async def list_examples(
     return await service.look_up(name, page)
 
 
-async def get_example(service: Served, name: str, id: str) -> bytes:
+async def get_example(service: Authenticated, name: str, id: str) -> bytes:
     """One example."""
     return await service.look_up(name, lambda found: found.example(id).to_dict(found.multi_label))
 
 
-async def log(service: Served, name: str, query: Annotated[schemas.Range, Query()]) -> bytes:
+async def log(service: Authenticated, name: str, query: Annotated[schemas.Range, Query()]) -> bytes:
     """The build and every edit since, newest first."""
     rows = slice(query.offset, query.offset + query.limit)
     return await service.look_up(name, lambda collection: {"revisions": collection.log()[rows]})

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Body, Query
 
 from ilk import Collection, Example
 from ilk.server import schemas
-from ilk.server.route import EDITS, Served
+from ilk.server.route import EDITS, Authenticated
 
 
 def add_routes(router: APIRouter) -> None:
@@ -19,7 +19,7 @@ def add_routes(router: APIRouter) -> None:
         add(f"/v1/collections/{{name}}/{endpoint.__name__}", endpoint, methods=["POST"])
 
 
-async def add_examples(service: Served, name: str, body: schemas.Add) -> bytes:
+async def add_examples(service: Authenticated, name: str, body: schemas.Add) -> bytes:
     """Append examples. One whose id is stored already replaces that example."""
     rows = body.examples
     change = functools.partial(
@@ -29,19 +29,21 @@ async def add_examples(service: Served, name: str, body: schemas.Add) -> bytes:
         metadata=[row.metadata for row in rows],
         vectors=body.vectors,
     )
-    return await service.edit(name, change, body.dry_run, service.weigh([row.text for row in rows]))
+    return await service.edit(
+        name, change, body.dry_run, service.check_texts([row.text for row in rows])
+    )
 
 
-async def change_example(service: Served, name: str, id: str, body: schemas.Patch) -> bytes:
+async def change_example(service: Authenticated, name: str, id: str, body: schemas.Patch) -> bytes:
     """Change one example's text or label. What is left out stays, and so does its metadata."""
     change = functools.partial(
         Collection.update, id=id, text=body.text, label=body.label, vector=body.vector
     )
-    return await service.edit(name, change, body.dry_run, service.weigh([body.text or ""]))
+    return await service.edit(name, change, body.dry_run, service.check_texts([body.text or ""]))
 
 
 async def delete_example(
-    service: Served,
+    service: Authenticated,
     name: str,
     id: str,
     query: Annotated[schemas.DryRun, Query()],
@@ -52,7 +54,7 @@ async def delete_example(
     return await service.edit(name, change, query.dry_run or body.dry_run)
 
 
-async def correct(service: Served, name: str, body: schemas.Correct) -> bytes:
+async def correct(service: Authenticated, name: str, body: schemas.Correct) -> bytes:
     """Give each text its label: its copies that pass `where` are relabelled, or it is added."""
     rows = body.examples
     texts = [row.text for row in rows]
@@ -65,27 +67,27 @@ async def correct(service: Served, name: str, body: schemas.Correct) -> bytes:
         metadata=[row.metadata for row in rows],
         vectors=body.vectors,
     )
-    return await service.edit(name, change, body.dry_run, service.weigh(texts))
+    return await service.edit(name, change, body.dry_run, service.check_texts(texts))
 
 
-async def relabel(service: Served, name: str, body: schemas.Relabel) -> bytes:
+async def relabel(service: Authenticated, name: str, body: schemas.Relabel) -> bytes:
     """Give the label `to` to examples by id or text, or rename or merge whole labels."""
     change = functools.partial(Collection.relabel, to=body.to, **_selected(service, body))
     return await service.edit(name, change, body.dry_run)
 
 
-async def remove(service: Served, name: str, body: schemas.Selection) -> bytes:
+async def remove(service: Authenticated, name: str, body: schemas.Selection) -> bytes:
     """Remove examples by id or text, or whole labels."""
     change = functools.partial(Collection.remove, **_selected(service, body))
     return await service.edit(name, change, body.dry_run)
 
 
-async def undo(service: Served, name: str, body: schemas.Undo) -> bytes:
+async def undo(service: Authenticated, name: str, body: schemas.Undo) -> bytes:
     """Reverse the latest edit that still stands, as a new revision."""
     change = functools.partial(Collection.undo, only_at=body.revision)
     return await service.edit(name, change, body.dry_run)
 
 
-def _selected(service: Served, body: schemas.Selection) -> dict[str, Any]:
-    service.weigh([*body.texts, *map(str, body.ids), *map(str, body.labels)])
+def _selected(service: Authenticated, body: schemas.Selection) -> dict[str, Any]:
+    service.check_texts([*body.texts, *map(str, body.ids), *map(str, body.labels)])
     return {"ids": body.ids, "texts": body.texts, "labels": body.labels, "where": body.where}

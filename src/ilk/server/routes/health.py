@@ -7,7 +7,7 @@ from fastapi import APIRouter
 from ilk import Collection
 from ilk.pipelines.audit import Audit, Decision, Discovery
 from ilk.server import schemas
-from ilk.server.route import EDITS, Served
+from ilk.server.route import EDITS, Authenticated
 
 # Clusters need many times the texts of another request.
 TRAFFIC_TEXTS, TRAFFIC_TOKENS = 20, 4
@@ -21,22 +21,22 @@ def add_routes(router: APIRouter) -> None:
     router.post("/v1/collections/{name}/review", tags=[EDITS], response_model=schemas.Edit)(review)
 
 
-async def audit(service: Served, name: str, body: schemas.AuditRequest) -> bytes:
+async def audit(service: Authenticated, name: str, body: schemas.AuditRequest) -> bytes:
     """Find suspect labels, duplicates and outliers. It takes about as long as a refit."""
-    return await service.review(name, lambda collection: collection.audit(top=body.top))
+    return await service.analyze(name, lambda collection: collection.audit(top=body.top))
 
 
-async def discover(service: Served, name: str, body: schemas.Discover) -> bytes:
+async def discover(service: Authenticated, name: str, body: schemas.Discover) -> bytes:
     """In unlabelled traffic, find missing labels, the texts to label next, and any drift."""
-    service.weigh(body.texts, TRAFFIC_TEXTS, TRAFFIC_TOKENS)
-    return await service.review(
+    service.check_texts(body.texts, TRAFFIC_TEXTS, TRAFFIC_TOKENS)
+    return await service.analyze(
         name, lambda found: found.discover(body.texts, vectors=body.vectors, count=body.count)
     )
 
 
-async def review(service: Served, name: str, body: schemas.Review) -> bytes:
+async def review(service: Authenticated, name: str, body: schemas.Review) -> bytes:
     """Relabel or remove examples as one edit, unless one has changed since it was seen."""
-    service.weigh([decision.id for decision in body.decisions])
+    service.check_texts([decision.id for decision in body.decisions])
     decisions = [Decision(**dict(decision)) for decision in body.decisions]
     change = functools.partial(Collection.review, decisions=decisions)
     return await service.edit(name, change, body.dry_run)

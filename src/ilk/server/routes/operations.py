@@ -11,8 +11,8 @@ from fastapi.responses import PlainTextResponse
 import ilk
 from ilk.server import metrics as prometheus
 from ilk.server import schemas
-from ilk.server.replies import POLICY, Refusal, reply
-from ilk.server.route import OPEN, MayEdit, Served, Unkeyed
+from ilk.server.replies import POLICY, HttpError, reply
+from ilk.server.route import OPEN, Authenticated, MayEdit, Public
 
 MEDIA_TYPES = {
     ".html": "text/html",
@@ -32,12 +32,12 @@ def add_routes(router: APIRouter) -> None:
         router.get(path, tags=[OPEN], include_in_schema=False)(console)
 
 
-async def server(service: Served, may_edit: MayEdit) -> dict[str, Any]:
+async def server(service: Authenticated, may_edit: MayEdit) -> dict[str, Any]:
     """The version, the limits, and whether this key may edit."""
     return {"version": ilk.__version__, "may_edit": may_edit, "limits": service.limits}
 
 
-async def metrics(service: Served) -> Response:
+async def metrics(service: Authenticated) -> Response:
     """Prometheus metrics, of all workers together."""
     text = await service.lookups.run(
         lambda: service.metrics.render(service.each(lambda collection: collection.revision))
@@ -45,20 +45,20 @@ async def metrics(service: Served) -> Response:
     return reply(text, prometheus.MEDIA_TYPE)
 
 
-async def healthz(service: Unkeyed) -> dict[str, str]:
+async def healthz(service: Public) -> dict[str, str]:
     """The process answers."""
     return {"status": "ok"}
 
 
-async def readyz(service: Unkeyed) -> dict[str, str]:
+async def readyz(service: Public) -> dict[str, str]:
     """Every collection is loaded and can answer."""
     await service.loader.check_ready()
     return {"status": "ready"}
 
 
-async def console(service: Unkeyed, file: str = "index.html") -> Response:
+async def console(service: Public, file: str = "index.html") -> Response:
     if (content := _console_files().get(file)) is None:
-        raise Refusal(404, "the console has no such file; it starts at /")
+        raise HttpError(404, "the console has no such file; it starts at /")
     return reply(content, MEDIA_TYPES[PurePath(file).suffix], headers=PAGE_HEADERS)
 
 
