@@ -1,7 +1,7 @@
 """The options that Python, the command line and HTTP share, each defined once.
 
-`commands.flags.flag` makes a command-line flag of an option, `server.schemas.field` a field of a
-request, and `documented` a line of a docstring.
+`commands.flags.flag` makes a command-line flag of an option, `server.schemas.with_options` a
+field of a request, and `documented` a line of a docstring.
 """
 
 import inspect

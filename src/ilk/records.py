@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias
 
 if TYPE_CHECKING:
@@ -27,6 +27,11 @@ PREDICTION_FIELDS = (
     "fit",
 )
 """What the JSON of every prediction has."""
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """A dataclass's fields by name. Unlike `dataclasses.asdict`, it copies nothing."""
+    return {each.name: getattr(record, each.name) for each in fields(record)}
 
 
 def no_progress(stage: str, done: int, total: int) -> None:

@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
-from ilk import validation
+from ilk import options, validation
 from ilk.classifiers.calibration import RejectionPolicy
 from ilk.classifiers.methods import Method
 from ilk.classifiers.registry import METHODS
@@ -25,9 +25,9 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     """Classifies texts: a list, an array, or one column of a table.
 
     `y` is one label per text, of any type, or a 0/1 matrix for several labels a text. `predict`
-    gives a class for every text, unless `reject_label` is set: that is then the answer for
-    "none of these", which `keep` of in-scope texts escape. The other parameters are those of
-    `Store.build` and `Collection.classify`.
+    gives a class for every text, unless `reject_label` is set: rejected texts then get that label,
+    and `keep` is the share of in-scope texts that are not rejected. The other parameters are those
+    of `Store.build` and `Collection.classify`. A pickle loads only in the release that made it.
 
     For a matrix, `classes_` numbers its columns. With just two columns, it is instead each
     column's values, `[[0, 1], [0, 1]]`, as in scikit-learn's multi-output classifiers.
@@ -36,17 +36,22 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def __init__(
         self,
         encoder: str | None = None,
-        method: str = "blend",
-        k: int = 5,
-        metric: Metric = "cosine",
-        weighted: bool = False,
-        fast_lane: bool = True,
-        keep: float = RejectionPolicy.keep,
+        method: str = options.METHOD.default,
+        k: int = options.K.default,
+        metric: Metric = options.METRIC.default,
+        weighted: bool = options.WEIGHTED.default,
+        fast_lane: bool = options.FAST_LANE.default,
+        keep: float = options.KEEP.default,
         reject_label: Any = None,
     ) -> None:
-        self.encoder, self.method, self.k, self.metric = encoder, method, k, metric
-        self.weighted, self.fast_lane = weighted, fast_lane
-        self.keep, self.reject_label = keep, reject_label
+        self.encoder = encoder
+        self.method = method
+        self.k = k
+        self.metric = metric
+        self.weighted = weighted
+        self.fast_lane = fast_lane
+        self.keep = keep
+        self.reject_label = reject_label
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -97,8 +102,10 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
     def _method(self) -> Method:
         if self.method not in METHODS:
             raise InputError(f"unknown method {self.method!r}; choose from {', '.join(METHODS)}")
-        rest = {"reject": self.reject_label is not None, "fast_lane": self.fast_lane}
-        return Method(self.method, self.k, self.metric, self.weighted, None, **rest)
+        reject = self.reject_label is not None
+        return Method(
+            self.method, self.k, self.metric, self.weighted, reject=reject, fast_lane=self.fast_lane
+        )
 
     def _answer(self, X: Any) -> tuple[NDArray[np.float64], NDArray[np.bool_], NDArray[np.bool_]]:
         check_is_fitted(self)

@@ -1,6 +1,6 @@
 """Bounded queues in front of threads. Requests that wait together are answered together.
 
-A call into a collection has a fixed cost of many texts' worth. No request ever waits for company:
+A call into a collection has a fixed cost equal to that of many texts. No request waits for others:
 batches form only while every thread is busy. A batch is closed before it starts, so it sees every
 edit that was acknowledged before any of its requests arrived. Work that nobody waits for any
 more leaves the queue, or stops at its next step.
@@ -45,8 +45,11 @@ class BatchQueue:
     def __init__(
         self, threads: int, max_items: int, batch_cost: float = 0, backlog: float = math.inf
     ) -> None:
-        self._pool, self._idle = ThreadPoolExecutor(threads), threads
-        self._max_items, self._batch_cost, self._backlog = max_items, batch_cost, backlog
+        self._pool = ThreadPoolExecutor(threads)
+        self._idle = threads
+        self._max_items = max_items
+        self._batch_cost = batch_cost
+        self._backlog = backlog
         self._queue: deque[_Batch] = deque()
         self._open: dict[Hashable, _Batch] = {}
         self._items, self._cost = 0, 0.0
@@ -121,7 +124,7 @@ class BatchQueue:
 
 
 def _outcomes(work: Work[Any, Any], items: Sequence[Any]) -> Sequence[Any]:
-    """Each item's result or error. After a failure each is tried alone, to spare the others."""
+    """Each item's result or error. After a failure each is tried alone, so the others pass."""
     try:
         return work(items)
     except (Cancelled, WouldBlock) as error:

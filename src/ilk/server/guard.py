@@ -1,4 +1,4 @@
-"""Who may ask: no other site's page, and only the holder of a key if there is one."""
+"""Access control: it refuses cross-site requests and, if a key is set, requests without it."""
 
 import functools
 import hashlib
@@ -37,10 +37,10 @@ def _is_from_another_site(headers: Headers, path: str) -> bool:
 
 
 class SiteGuard:
-    """ASGI middleware that turns other sites away, and has routes match the path as it was sent."""
+    """ASGI middleware that refuses cross-site requests, and makes routes match the raw path."""
 
     def __init__(self, app: ASGIApp, settings: Settings) -> None:
-        # A site can point its own name at this machine, but it cannot know a key.
+        # The Host check stops DNS rebinding. A key stops that too, so then any Host is allowed.
         self._app, self._any_host = app, settings.has_key
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:

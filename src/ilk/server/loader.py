@@ -28,12 +28,12 @@ PROBE_SECONDS = 0.5  # within a probe's usual timeout, and enough to read a new 
 
 
 class Loader:
-    """Use it from the event loop, but for `names`."""
+    """Use it from the event loop, except for `names`."""
 
     def __init__(self, store: Store, max_waiting: int) -> None:
         self._store, self._max_waiting = store, max_waiting
         self._had_store = False
-        self._checks = BatchQueue(2, sys.maxsize)  # for what takes a moment
+        self._checks = BatchQueue(2, sys.maxsize)  # for quick jobs
         self._loads, self._fits = BatchQueue(THREADS, sys.maxsize), BatchQueue(THREADS, max_waiting)
         self._collections: dict[str, Collection] = {}
         self._failed_at: dict[str, float] = {}
@@ -41,7 +41,7 @@ class Loader:
         self._waiting = Counter[Hashable]()
 
     async def collection(self, name: str) -> Collection:
-        """It may not be loaded yet."""
+        """The collection, which may not be loaded yet."""
         found = self._collections.get(name)
         return await self._checks.run(lambda: self._open(name)) if found is None else found
 
@@ -50,7 +50,7 @@ class Loader:
         await self._share(name, lambda: self._load(name))
 
     async def fit(self, key: tuple[Hashable, ...], query: Callable[[], object]) -> None:
-        """Run a small `query` for the sake of what it fits, unless one with this key is running."""
+        """Fit what `query` needs by running it, unless one with this key is running already."""
 
         async def run() -> None:
             with contextlib.suppress(InputError):  # each request finds its own fault
@@ -59,7 +59,7 @@ class Loader:
         await self._share(key, run)
 
     def run(self, job: Callable[[], bytes]) -> asyncio.Future[bytes]:
-        """`job`, where it may load and fit."""
+        """Run `job` in a thread in which it may load and fit."""
         return self._fits.run(job)
 
     async def check_ready(self) -> None:
@@ -74,10 +74,10 @@ class Loader:
             raise HttpError(503, "the collections are loading; try again in a second", RETRY)
 
     async def follow_store(self) -> None:
-        """Until cancelled, load what other processes build, refit, mend or put in its place."""
+        """Until cancelled, load whatever other processes build, refit, repair or replace."""
         with contextlib.suppress(Exception):  # the loop below logs it
             await asyncio.gather(*await self._refresh(), return_exceptions=True)
-        gc.freeze()  # or each full collection would go through every library, while requests wait
+        gc.freeze()  # or each full garbage collection would scan every library while requests wait
         while True:
             await asyncio.sleep(REFRESH_SECONDS)
             try:
@@ -86,7 +86,7 @@ class Loader:
                 log_failure(error, "Cannot read the store")
 
     def names(self) -> list[str]:
-        """The store's collections. The memory of those that were dropped is let go."""
+        """The store's collections. It frees the memory of those that were dropped."""
         if error := self.lost_store():
             raise error
         names = self._store.names()
@@ -98,7 +98,7 @@ class Loader:
         return names
 
     def lost_store(self) -> StoreError | None:
-        """A server may start before its store is built, but one that vanishes is its own fault."""
+        """The error for a store that has vanished. One that was never built is no error."""
         if (self._store.path / FILE_NAME).exists():
             self._had_store = True
         elif self._had_store:

@@ -18,9 +18,9 @@ SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, 
 class Metrics:
     def __init__(self, workers: int) -> None:
         self._registry = prometheus.CollectorRegistry()
-        own = self._registry if workers == 1 else None
+        registry = self._registry if workers == 1 else None
         if workers == 1:
-            prometheus.ProcessCollector(registry=own)
+            prometheus.ProcessCollector(registry=registry)
         else:
             MultiProcessCollector(self._registry)  # type: ignore[no-untyped-call]
         seconds = prometheus.Histogram(
@@ -28,19 +28,19 @@ class Metrics:
             "From a request's arrival to its response, waiting included",
             ["route", "status"],
             buckets=SECONDS,
-            registry=own,
+            registry=registry,
         )
         texts = prometheus.Counter(
             "ilk_texts_total",
             "Texts classified, by outcome: labelled, or the reason for rejection",
             ["collection", "outcome"],
-            registry=own,
+            registry=registry,
         )
         on_fast_lane = prometheus.Counter(
             "ilk_fast_lane_texts_total",
             "Texts that the fast lane answered",
             ["collection"],
-            registry=own,
+            registry=registry,
         )
         self._seconds = functools.cache(seconds.labels)
         self._texts, self._on_fast_lane = (

@@ -23,6 +23,7 @@ from ilk.errors import (
     OutdatedError,
     quote,
 )
+from ilk.records import fields_of
 
 RETRY = {"retry-after": "1"}
 # Nothing but the console's own files may run, and no string may become markup.
@@ -53,11 +54,11 @@ def encode(value: Any) -> bytes:
     try:
         return to_json(value, inf_nan_mode="null")
     except PydanticSerializationError:  # stored metadata may be nested deeper than it goes
-        return json.dumps(value, default=_fields).encode()
+        return json.dumps(value, default=fields_of).encode()
 
 
 def encode_within(max_bytes: int, value: Any, split: bool = True) -> bytes:
-    """Refuses as soon as the limit is passed. Between the parts, other threads may run.
+    """JSON, refused as soon as it passes `max_bytes`. Other threads may run between its parts.
 
     `split=False` is quicker, for a value that cannot be much larger than its request.
     """
@@ -73,7 +74,7 @@ def encode_within(max_bytes: int, value: Any, split: bool = True) -> bytes:
 def _parts(value: Any, levels: int) -> Iterator[bytes]:
     """The JSON of `value`, with each record of a list as a part of its own."""
     if levels and dataclasses.is_dataclass(value):
-        value = _fields(value)
+        value = fields_of(value)
     if (
         levels
         and isinstance(value, dict)
@@ -92,10 +93,6 @@ def _parts(value: Any, levels: int) -> Iterator[bytes]:
         yield encode(value)
 
 
-def _fields(record: Any) -> dict[str, Any]:
-    return {field.name: getattr(record, field.name) for field in dataclasses.fields(record)}
-
-
 def reply(
     content: bytes,
     media_type: str = "application/json",
@@ -112,13 +109,13 @@ def busy() -> HttpError:
 
 
 def unavailable(error: Exception) -> HttpError:
-    """The server's fault. Its cause may name the server's files, so only the log has that."""
+    """A 503. Its cause may name the server's files, so that goes to the log only."""
     what = "a collection's encoder" if isinstance(error, EncoderError) else "the store"
     return HttpError(503, f"{what} cannot be used now; the server's log says why", RETRY)
 
 
 def http_error_for(error: Exception, store: Path) -> HttpError:
-    """The client learns nothing of the server's folders, and the log nothing of users' texts."""
+    """The reply names none of the server's folders, and the log quotes no user's text."""
     if isinstance(error, HttpError):
         return error
     if isinstance(error, ValidationError):
@@ -144,7 +141,7 @@ def without_path(message: str, store: Path) -> str:
 
 
 def log_failure(error: Exception, what: str) -> None:
-    """Of an unexpected error the place and the kind, but not the message: it could quote a text."""
+    """Log an unexpected error's type and traceback, but not its message: it may quote a text."""
     if isinstance(error, IlkError):
         warn_operator(f"{what}: {error}")
     else:

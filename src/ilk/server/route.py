@@ -1,9 +1,11 @@
 """One request from its headers to its response: key, size, JSON, the endpoint, errors, timing.
 
-FastAPI reads each endpoint's signature to write the OpenAPI document. Its general way of then
-filling that signature costs more than an answer from the fast lane, so `Route` does it directly.
+FastAPI reads each endpoint's signature to write the OpenAPI document, but `Route` fills in the
+arguments itself. Measured in process on a request of one text, with an endpoint that does nothing,
+FastAPI's own dispatch with a key check takes 1.9 times as long.
+
 An endpoint may take `service`, `may_edit`, path parameters, a `query` model and a `body` model.
-Whatever else a request holds is an error, and so is anything that it holds twice.
+Anything else in a request is an error, and so is a field that is given twice.
 """
 
 import asyncio
@@ -27,9 +29,9 @@ from ilk.server.schemas import Problem
 from ilk.server.service import Service
 
 SECONDS_FOR_BODY = 30
-# Or clients that retry at once keep the server so busy refusing that its answers halve.
+# Without this pause, clients that retry at once keep the server refusing, and halve its throughput.
 SECONDS_BEFORE_SHEDDING = 0.1
-SECONDS_BEFORE_WATCHING = 0.02  # for a disconnect; it would slow the answers that come sooner
+SECONDS_BEFORE_WATCHING = 0.02  # for a disconnect; starting sooner would slow quick answers
 OPEN, EDITS = "open", "edits"
 """Tags of the routes that need no key, and of those that need the one that edits."""
 
@@ -45,24 +47,24 @@ PROBLEMS: dict[int | str, dict[str, Any]] = {
 
 class Route(APIRoute):
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        takes = typing.get_type_hints(self.endpoint)
+        parameters = typing.get_type_hints(self.endpoint)
         is_open, edits = OPEN in self.tags, EDITS in self.tags
 
         async def answer(service: Service, request: Request) -> Response:
             headers: Headers = dict(request.scope["headers"])
             may_edit = not is_open and service.keys.admit(headers)
             if edits:
-                service.keys.check_may_edit()  # the edit does too, but this spares the body
+                service.keys.check_may_edit()  # the edit checks too, but after reading the body
             values: dict[str, Any] = {
                 key: unquote(value) for key, value in request.path_params.items()
             }
-            if "may_edit" in takes:
+            if "may_edit" in parameters:
                 values["may_edit"] = may_edit
-            if "query" in takes or request.scope["query_string"]:
-                values["query"] = _parse_query(request, takes.get("query"))
+            if "query" in parameters or request.scope["query_string"]:
+                values["query"] = _parse_query(request, parameters.get("query"))
             body = await _read(request, headers, service.limits.body_bytes)
-            if "body" in takes or body:
-                values["body"] = _parse_body(body or b"{}", takes.get("body"))
+            if "body" in parameters or body:
+                values["body"] = _parse_body(body or b"{}", parameters.get("body"))
             result = await _while_connected(request, self.endpoint(service, **values))
             if isinstance(result, Response):
                 return result
@@ -138,7 +140,8 @@ async def _while_connected(request: Request, answer: Awaitable[Any]) -> Any:
 
 async def _read(request: Request, headers: Headers, limit: int) -> bytearray:
     """The body, refused as soon as it is known to be too large."""
-    body, more, declared = bytearray(), True, int(headers.get(b"content-length", 0))
+    declared = int(headers.get(b"content-length", 0))
+    body, more = bytearray(), True
     try:
         async with asyncio.timeout(SECONDS_FOR_BODY):
             while more and max(declared, len(body)) <= limit:
@@ -151,7 +154,7 @@ async def _read(request: Request, headers: Headers, limit: int) -> bytearray:
         raise HttpError(408, "the body did not arrive in time; send it again") from None
     if max(declared, len(body)) > limit:
         raise HttpError(413, f"the body is over {limit:,} bytes; send less, or raise --max-body")
-    # A page on another site can send a form or plain text unasked, but not JSON.
+    # Without a CORS preflight, another site's page can send a form or plain text, but not JSON.
     media_type = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
     if body and media_type != b"application/json":
         raise HttpError(

@@ -65,7 +65,7 @@ def serve(host: str, port: int, settings: Settings, announce: Callable[[str], No
 
 
 def _configure(settings: Settings) -> uvicorn.Config:
-    """It takes over the process's logging."""
+    """Making the configuration also sets up the process's logging."""
     return uvicorn.Config(
         functools.partial(_start_worker, settings),
         factory=True,
@@ -91,6 +91,6 @@ def _start_worker(settings: Settings) -> ASGIApp:
 
 
 def _stop_after(parent: multiprocessing.process.BaseProcess) -> None:
-    """Or the workers of a killed server would keep its port."""
+    """Without this, the workers of a killed server would keep its port."""
     parent.join()
     os.kill(os.getpid(), signal.SIGTERM)

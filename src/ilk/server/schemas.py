@@ -1,22 +1,21 @@
 """The shapes of requests and responses. Requests are checked; responses are only described."""
 
-from typing import Annotated, Any, Literal, Self
+# mypy cannot follow a base class that `with_options` makes.
+# mypy: disable-error-code="misc"
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from dataclasses import replace
+from typing import Annotated, Any, Literal, Self, get_origin
 
-from ilk import Flip, Revision, Summary, limits
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator
+
+from ilk import Flip, Revision, Summary, limits, options
 from ilk.classifiers.registry import METHODS
-from ilk.records import Label, Metric, Reason
+from ilk.records import Label, Reason
 from ilk.server.settings import Limits
 
 Name = str | int
 """A label or an id. A number is stored as its digits."""
-K = Annotated[int, Field(ge=1, le=limits.NEIGHBORS, description="How many neighbors.")]
 Fit = Annotated[str, Field(description="Names the fit that answered; a refit changes it.")]
-Vectors = Annotated[
-    list[list[float]] | None,
-    Field(description="One per text, in a collection that was built from your own."),
-]
 
 
 def _not_blank(label: Name | list[Name]) -> Name | list[Name]:
@@ -26,7 +25,7 @@ def _not_blank(label: Name | list[Name]) -> Name | list[Name]:
 
 
 NewLabel = Annotated[Name | list[Name], AfterValidator(_not_blank)]
-"""One that replaces a stored label, which a form's empty field must not erase."""
+"""A label that replaces a stored one. It may not be blank, so an empty form erases nothing."""
 
 
 class Body(BaseModel):
@@ -35,9 +34,19 @@ class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True, allow_inf_nan=False)
 
 
-class Texts(Body):
+def with_options(base: type[BaseModel], *shared: options.Option[Any]) -> Any:
+    """`base`, with a field for each of the library's options."""
+    fields: dict[str, Any] = {}
+    for option in shared:
+        kind = option.type | None if option.default is None else option.type
+        upper = "max_length" if get_origin(option.type) is list else "le"
+        bounds: dict[str, Any] = {"ge": option.minimum, upper: option.maximum}
+        fields[option.name] = kind, Field(option.default, description=option.description, **bounds)
+    return create_model(base.__name__, __base__=base, **fields)
+
+
+class Texts(with_options(Body, options.VECTORS)):
     texts: list[str] = Field(fail_fast=True, examples=[["I was charged twice"]])
-    vectors: Vectors = None
 
     @model_validator(mode="after")
     def _one_vector_each(self) -> Self:
@@ -46,31 +55,30 @@ class Texts(Body):
         return self
 
 
-class Search(Texts):
-    k: K = 5
-    metric: Metric = "cosine"
-    where: dict[str, Any] | None = Field(None, description="Only examples with this metadata.")
+class Search(with_options(Texts, options.K, options.METRIC, options.WHERE)):
+    pass
 
 
-class Classify(Search):
-    explain: bool = Field(False, description="Add the `k` nearest examples.")
-    top: int = Field(0, ge=0, le=limits.LABELS, description="Add this many probabilities.")
-    method: Literal[*METHODS] = "blend"  # type: ignore[valid-type]
-    weighted: bool = Field(False, description="knn: weigh votes by similarity.")
-    threshold: float | None = Field(None, description="In place of the calibrated one.")
-    reject: bool = Field(True, description="False answers every text that is not empty.")
-    fast_lane: bool = Field(True, description="False sends every text through the encoder.")
-    allowed: list[Name] | None = Field(
-        None, max_length=limits.LABELS, description="Choose among these labels only."
-    )
+# A request gets no saved model, and bounds on whatever makes its reply or its work larger.
+_CLASSIFY_OPTIONS = (
+    *options.METHOD_OPTIONS,
+    options.EXPLAIN,
+    replace(options.METHOD, type=Literal[*METHODS]),
+    replace(options.ALLOWED, maximum=limits.LABELS),
+    replace(options.TOP, default=0, maximum=limits.LABELS),
+)
+
+
+class Classify(with_options(Texts, *_CLASSIFY_OPTIONS)):
+    pass
 
 
 class QueryString(BaseModel):
     model_config = ConfigDict(extra="forbid")
 
 
-class DryRun(QueryString):
-    dry_run: bool = False
+class DryRun(with_options(QueryString, options.DRY_RUN)):
+    pass
 
 
 class Range(QueryString):
@@ -83,8 +91,8 @@ class Page(Range):
     containing: str = Field("", description="A part of the text, in any case.")
 
 
-class Change(Body):
-    dry_run: bool = Field(False, description="Change nothing, and show what would change.")
+class Change(with_options(Body, options.DRY_RUN)):
+    pass
 
 
 class Correction(Body):
@@ -101,9 +109,8 @@ class NewExample(Body):
     metadata: dict[str, Any] | None = None
 
 
-class Add(Change):
+class Add(with_options(Change, options.VECTORS)):
     examples: list[NewExample] = Field(fail_fast=True)
-    vectors: Vectors = None
 
 
 class FilteredChange(Change):
@@ -112,9 +119,8 @@ class FilteredChange(Change):
     )
 
 
-class Correct(FilteredChange):
+class Correct(with_options(FilteredChange, options.VECTORS)):
     examples: list[Correction] = Field(fail_fast=True)
-    vectors: Vectors = None
 
 
 class Selection(FilteredChange):
@@ -127,8 +133,8 @@ class Relabel(Selection):
     to: Name | list[Name]
 
 
-class Undo(Change):
-    revision: int | None = Field(None, description="Refuse if the collection is at another.")
+class Undo(with_options(Change, replace(options.ONLY_AT, name="revision"))):
+    pass
 
 
 class Patch(Change):
@@ -137,12 +143,14 @@ class Patch(Change):
     vector: list[float] | None = Field(None, description="The new text's, if they are your own.")
 
 
-class AuditRequest(Body):
-    top: int = Field(100, ge=1, le=10_000, description="How many suspect labels.")
+class AuditRequest(
+    with_options(Body, replace(options.SUSPECTS, default=100, minimum=1, maximum=10_000))
+):
+    pass
 
 
-class Discover(Texts):
-    count: int = Field(100, ge=1, le=1_000, description="How many texts to suggest.")
+class Discover(with_options(Texts, replace(options.COUNT, minimum=1, maximum=1_000))):
+    pass
 
 
 class Decision(Body):

@@ -1,6 +1,6 @@
 """One worker's state: a queue for each kind of work, and for each size of query.
 
-Each queue has its own threads and its own bound, so slow work never stands in front of quick work.
+Each queue has its own threads and its own bound, so quick work never waits behind slow work.
 """
 
 import asyncio
@@ -27,10 +27,10 @@ from ilk.server.settings import Settings
 
 Result = TypeVar("Result")
 
-# Work is weighed in tokens for the encoder, of which a core takes some 7,000 a second.
-TEXT_COST = 10  # of a text, beside its tokens
+# The unit of cost is one token for the encoder. A core encodes about 7,000 a second.
+TEXT_COST = 10  # of each text, in addition to its tokens
 BATCH_COST = 8_000  # past some 300 short texts, merging saves little and makes everyone wait
-# The heaviest query of each queue but the last. The first is some twenty short texts.
+# The highest cost that each query queue takes, except the last. The first is about 20 short texts.
 QUERY_COSTS = (500, BATCH_COST, 64_000)
 BACKLOG_PER_CORE = 60_000
 MAX_ANALYSES = 4
@@ -45,12 +45,16 @@ class Service:
     def __init__(self, settings: Settings) -> None:
         self.store, self.limits = Store(settings.store), settings.limits
         self.keys, self.metrics = Keys(settings), Metrics(settings.workers)
-        threads, held, backlog = max(2, cores()), self.limits.queue, BACKLOG_PER_CORE * cores()
-        self._queries = [BatchQueue(n, held, BATCH_COST, backlog) for n in (cores(), threads, 2, 1)]
-        self._edits = BatchQueue(1, held, backlog=backlog)
-        self._analyses = BatchQueue(1, min(held, MAX_ANALYSES))
-        self.lookups = BatchQueue(threads, held)
-        self.loader = Loader(self.store, held)
+        threads = max(2, cores())
+        max_items = self.limits.queue
+        backlog = BACKLOG_PER_CORE * cores()
+        self._queries = [
+            BatchQueue(n, max_items, BATCH_COST, backlog) for n in (cores(), threads, 2, 1)
+        ]
+        self._edits = BatchQueue(1, max_items, backlog=backlog)
+        self._analyses = BatchQueue(1, min(max_items, MAX_ANALYSES))
+        self.lookups = BatchQueue(threads, max_items)
+        self.loader = Loader(self.store, max_items)
         self._refitter = Refitter(self.store.path)
         self.encode = functools.partial(encode_within, self.limits.reply_bytes)
 
@@ -78,20 +82,23 @@ class Service:
         cost: int,
         warm_up: Callable[[], object],
     ) -> bytes:
-        """`work` on `item`, in the queue for its cost. `warm_up` is a small call that fits alike."""
+        """Run `work` on `item`, in the queue for its cost.
+
+        If a model must be fitted first, the loader does that by calling `warm_up`, a small query.
+        """
         queue, key = self._queries[bisect.bisect_left(QUERY_COSTS, cost)], (name, options)
 
-        def work_at_once(items: Sequence[Item]) -> Sequence[bytes]:
+        def work_without_blocking(items: Sequence[Item]) -> Sequence[bytes]:
             with nonblocking():
                 return work(items)
 
         try:
-            return await queue.merge(key, work_at_once, item, cost)
+            return await queue.merge(key, work_without_blocking, item, cost)
         except WouldBlock:
             await self.loader.load(name)
             await self.loader.fit(key, warm_up)
         with contextlib.suppress(WouldBlock):  # an edit or a refit may have come between
-            return await queue.merge(key, work_at_once, item, cost)
+            return await queue.merge(key, work_without_blocking, item, cost)
         return await self.loader.run(lambda: work([item])[0])
 
     async def look_up(self, name: str, job: Callable[[Collection], Any]) -> bytes:
@@ -110,7 +117,7 @@ class Service:
         return await self._analyses.run(lambda: self.encode(job(collection)))
 
     def each(self, job: Callable[[Collection], Result]) -> dict[str, Result]:
-        """`job` on every collection of the store, but one that is dropped meanwhile."""
+        """`job` on every collection of the store, except one that is dropped meanwhile."""
         results = {}
         for name in self.loader.names():
             with contextlib.suppress(NotFoundError):
@@ -124,10 +131,10 @@ class Service:
         self.keys.check_may_edit()
 
         def job(collection: Collection) -> tuple[bool, bytes]:
-            _caught.warnings = said = list[str]()
+            _caught.warnings = caught = list[str]()
             done = change(collection, dry_run=dry_run, refit=False)
             shown = done.to_dict(collection.multi_label, dry_run)
-            shown["warnings"] = [without_path(warning, self.store.path) for warning in said]
+            shown["warnings"] = [without_path(warning, self.store.path) for warning in caught]
             return done.refit_due and not dry_run, self._encode_edit(shown)
 
         async def run() -> bytes:
@@ -137,12 +144,14 @@ class Service:
                 self._refitter.ask(collection.name)
             return answer
 
-        # Whether an edit is made must not hang on the moment at which its client leaves.
+        # Whether an edit is made must not depend on when its client disconnects.
         return await (run() if dry_run else asyncio.shield(run()))
 
-    def check_texts(self, texts: Sequence[str], more_texts: int = 1, more_tokens: int = 1) -> int:
-        """The work in a request's texts. It refuses those past the limits, times `more_*`."""
-        max_texts, longest = more_texts * self.limits.texts, self.limits.text_characters
+    def check_texts(
+        self, texts: Sequence[str], texts_factor: int = 1, tokens_factor: int = 1
+    ) -> int:
+        """Refuse texts that are past the limits, and return their cost. `*_factor` raises one."""
+        max_texts, longest = texts_factor * self.limits.texts, self.limits.text_characters
         if len(texts) > max_texts:
             problem = f"{len(texts):,} texts are over the limit of {max_texts:,} a request"
             raise HttpError(413, f"{problem}; send fewer, or raise --max-texts")
@@ -152,7 +161,7 @@ class Service:
             raise HttpError(413, f"{problem}; split it, or raise --max-characters")
         others = len("".join(texts).encode().translate(None, PROSE_AND_UTF8_TAILS))
         tokens = others + (sum(sizes) - others) // PROSE_PER_TOKEN
-        if tokens > (max_tokens := more_tokens * self.limits.tokens):
+        if tokens > (max_tokens := tokens_factor * self.limits.tokens):
             problem = f"the texts have about {tokens:,} tokens, over {max_tokens:,} a request"
             raise HttpError(413, f"{problem}; send fewer, or raise --max-tokens")
         return tokens + TEXT_COST * len(sizes)
@@ -163,7 +172,7 @@ class Service:
         return collection
 
     def _encode_edit(self, shown: dict[str, Any]) -> bytes:
-        """The edit is made, so its lists are cut to the limits and never refused."""
+        """The edit is already made, so a reply that is too large is shortened, not refused."""
         count = self.limits.texts
         while True:
             cut = {key: shown[key][:count] for key in ("difference", "reverted", "conflicts")}

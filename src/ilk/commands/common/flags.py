@@ -145,25 +145,20 @@ def reading(*columns: str) -> Decorator:
     return bundle("read", ReadOptions, **{key: _READING[key] for key in wanted})
 
 
-method = bundle(
-    "method",
-    dict,
-    method=flag(
+_METHOD_FLAGS = {option.name: flag(option) for option in options.METHOD_OPTIONS} | {
+    "method": flag(
         options.METHOD,
         f"One of {', '.join(METHODS)}, or a model that `compare --save` kept.",
         metavar="METHOD",
     ),
-    k=k,
-    metric=metric,
-    weighted=flag(options.WEIGHTED),
-    threshold=flag(options.THRESHOLD, metavar="X"),
-    reject=flag(options.REJECT),
-    fast_lane=flag(options.FAST_LANE),
-    where=where,
-    allowed=flag(
+    "k": k,
+    "threshold": flag(options.THRESHOLD, metavar="X"),
+    "where": where,
+    "allowed": flag(
         options.ALLOWED, metavar="LABEL", multiple=True, callback=lambda _, __, given: given or None
     ),
-)
+}
+method = bundle("method", dict, **_METHOD_FLAGS)
 scheduler = click.option(
     "--scheduler", metavar="ADDRESS", help="Work on a Dask cluster; 'local' starts one here."
 )

@@ -1,6 +1,5 @@
 """Printing. Whatever a user's text holds, it stays text here: no markup, no escape sequences."""
 
-import dataclasses
 import itertools
 import json
 import os
@@ -16,7 +15,7 @@ from rich.cells import cell_len, set_cell_size
 
 from ilk.errors import InputError
 from ilk.io.cells import CONTROL_CODES
-from ilk.records import Label, Progress, no_progress
+from ilk.records import Label, Progress, fields_of, no_progress
 
 ROWS_THAT_SET_WIDTHS = 200
 _NUMBER = re.compile(r"-|[-+]?[\d,.]+%?")
@@ -64,11 +63,7 @@ def reporting_change(stored: bool = True) -> Iterator[None]:
         say(f"Warning: cannot print the result ({error.strerror}); the change is stored")
 
 
-def _fields(value: Any) -> dict[str, Any]:
-    return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-
-
-_to_json = json.JSONEncoder(default=_fields).encode
+_to_json = json.JSONEncoder(default=fields_of).encode
 
 
 def show_json(value: Any) -> None:

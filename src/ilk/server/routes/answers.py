@@ -13,9 +13,9 @@ from ilk.server.replies import HttpError
 from ilk.server.route import Authenticated
 from ilk.server.service import Result, Service
 
-ENCODER_FACTOR = 4  # when no text can take the fast lane
-NEIGHBORS_PER_TOKEN = 2  # at equal work
-# For each text that a request may hold, its answer may hold this many:
+ENCODER_FACTOR = 4  # how much more a text costs when it cannot take the fast lane
+NEIGHBORS_PER_TOKEN = 2  # returning this many neighbors costs as much as encoding a token
+# A reply may hold this many for each text that a request may hold:
 MAX_NEIGHBORS, MAX_PROBABILITIES = 20, 200
 WARM_UP_TEXT = "a text to warm up on"
 
@@ -37,11 +37,13 @@ async def classify(service: Authenticated, name: str, body: schemas.Classify) ->
     cost += _results_cost(service, body, body.k if body.explain else 0, body.top)
     collection = await service.loader.collection(name)
 
-    def show(predictions: Sequence[Prediction]) -> list[dict[str, Any]]:
+    def to_dicts(predictions: Sequence[Prediction]) -> list[dict[str, Any]]:
         service.metrics.classified(collection.name, predictions)
         return [prediction.to_dict(body.top) for prediction in predictions]
 
-    return await _merged(service, collection.name, body, collection.classify, show, cost)
+    return await _answer_in_batch(
+        service, collection.name, body, collection.classify, to_dicts, cost
+    )
 
 
 async def search(service: Authenticated, name: str, body: schemas.Search) -> bytes:
@@ -49,10 +51,10 @@ async def search(service: Authenticated, name: str, body: schemas.Search) -> byt
     cost = ENCODER_FACTOR * service.check_texts(body.texts) + _results_cost(service, body, body.k)
     collection = await service.loader.collection(name)
 
-    def show(results: Sequence[SearchResult]) -> list[dict[str, Any]]:
+    def to_dicts(results: Sequence[SearchResult]) -> list[dict[str, Any]]:
         return [result.to_dict() for result in results]
 
-    return await _merged(service, collection.name, body, collection.search, show, cost)
+    return await _answer_in_batch(service, collection.name, body, collection.search, to_dicts, cost)
 
 
 def _results_cost(service: Service, body: schemas.Texts, k: int, top: int = 0) -> int:
@@ -64,27 +66,29 @@ def _results_cost(service: Service, body: schemas.Texts, k: int, top: int = 0) -
     return count * k // NEIGHBORS_PER_TOKEN
 
 
-async def _merged(
+async def _answer_in_batch(
     service: Service,
     name: str,
     body: schemas.Texts,
     answer: Answer[Result],
-    show: Callable[[Sequence[Result]], list[dict[str, Any]]],
+    to_dicts: Callable[[Sequence[Result]], list[dict[str, Any]]],
     cost: int,
 ) -> bytes:
     """Requests that differ only in their texts and vectors share one call."""
     given = body.model_fields_set - {"texts", "vectors"}
     options = {field: getattr(body, field) for field in sorted(given)}
-    key = type(body), repr(options), not body.vectors
-    top = options.pop("top", 0)  # it is for `show`
-    split = bool(top) or not isinstance(body, schemas.Classify) or body.explain
+    key = type(body).__name__, repr(options), not body.vectors
+    top = options.pop("top", 0)  # it is for `to_dicts`
+    is_large = bool(top) or not isinstance(body, schemas.Classify) or body.explain
 
     def work(bodies: Sequence[schemas.Texts]) -> list[bytes]:
         texts = [text for each in bodies for text in each.texts]
         vectors = body.vectors and [vector for each in bodies for vector in each.vectors or ()]
-        results = iter(show(answer(texts, vectors=vectors or None, **options)))
+        results = iter(to_dicts(answer(texts, vectors=vectors or None, **options)))
         return [
-            service.encode({"results": [*itertools.islice(results, len(each.texts))]}, split)
+            service.encode(
+                {"results": [*itertools.islice(results, len(each.texts))]}, split=is_large
+            )
             for each in bodies
         ]
 

@@ -9,7 +9,7 @@ from ilk.pipelines.audit import Audit, Decision, Discovery
 from ilk.server import schemas
 from ilk.server.route import EDITS, Authenticated
 
-# Clusters need many times the texts of another request.
+# Clustering needs many texts, so `discover` takes these multiples of the usual limits.
 TRAFFIC_TEXTS, TRAFFIC_TOKENS = 20, 4
 
 
