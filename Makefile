@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist worksteal
 
 LOWEST := .venv/lowest
 # What exercises each dependency of the core and the service, without torch or TensorFlow.
@@ -9,13 +10,17 @@ LOWEST_TESTS := tests/classifiers/test_against_oracles.py tests/classifiers/test
 	tests/server/test_api.py tests/server/test_running.py tests/test_sklearn.py
 NEEDS_OTHER_EXTRAS := torch or read_english or undoing_a_tuning
 
-.PHONY: demo test test-lowest lint
+.PHONY: demo test test-fast test-lowest lint
 
 demo: .venv/.core
 	$(BIN)/ilk demo
 
 test: .venv/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest $(PARALLEL)
+
+# No download, torch, TensorFlow or browser: see tests/conftest.py.
+test-fast: .venv/.dev
+	$(BIN)/pytest $(PARALLEL) --fast
 
 # With a cache of its own, so that these versions also prepare the encoder.
 test-lowest: $(LOWEST)/.installed

@@ -1,4 +1,8 @@
-"""Stores built once with the real encoder, and copied for each test that changes one."""
+"""Stores that are built once, and copied for each test that changes one.
+
+With `--fast`, a tiny transformer takes the default encoder's place, in caches of the run's own.
+Tests marked `pretrained` or `slow` are left out, as are `SLOW_FILES` and `SLOW_FIXTURES`.
+"""
 
 import csv
 import itertools
@@ -6,15 +10,19 @@ import json
 import os
 import random
 import shutil
+import sys
+import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
 import pytest
+import tiny_bert
 from hypothesis import HealthCheck, settings
 
 import ilk
 from ilk.cli import main
-from ilk.data import SUPPORT_MESSAGES
+from ilk.data import SUPPORT_MESSAGES, off_topic_texts
+from ilk.encoders.source import DEFAULT_MODEL, PINNED
 
 settings.register_profile(
     "seeded",
@@ -40,16 +48,59 @@ FRAMES = (
     "please help, the {} does not match the {}",
     "where do I find the {} for the {}",
 )
+# They need torch or the public data sets.
+SLOW_FIXTURES = {"assert_parity", "bare_model", "data"}
+# These are not even imported. They need torch, a browser, a cluster or the pretrained encoder.
+SLOW_FILES = {"console", "dask", "folders", "format_2", "hub_models", "openapi"}
 
 
-@pytest.fixture(scope="session")
-def read_csv():
-    def read(path):
-        with Path(path).open(newline="", encoding="utf-8") as file:
-            rows = list(csv.DictReader(file))
-        return [row["text"] for row in rows], [row.get("label") for row in rows]
+def pytest_addoption(parser):
+    parser.addoption("--fast", action="store_true", help="no download, torch or TensorFlow")
 
-    return read
+
+def pytest_configure(config):
+    if not config.option.fast or hasattr(config, "workerinput"):  # xdist's workers inherit it
+        return
+    caches = Path(tempfile.mkdtemp(prefix="ilk-tests-"))
+    config.add_cleanup(lambda: shutil.rmtree(caches))
+    os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_CACHE=f"{caches}/hub", ILK_CACHE=f"{caches}/ilk")
+    repository = caches / "hub" / f"models--{DEFAULT_MODEL.replace('/', '--')}"
+    by_label = dict(TOPICS)
+    for text, label in zip(*read_csv(SUPPORT_MESSAGES), strict=True):
+        by_label[label] = f"{by_label.get(label, '')} {text}"
+    documents = [*by_label.values(), *off_topic_texts(), *FRAMES]
+    tiny_bert.save(repository / "snapshots" / PINNED[DEFAULT_MODEL], documents)
+
+
+def pytest_ignore_collect(collection_path, config):
+    is_slow = collection_path.name in {f"test_{name}.py" for name in SLOW_FILES}
+    return True if config.option.fast and is_slow else None  # False would overrule --ignore
+
+
+def pytest_collection_modifyitems(config, items):
+    def is_fast(item):
+        markers = {marker.name for marker in item.iter_markers()}
+        return not markers & {"pretrained", "slow"} and SLOW_FIXTURES.isdisjoint(item.fixturenames)
+
+    if config.option.fast:
+        config.hook.pytest_deselected(items=[item for item in items if not is_fast(item)])
+        items[:] = filter(is_fast, items)
+
+
+def pytest_runtest_teardown(item):
+    if item.config.option.fast:
+        assert not {"torch", "tensorflow"} & sys.modules.keys(), "mark this test as slow"
+
+
+def read_csv(path):
+    with Path(path).open(newline="", encoding="utf-8") as file:
+        rows = list(csv.DictReader(file))
+    return [row["text"] for row in rows], [row.get("label") for row in rows]
+
+
+@pytest.fixture(name="read_csv", scope="session")
+def _read_csv():
+    return read_csv
 
 
 @pytest.fixture(scope="session")

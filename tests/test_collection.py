@@ -109,6 +109,7 @@ def test_one_tenants_examples_and_labels_never_reach_another(tenants, sample, me
     assert (nothing.best, nothing.reason, nothing.neighbors) == (None, "unfamiliar", ())
 
 
+@pytest.mark.pretrained
 @pytest.mark.parametrize("method", METHODS)
 def test_only_allowed_labels_are_answered(support, method):
     asked = ["I was charged twice this month", "I forgot my password"]
@@ -119,6 +120,7 @@ def test_only_allowed_labels_are_answered(support, method):
         support.classify(asked, allowed=["lgoin"], method=method)
 
 
+@pytest.mark.pretrained
 def test_label_names_alone_classify_and_examples_improve_on_them(full_store, sample):
     texts, labels = sample
     collection = full_store.build("zero", descriptions=sorted(set(labels)))
@@ -153,6 +155,7 @@ def test_own_vectors_never_mix_with_others(full_store, support):
             call()
 
 
+@pytest.mark.pretrained
 def test_the_end_of_a_long_document_counts(store):
     shared = "The committee met and discussed various matters at length. " * 60
     endings = {
@@ -167,6 +170,7 @@ def test_the_end_of_a_long_document_counts(store):
     assert [p.label for p in collection.classify(asked)] == ["sport", "food"]
 
 
+@pytest.mark.pretrained
 def test_another_language_is_noticed_and_reembedding_mends_it(store):
     texts, labels = (
         ["我的包裹还没有到", "快递太慢了", "我忘记了密码", "无法登录账户"],

@@ -87,6 +87,7 @@ def test_mistakes_are_the_usual_errors():
         IlkClassifier(method="forest").fit(TEXTS, [0, 0, 1, 1])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", ["torch tensorflow ilk", "ilk tensorflow torch"])
 def test_torch_and_tensorflow_load_in_any_order(order):
     uses = {

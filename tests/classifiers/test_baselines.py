@@ -140,6 +140,7 @@ def test_numpy_answers_as_keras_does(model, nltk_data):
     assert network.probabilities(Queries.of(texts, vectors)) == pytest.approx(expected, abs=1e-4)
 
 
+@pytest.mark.slow
 def test_training_within_the_span_of_the_rows_changes_nothing():
     from ilk.classifiers.baselines import keras_training
 
@@ -157,6 +158,7 @@ def test_training_within_the_span_of_the_rows_changes_nothing():
     assert whole.get_weights()[0] == pytest.approx(direct.get_weights()[0], abs=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["logistic", "shallow"])
 def test_balancing_recalls_the_rare_label(model):
     rng = np.random.default_rng(0)

@@ -43,6 +43,7 @@ print(json.dumps({
 """
 
 
+@pytest.mark.pretrained
 @pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 def test_a_new_entry_reaches_python_the_command_line_http_and_compare(store):
     texts = ["my cat purrs", "the dog barks", "the bus is late", "my car broke down"]

@@ -69,6 +69,7 @@ def test_a_command_that_only_prints_fails_when_it_cannot(small, run_on, command)
     assert "No space left" in run_on("/dev/full", *command).error
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("redirection", [">&-", ">/dev/full 2>&1", "<&- >&- 2>&-"])
 def test_the_process_exits_with_0_after_a_stored_edit(small, redirection):
     done = subprocess.run(["sh", "-c", f'"$@" {redirection}', "sh", *ILK, *ADD])
@@ -97,6 +98,7 @@ def test_a_signal_leaves_no_unfinished_file(small, name):
     assert not any(output.iterdir())
 
 
+@pytest.mark.slow
 def test_a_hang_up_stops_the_service_in_good_order(store):
     with subprocess.Popen(
         [*ILK, "serve", "--store", store.path, "--port", "0"],

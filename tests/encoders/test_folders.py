@@ -105,11 +105,15 @@ def test_other_architectures_are_traced_to_int8(kind, pooling, tiny_model, asser
 
 
 @pytest.mark.usefixtures("_no_int8")
-def test_a_model_whose_graphs_disagree_with_it_runs_in_torch(tiny_model, assert_parity):
+def test_a_model_whose_graphs_disagree_with_it_runs_in_torch(tiny_model, assert_parity, tmp_path):
     folder = tiny_model(kind="electra", include_prompt=False, **PROMPTS)
     encoder = load_encoder(str(folder))
     assert (encoder.model_config.backend, encoder.model_config.max_tokens) == ("torch", 48)
-    assert_parity(encoder, folder, TEXTS, "my query: ", EXACT)
+    original = shutil.copytree(folder, tmp_path / "original")
+    expected = SentenceTransformer(str(original), device="cpu").encode(TEXTS, prompt="my query: ")
+    change_weights(folder)  # before its first run: an open encoder has its own copy
+    np.testing.assert_allclose(encode(encoder, TEXTS), expected, atol=1e-5)
+    assert_parity(encoder, original, TEXTS, "my query: ", EXACT)
     first, second, empty = encode(encoder, ["the " * 99 + "card", "the " * 99 + "refund", ""])
     assert not np.allclose(first, second)
     assert np.isfinite(empty).all()
@@ -231,15 +235,6 @@ def test_changed_files_make_another_encoder(change, model_folder):
     with pytest.raises(EncoderChangedError, match="ilk reembed"):
         reopen_encoder(before.spec)
     assert not np.allclose(encode(load_encoder(str(model_folder)), TEXTS), encode(before, TEXTS))
-
-
-@pytest.mark.usefixtures("_no_int8")
-def test_an_open_torch_encoder_is_out_of_reach_of_later_changes(tiny_model):
-    folder = tiny_model(kind="electra")
-    expected = SentenceTransformer(str(folder), device="cpu").encode(TEXTS)
-    encoder = load_encoder(str(folder))
-    change_weights(folder)
-    np.testing.assert_allclose(encode(encoder, TEXTS), expected, atol=1e-5)
 
 
 def test_a_cut_off_cache_file_is_prepared_again(model_folder, own_cache):

@@ -26,6 +26,7 @@ CHAT = [
 ]
 
 
+@pytest.mark.pretrained
 @pytest.mark.parametrize("texts", FOREIGN.values(), ids=FOREIGN)
 def test_only_an_english_encoder_warns_of_other_languages(texts):
     message = language_warning(load_encoder(), texts)

@@ -6,6 +6,7 @@ LOADED = "print(*sorted({{{names}}}.intersection(sys.modules)))"
 HEAVY = "'huggingface_hub', 'onnx', 'onnxruntime', 'torch'"
 
 
+@pytest.mark.pretrained
 @pytest.mark.parametrize("name", ["default", "intfloat/e5-small-v2", "all-mpnet-base-v2"])
 def test_opening_a_prepared_model_imports_nothing_heavy(name, run_python):
     load_encoder(name)
@@ -19,6 +20,7 @@ encoder.tokenize(["hello"]), encoder.token_embeddings, encoder.off_topic.mean_co
     assert run_python(script, HF_HUB_OFFLINE=1).stdout.split() == []
 
 
+@pytest.mark.pretrained
 def test_a_downloaded_model_is_prepared_offline_quietly_and_without_torch(run_python, tmp_path):
     from ilk.encoders.source import DEFAULT_MODEL, PINNED, hub_source
 
@@ -51,6 +53,7 @@ except IlkError as error:
     assert done.stderr == ""
 
 
+@pytest.mark.pretrained
 def test_a_torch_model_works_beside_faiss_and_after_fork(run_python):
     load_encoder("all-mpnet-base-v2")
     script = """

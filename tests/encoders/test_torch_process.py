@@ -46,6 +46,7 @@ def test_ctrl_c_ends_the_process():
         os.kill(child, 0)
 
 
+@pytest.mark.slow
 def test_a_forked_child_gets_a_process_of_its_own(run_python):
     script = """
 import os, sys

@@ -4,12 +4,14 @@ import shutil
 
 import ml_dtypes
 import numpy as np
+import pytest
 from safetensors.numpy import load_file, save_file
 
 from ilk.encoders import encode, load_encoder
 from ilk.encoders.source import DEFAULT_MODEL, PINNED, hub_source
 
 
+@pytest.mark.pretrained
 def test_bfloat16_weights_give_the_vectors_of_float32_ones(run_python, tmp_path):
     source = hub_source(DEFAULT_MODEL, PINNED[DEFAULT_MODEL])
     weights = load_file(source.path("model.safetensors"))

@@ -17,6 +17,7 @@ def stored_encoders(store):
         return connection.execute("SELECT count(*) FROM encoders").fetchone()[0]
 
 
+@pytest.mark.slow
 def test_a_vector_is_the_mean_of_the_known_words_whatever_the_order_of_the_rows(sample):
     texts = sample[0][:100]
     encoder = encoder_for("word2vec", texts)
@@ -28,6 +29,7 @@ def test_a_vector_is_the_mean_of_the_known_words_whatever_the_order_of_the_rows(
     assert encoder_for("word2vec", texts[1:]).spec.fingerprint != encoder.spec.fingerprint
 
 
+@pytest.mark.slow
 def test_a_collection_keeps_its_encoder_in_the_store(store, sample, tmp_path, assert_same):
     words = store.build("words", *sample, encoder="word2vec")
     asked = ["I forgot my password", "qzx vvk"]

@@ -89,6 +89,7 @@ def test_it_follows_renamed_merged_and_removed_labels(topics, topical, method):
     assert all("login" not in p.probabilities for p in topics.classify(asked, method=method))
 
 
+@pytest.mark.pretrained
 def test_the_method_fast_never_runs_the_encoder(topics, topical, encoded):
     asked, truth = topical[1]
     result = topics.evaluate(

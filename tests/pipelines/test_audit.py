@@ -117,6 +117,7 @@ def test_tiny_collections_have_no_likely_errors(store, sample, labels):
     assert {small.label for small in audit.small_labels} == {*labels} - {None}
 
 
+@pytest.mark.slow
 def test_a_large_collection_needs_no_square_matrix(store, monkeypatch):
     monkeypatch.setattr(suspects, "MAX_IN_FIVE_FOLDS", 1_000)
     texts, truth, vectors = blobs(8_000, 5)

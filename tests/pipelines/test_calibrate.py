@@ -24,6 +24,7 @@ def test_a_sample_sets_every_methods_threshold(halves, method):
     assert collection.evaluate(texts, labels, method=method).kept == pytest.approx(0.7, abs=0.015)
 
 
+@pytest.mark.pretrained
 def test_a_precision_rejects_the_uncertain(halves):
     collection, texts, labels = halves
     before = collection.evaluate(texts, labels)
@@ -79,6 +80,7 @@ def test_a_bad_calibration_changes_nothing(full_store, sample, files_of):
     assert files_of(full_store) == before
 
 
+@pytest.mark.pretrained
 def test_groups_are_held_out_whole(store, sample):
     texts = [
         f"{lead} {text}"

@@ -39,6 +39,7 @@ def test_a_default_run_names_what_it_leaves_out(run, full_store, sample, nltk_da
     assert all(method["texts_per_second"] > 0 for method in result["methods"])
 
 
+@pytest.mark.pretrained
 def test_held_out_figures_come_from_the_cache(support, sample, encoded):
     result = support.compare(methods=["knn", "knn-euclidean", "tfidf"], folds=2)
     methods = by_title(result)
@@ -62,6 +63,7 @@ def test_a_test_file_gives_the_figures_of_evaluate(store, sample, method):
         assert getattr(compared, figure) == pytest.approx(getattr(evaluated, figure), abs=1e-5)
 
 
+@pytest.mark.slow
 def test_word2vec_is_fitted_on_the_training_part_only(store, topical, monkeypatch):
     import ilk.encoders
 
@@ -155,6 +157,7 @@ def test_missing_nltk_data_is_named_and_not_downloaded(support, monkeypatch):
         support.compare(methods=["tree"])
 
 
+@pytest.mark.slow
 def test_a_saved_network_answers_without_keras(support, full_store):
     support.compare(["my card was charged"], ["billing"], methods=[], save=["shallow"], epochs=20)
     code = (
@@ -186,6 +189,7 @@ def test_a_model_is_not_saved_over_a_purge(support):
         support.compare(["a charge"], ["billing"], methods=[], save=["majority"], progress=purge)
 
 
+@pytest.mark.slow
 def test_a_saved_model_through_edits(support, full_store, run, assert_same):
     texts = ["I was charged twice", "the app crashes at start"]
     with pytest.raises(ilk.NotFoundError, match="--save tfidf"):
@@ -214,6 +218,7 @@ def test_a_saved_model_through_edits(support, full_store, run, assert_same):
         support.classify(texts, method="tfidf")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", ["compare", "evaluate"])
 def test_a_report_stands_alone_and_labels_stay_text(run, store, topical, tmp_path, command):
     odd = {"billing": "<script>x</script>", "garden": r"$\frac$ \x", "music": "_分類\x07"}

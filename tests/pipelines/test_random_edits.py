@@ -111,5 +111,5 @@ class Edits(RuleBasedStateMachine):
                 assert votes[answer.label] == max(votes.values())
 
 
-TestEdits = Edits.TestCase
+TestEdits = pytest.mark.slow(Edits.TestCase)
 TestEdits.settings = settings(max_examples=20, stateful_step_count=15)

@@ -44,6 +44,7 @@ def test_a_forked_child_answers_and_edits(support, sample):
     assert support.classify(["from the child"])[0].label == "fork"
 
 
+@pytest.mark.slow
 def test_writers_queue_and_no_reader_or_backup_sees_half_an_edit(full_store, support, tmp_path):
     start = len(support)
     writers = [
@@ -75,6 +76,7 @@ def test_an_edit_made_during_a_refit_is_not_lost(full_store, support):
     assert support.info().freshness.changed_texts == 1
 
 
+@pytest.mark.slow
 def test_kill_9_loses_nothing_and_tears_nothing():
     script = Path(__file__).parents[2] / "benchmarks" / "crashes.py"
     done = subprocess.run([sys.executable, script, "--kills", "8"], capture_output=True, text=True)

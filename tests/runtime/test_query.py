@@ -40,6 +40,7 @@ def test_about_the_promised_share_of_unseen_texts_is_kept(store, sample, method)
     assert 0.68 <= collection.evaluate(texts[unseen], labels[unseen], method=method).kept <= 0.93
 
 
+@pytest.mark.pretrained
 def test_rejection_holds_for_an_encoder_whose_cosines_are_all_high(store, sample):
     texts, labels = map(np.array, sample)
     unseen = np.arange(len(texts)) % 3 == 0
@@ -51,6 +52,7 @@ def test_rejection_holds_for_an_encoder_whose_cosines_are_all_high(store, sample
     assert result.out_of_scope_recall == 1
 
 
+@pytest.mark.pretrained
 @pytest.mark.parametrize("sizes", [(2, 2), (1, 1, 1), (5, 5, 1), (6,), (1,)])
 def test_tiny_collections_answer_and_say_that_they_are_not_calibrated(store, sample, sizes):
     rows = [
@@ -153,6 +155,7 @@ def test_unknown_tokens_match_only_themselves(support, method):
     assert support.search(["😡"])[0].neighbors[0].similarity < 0.3
 
 
+@pytest.mark.pretrained
 def test_asking_for_more_neighbors_than_there_are(store):
     collection = store.build("c", ["cat", "dog", "bus"], ["pet", "pet", "car"])
     assert [n.text for n in collection.search(["kitten"], k=10)[0].neighbors] == [

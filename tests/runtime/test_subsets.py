@@ -22,6 +22,7 @@ def build(store, sample, tenants):
     return store.build("c", *sample, metadata=[{"t": n % tenants} for n in range(len(sample[0]))])
 
 
+@pytest.mark.slow
 def test_each_tenant_is_fitted_once_also_across_restarts_and_refits(full_store, sample, fits):
     collection = build(full_store, sample, 20)
     first = [collection.classify(ASKED, where={"t": t}) for t in range(20)]

@@ -159,6 +159,7 @@ def test_a_blank_label_erases_none(server, fresh, label):
     assert server.post(collection.name, "correct", examples=[row | {"label": []}])["replaced"] == 1
 
 
+@pytest.mark.slow
 def test_undoing_a_tuning_is_left_to_the_command_line(server, fresh):
     def record(connection, now):
         logged = ilk.Revision(2, now.fitted_at, "tune", 0, 0, 0)

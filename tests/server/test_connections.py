@@ -14,6 +14,7 @@ from ilk.server import connections
 REQUEST = b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="it sets another process's limits")
 def test_silent_connections_cannot_use_up_the_servers_files(serve, store):
     import resource

@@ -23,6 +23,7 @@ def east_of(server, name):
     return server.post(name, "classify", texts=["x"], vectors=[[1, 0]])["results"][0]["label"]
 
 
+@pytest.mark.slow
 def test_a_missing_encoder_is_the_servers_fault_until_it_is_back(serve, full_store, tmp_path):
     build_compass(full_store, "compass", "east")
     cache = tmp_path / "cache"
@@ -45,6 +46,7 @@ def test_a_missing_encoder_is_the_servers_fault_until_it_is_back(serve, full_sto
     assert server.http.get("/readyz").status_code == 200
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="it moves files that are open")
 def test_a_store_that_is_moved_into_place_is_served(serve, store, tmp_path):
     with store, ilk.Store(tmp_path / "restored") as restored:
@@ -74,6 +76,7 @@ def test_a_store_that_is_moved_into_place_is_served(serve, store, tmp_path):
     assert "newer" in ilk.Store(store.path)["compass"].summary().labels
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("fault", ["it cannot start", "the loop has no subprocesses"])
 def test_a_refit_runs_in_spite_of(fault, store, monkeypatch, caplog):
     collection = build_compass(store, "compass", "east")

@@ -15,6 +15,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 NEW_CONNECTION = {"connection": "close"}  # so that any worker may take the next request
 
 
+@pytest.mark.slow
 def test_every_worker_sees_every_edit_and_counts_in_the_metrics(keyed, fresh, run):
     name = fresh().name
     answered = f'ilk_texts_total{{collection="{name}"'
@@ -34,6 +35,7 @@ def test_every_worker_sees_every_edit_and_counts_in_the_metrics(keyed, fresh, ru
     assert keyed.metric(answered) == 24
 
 
+@pytest.mark.slow
 def test_a_full_queue_sheds_and_a_stop_finishes_what_was_taken(serve, full_store):
     server = serve(full_store, "--queue", "2")
 
@@ -58,6 +60,7 @@ def test_a_full_queue_sheds_and_a_stop_finishes_what_was_taken(serve, full_store
     assert full_store["support"].summary().labels["new"] == 2
 
 
+@pytest.mark.slow
 def test_a_kill_loses_no_acknowledged_edit(serve, full_store, eventually):
     server, acknowledged = serve(full_store), []
 
@@ -81,6 +84,7 @@ def test_a_kill_loses_no_acknowledged_edit(serve, full_store, eventually):
     assert (refused.status_code, "read-only" in refused.text) == (403, True)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.name != "posix", reason="it needs signals")
 def test_workers_do_not_outlive_a_killed_server(serve, store, tmp_path, eventually):
     server = serve(store, "--workers", "2", TMPDIR=str(tmp_path))

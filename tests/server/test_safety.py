@@ -137,6 +137,7 @@ def test_the_limit_on_work_counts_tokens_and_not_characters(server):
     assert "--max-tokens" in marks.json()["detail"]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 def test_a_reply_past_its_limit_is_refused_but_an_edits_is_cut(server, fresh):
     texts = [letter * 1_000_000 for letter in "abcdefghijklmnopq"]

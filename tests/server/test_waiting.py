@@ -104,6 +104,7 @@ def lose_the_next_fit(server, name):
         database.execute("UPDATE collections SET fit = 'lost' WHERE name = ?", [name])
 
 
+@pytest.mark.slow
 def test_a_purge_leaves_the_server_nothing_to_fit(server_here, fits):
     def fit_of_answer():
         return server_here.post("support", "classify", texts=["hi"])["results"][0]["fit"]
@@ -143,6 +144,7 @@ def test_a_long_read_holds_up_neither_an_edit_nor_a_query(server, fresh):
         assert server.label("support", "I want a refund") == "refund"
 
 
+@pytest.mark.slow
 def test_small_requests_pass_large_ones_which_stop_once_abandoned(serve, full_store, eventually):
     server = serve(full_store, "--max-tokens", "9000000")
     texts = [f"{number} {'!?' * 49_000}" for number in range(40)]  # many minutes of work

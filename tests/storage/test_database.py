@@ -50,6 +50,7 @@ def test_an_outside_reader_holds_up_neither_edits_nor_queries(store, tiny):
         assert tiny.classify(["new"], vectors=[[1, 1]])[0].label == "z"
 
 
+@pytest.mark.slow
 def test_ctrl_c_stops_an_edit_that_waits_for_the_lock(store, tiny):
     with outside(store) as writer:
         writer.execute("BEGIN IMMEDIATE")
@@ -79,6 +80,7 @@ def test_a_child_forked_during_a_write_can_write(store, tiny):
     assert (child.exitcode, len(tiny)) == (0, 3)
 
 
+@pytest.mark.slow
 def test_copying_an_open_store_loses_no_later_edit(store, tiny, tmp_path):
     other = ilk.Store(store.path)["c"]
     shutil.copytree(store.path, tmp_path / "copy")  # it drops this process's locks
@@ -146,6 +148,7 @@ def test_a_read_only_store_of_an_earlier_format_opens_unchanged(earlier, files_o
     assert files_of(earlier) == before
 
 
+@pytest.mark.pretrained
 def test_a_number_that_an_earlier_format_generated_does_not_lose_its_example(earlier):
     with outside(earlier) as connection:
         connection.execute("UPDATE examples SET id = '5' WHERE id = 'pw'")

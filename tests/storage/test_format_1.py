@@ -32,6 +32,7 @@ def generate(folder):
     store.close()
 
 
+@pytest.mark.pretrained
 @pytest.mark.parametrize("source", ["kept", "generated"])
 def test_the_store_opens_whole(store, encoded, source):
     if source == "kept":

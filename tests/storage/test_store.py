@@ -163,6 +163,7 @@ except ilk.StoreError as error:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("derived", [True, False])
 def test_a_read_only_store_at_an_odd_path_answers(built, store, derived):
     with tempfile.TemporaryDirectory() as scratch:
@@ -217,6 +218,7 @@ def test_a_migration_commits_with_its_version_or_not_at_all(full_store, monkeypa
     assert sql(full_store, "PRAGMA user_version") == [(len(released) + 1,)]
 
 
+@pytest.mark.pretrained
 def test_a_changed_encoder_is_refused_until_the_collection_is_reembedded(
     store, tmp_path, monkeypatch
 ):
