@@ -4,12 +4,16 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from scipy.spatial.distance import cdist
+from sklearn.decomposition import TruncatedSVD
+from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.linear_model import LogisticRegression
+from sklearn.multiclass import OneVsRestClassifier
 from sklearn.neighbors import KNeighborsClassifier, NearestCentroid
+from threadpoolctl import threadpool_limits
 
 import ilk
-from ilk.arrays import sigmoid, softmax
-from ilk.classifiers import logistic
+from ilk.arrays import sigmoid, softmax, unit
+from ilk.classifiers import heads, logistic, token_classifier
 
 METRICS = pytest.mark.parametrize("metric", ["cosine", "euclidean"])
 
@@ -88,6 +92,14 @@ def test_only_neighbors_within_a_hand_threshold_vote(cloud, metric, limit, given
     assert 0.1 < np.mean([p.rejected for p in voted]) < 0.9
 
 
+@pytest.fixture
+def _one_blas_thread():
+    """On small problems scikit-learn's thread pools only wait for each other."""
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.mark.usefixtures("_one_blas_thread")
 @pytest.mark.parametrize("multi_label", [False, True])
 @pytest.mark.parametrize("width", [6, 300])
 def test_the_solver_finds_scikit_learns_optimum(monkeypatch, multi_label, width):
@@ -113,6 +125,33 @@ def test_the_solver_finds_scikit_learns_optimum(monkeypatch, multi_label, width)
     )
     probabilities = (sigmoid if multi_label else softmax)(model.logits(dense, sparse))
     np.testing.assert_allclose(probabilities, expected, atol=5e-3)
+
+
+@pytest.mark.usefixtures("_one_blas_thread")
+@pytest.mark.parametrize("multi_label", [False, True])
+@pytest.mark.parametrize("penalty", [heads.PENALTY, token_classifier.PENALTY])
+def test_at_its_shipped_settings_the_solver_stops_near_that_optimum(sample, multi_label, penalty):
+    """On real wording: TF-IDF, and its principal components in place of an encoder's vectors."""
+    sparse = sp.csr_array(TfidfVectorizer(dtype=np.float32).fit_transform(sample[0]))
+    dense = unit(TruncatedSVD(48, random_state=0).fit_transform(sparse))
+    classes = np.unique(sample[1], return_inverse=True)[1]
+    targets = np.eye(classes.max() + 1, dtype="f4")[classes]
+    train, test = slice(400), slice(400, None)
+    training = logistic.WeightedTargets(targets[train], np.ones(400), multi_label)
+    model = logistic.fit_logistic(dense[train], sparse[train], training, penalty)
+    probabilities = (sigmoid if multi_label else softmax)(model.logits(dense[test], sparse[test]))
+
+    features = sp.hstack([dense, sparse, np.ones((len(dense), 1))], "csr", "f8")
+    oracle = LogisticRegression(C=1 / penalty, fit_intercept=False, tol=1e-8, max_iter=999)
+    if multi_label:
+        oracle = OneVsRestClassifier(oracle).fit(features[train], targets[train])
+    else:
+        oracle.fit(features[train], classes[train])
+    expected = oracle.predict_proba(features[test])
+    errors = np.abs(probabilities - expected).max(axis=1)
+    assert errors.mean() < 0.025  # at most 0.015 was measured
+    assert errors.max() < 0.15
+    assert (probabilities.argmax(axis=1) == expected.argmax(axis=1)).mean() >= 0.96
 
 
 def test_few_wide_vectors_are_fitted_in_their_own_span(store, monkeypatch):
