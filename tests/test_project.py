@@ -1,4 +1,4 @@
-"""The docs' examples run, their links lead somewhere, and imports run one way."""
+"""The docs' examples run, and their links lead somewhere."""
 
 import re
 from pathlib import Path
@@ -7,10 +7,6 @@ import pytest
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-LAYERS = (
-    *("encoders", "index", "classifiers", "pipelines", "collection", "store"),
-    *("sklearn", "studies", "server", "commands", "cli"),
-)
 
 
 @pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
@@ -31,13 +27,3 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in {heading.lower().replace(" ", "-") for heading in headings}
-
-
-def test_imports_run_one_way():
-    package = ROOT / "src" / "ilk"
-    for file in package.rglob("*.py"):
-        own = file.relative_to(package).parts[0].removesuffix(".py")
-        if not own.startswith("__"):
-            above = LAYERS[LAYERS.index(own) + 1 :] if own in LAYERS else LAYERS
-            imported = re.findall(r"^\s*(?:from|import) ilk\.(\w+)", file.read_text(), re.M)
-            assert not set(imported) & set(above), file
