@@ -1,7 +1,5 @@
 """`ilk audit`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from ilk import Collection, options
@@ -12,9 +10,6 @@ from ilk.commands.common.inputs import for_collection
 from ilk.commands.common.terminal import progress_bar
 from ilk.errors import plural, quote, warn
 from ilk.io import ReadOptions
-
-if TYPE_CHECKING:
-    pass
 
 
 @flags.collection_command

@@ -48,12 +48,17 @@ class _ColumnMerger:
         return {self._name(column): value for column, value in row.fields.items()} | result
 
 
+def _as_row(text: str) -> Row:
+    return Row(line=0, text=text, labels=(), id=None, group=None, fields={})
+
+
 def _classified(
     rows: Iterable[Row],
     classify: Callable[[Iterable[str]], Iterator[Prediction]],
     fraction_read: Callable[[], float | None],
     progress: Progress,
 ) -> Iterator[tuple[Row, Prediction]]:
+    """Each row with its prediction. Rows wait here while `classify` reads ahead."""
     waiting: deque[Row] = deque()
 
     def texts() -> Iterator[str]:
@@ -127,7 +132,7 @@ def classify(
             )
         show_progress = table is not None and (bool(output) or not sys.stdout.isatty())
         answered = _classified(
-            table if table else (Row(0, text, (), None, None, {}) for text in texts),
+            table if table else map(_as_row, texts),
             functools.partial(stream, explain=explain, **method),
             table.fraction_read if table else lambda: None,
             stack.enter_context(progress_bar(show_progress)),

@@ -1,7 +1,6 @@
 """`ilk discover`."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import click
 
@@ -11,9 +10,6 @@ from ilk.commands.common.findings import TERMINAL_ROWS, Outputs, writing_finding
 from ilk.commands.common.inputs import checked_rows
 from ilk.commands.common.terminal import progress_bar, say
 from ilk.io import ReadOptions, open_table
-
-if TYPE_CHECKING:
-    pass
 
 
 @flags.collection_command

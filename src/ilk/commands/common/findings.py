@@ -32,7 +32,7 @@ class Outputs:
 
     @contextmanager
     def sheet(self, columns: Sequence[str]) -> Iterator[Callable[[Iterable[Any]], None]]:
-        """Open it before the work, so that a bad name is refused at once."""
+        """A writer of the --output file. Open it first, so that a bad name is refused at once."""
         if self.target is None:
             yield lambda rows: None
             return
@@ -48,13 +48,17 @@ class Outputs:
     def show(
         self, title: str, result: Any, page: Iterable["Block"], screen: Iterable["Block"] | None
     ) -> None:
-        """With no `screen`, it prints JSON."""
+        """Write `page` if a report was asked for, and print `screen`, or without it JSON."""
         from ilk.reports.page import write_page
 
         if self.report:
             write_page(self.report, title, page)
-        if self.target != "-":
-            show_json(result) if screen is None else _show(screen)
+        if self.target == "-":  # the sheet has taken standard output
+            return
+        if screen is None:
+            show_json(result)
+        else:
+            _show(screen)
 
 
 def _show(blocks: Iterable["Block"]) -> None:
