@@ -70,6 +70,8 @@ def test_python_takes_the_options_that_are_defined():
     [
         ("where", ..., "where=", "--where", '"where"'),
         ("where", {}, "where={}", "--all-copies", '"where": {}'),
+        ("where", {"a": "b"}, "where={'a': 'b'}", "--where a=b", '"where": {"a": "b"}'),
+        ("save", ["mlp"], "save=['mlp']", "--save mlp", '"save": ["mlp"]'),
         ("dry_run", True, "dry_run=True", "--dry-run", '"dry_run": true'),
         ("refit", False, "refit=False", "--no-refit", '"refit": false'),
         ("force", True, "force=True", "--yes", '"force": true'),

@@ -16,7 +16,13 @@ Where = dict[str, list[str]] | None
 
 STORE_HELP = "The store. Default: $ILK_STORE, else ./ilk-store."
 ENCODER_HELP = "A sentence-transformers model by hub name or folder, 'multilingual' or 'word2vec'."
-_RENAMED = {"allowed": "allow", "force": "yes", "groups": "group", "labels": "label"}
+_RENAMED = {
+    "allowed": "allow",
+    "force": "yes",
+    "groups": "group",
+    "labels": "label",
+    "path": "store",
+}
 
 
 def as_flag(name: str, value: object = ...) -> str:
@@ -26,6 +32,10 @@ def as_flag(name: str, value: object = ...) -> str:
     word = _RENAMED.get(name, name).replace("_", "-")
     if value is False:
         return f"--no-{word}"
+    if isinstance(value, dict):
+        value = [f"{key}={each}" for key, each in value.items()]
+    if isinstance(value, list):
+        value = ",".join(value)
     spelled = f"-{word}" if len(word) == 1 else f"--{word}"
     return spelled if value is True or value is ... else f"{spelled} {value}"
 
