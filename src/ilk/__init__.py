@@ -20,9 +20,10 @@ if TYPE_CHECKING:
         OutdatedError,
         StoreError,
     )
-    from ilk.pipelines.audit import Audit, Decision, Discovery
+    from ilk.pipelines.audit import Audit, Decision
     from ilk.pipelines.compare import Comparison
     from ilk.pipelines.describe import Info, Rejection, Summary
+    from ilk.pipelines.discover import Discovery
     from ilk.pipelines.edit import Edit, Flip
     from ilk.pipelines.evaluate import Evaluation
     from ilk.pipelines.tune import Tuning
@@ -69,6 +70,7 @@ _MODULES = (
     "pipelines.edit",
     "pipelines.evaluate",
     "pipelines.audit",
+    "pipelines.discover",
     "pipelines.compare",
     "pipelines.tune",
 )

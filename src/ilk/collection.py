@@ -50,9 +50,9 @@ from ilk.storage.embedding_cache import Embeddings
 from ilk.storage.examples import CalibrationSample
 
 if TYPE_CHECKING:  # their libraries would slow every start
-    from ilk.pipelines.audit import Audit, AuditOptions, Decision, Discovery
+    from ilk.pipelines.audit import Audit, AuditOptions, Decision
     from ilk.pipelines.compare import CompareOptions, Comparison
-    from ilk.pipelines.discover import DiscoverOptions
+    from ilk.pipelines.discover import DiscoverOptions, Discovery
     from ilk.pipelines.tune import Tuning
 
 Texts = Iterable[str]

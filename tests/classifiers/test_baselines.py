@@ -9,10 +9,10 @@ from ilk import InputError
 from ilk.arrays import sigmoid
 from ilk.classifiers.base import Queries
 from ilk.classifiers.baselines import axes, english, trees
-from ilk.classifiers.baselines.features import Terms
+from ilk.classifiers.baselines.fitted import train
 from ilk.classifiers.baselines.networks import PLANS, History
 from ilk.classifiers.baselines.specs import MethodSpec
-from ilk.classifiers.baselines.trained import train
+from ilk.classifiers.baselines.tfidf import Terms
 from ilk.classifiers.baselines.training_set import PARTS, TrainingSet
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -15,7 +15,7 @@ import pytest
 import ilk
 from ilk.classifiers.heads import label_phrase
 from ilk.pipelines.compare.options import USUAL
-from ilk.pipelines.compare.rounds import TIMED_TEXTS
+from ilk.pipelines.compare.split_runner import TIMED_TEXTS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning", "ignore::DeprecationWarning")
 QUICK = ["blend", "knn", "centroid-euclidean", "logistic", "hybrid"]

@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 import ilk
-from ilk.pipelines.audit import Decision, Finding
-from ilk.pipelines.audit.sheets import AUDIT_COLUMNS
+from ilk.pipelines.audit.findings import Decision, Finding
+from ilk.reports.sheets import AUDIT_COLUMNS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 

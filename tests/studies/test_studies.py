@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from ilk.pipelines.compare.outcomes import Outcome
+from ilk.pipelines.compare.predictions import Outcome
 from ilk.studies import freud, mbti, moma
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")

@@ -38,8 +38,8 @@ def audit(
     ilk audit tickets --output review.csv
     ilk audit tickets --apply review.csv
     """
-    from ilk.pipelines.audit.sheets import AUDIT_COLUMNS, audit_rows
     from ilk.reports.health import audit_blocks
+    from ilk.reports.sheets import AUDIT_COLUMNS, audit_rows
 
     if apply is not None:
         if top is not None or any(vars(outputs).values()):
@@ -57,7 +57,7 @@ def audit(
 
 
 def _apply(collection: Collection, file: str, encoding: str, run_edit: EditRunner) -> None:
-    from ilk.pipelines.audit.sheets import read_decisions
+    from ilk.reports.sheets import read_decisions
 
     known = set(collection.summary().labels)
     decisions = read_decisions(file, for_collection(ReadOptions(encoding=encoding), collection))

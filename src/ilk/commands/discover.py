@@ -34,9 +34,9 @@ def discover(
     \b
     ilk discover tickets last-week.csv --output to-label.csv
     """
-    from ilk.pipelines.audit.sheets import DISCOVERY_COLUMNS, discovery_rows
     from ilk.pipelines.discover.run import sample_of
     from ilk.reports.health import discovery_blocks
+    from ilk.reports.sheets import DISCOVERY_COLUMNS, discovery_rows
 
     outputs.refuse_overwriting(file)
     with open_table(file, read) as table:

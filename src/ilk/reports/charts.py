@@ -12,7 +12,7 @@ from sklearn.metrics import roc_curve
 
 from ilk.arrays import Floats, unit
 from ilk.classifiers.baselines.networks import History
-from ilk.pipelines.compare.outcomes import Outcome
+from ilk.pipelines.compare.predictions import Outcome
 from ilk.pipelines.compare.results import MEASURES, Comparison
 from ilk.reports.drawing import COLORS, GRAY, Canvas, canvas, short
 from ilk.reports.page import Figure

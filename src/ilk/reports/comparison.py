@@ -10,7 +10,7 @@ from ilk.pipelines.compare.experiment import Bench, Experiment, name_of
 from ilk.pipelines.compare.options import FilePath, why_not
 from ilk.pipelines.compare.ranking import MethodRun
 from ilk.pipelines.compare.results import MEASURES, Comparison
-from ilk.pipelines.compare.rounds import Round
+from ilk.pipelines.compare.split_runner import Round
 from ilk.pipelines.evaluate import Evaluation
 from ilk.reports import charts
 from ilk.reports.numbers import percent

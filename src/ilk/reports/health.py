@@ -4,7 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
 from ilk.errors import plural
-from ilk.pipelines.audit.findings import Audit, Discovery, Duplicates, Finding, Suspect
+from ilk.pipelines.audit.findings import Audit, Duplicates, Finding, Suspect
+from ilk.pipelines.discover.findings import Discovery
 from ilk.reports.numbers import decimal
 from ilk.reports.page import Block, Facts, Heading, Paragraph, Table
 

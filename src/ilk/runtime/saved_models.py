@@ -8,8 +8,8 @@ import numpy as np
 
 from ilk.arrays import TINY, Floats
 from ilk.classifiers.base import Queries
+from ilk.classifiers.baselines.fitted import PARTS, Trained
 from ilk.classifiers.baselines.specs import MethodSpec
-from ilk.classifiers.baselines.trained import PARTS, Trained
 from ilk.classifiers.blend import projection
 from ilk.classifiers.methods import Method
 from ilk.errors import InputError, NotFoundError, StoreError, plural, quote, warn

@@ -39,7 +39,7 @@ def run_study(
     if not all(map(find_spec, STUDIES[name])):
         raise missing_extra(f"the study {name}", "studies")
     from ilk.pipelines.compare.options import Choices
-    from ilk.studies.lab import Lab
+    from ilk.studies.runner import Lab
     from ilk.studies.sources import Folder
 
     choices = Choices(epochs=epochs, length=length, report=report, progress=progress)

@@ -20,7 +20,7 @@ from ilk.reports import comparison as report
 from ilk.reports.page import Heading
 from ilk.studies.books import Passage, read_book, read_library
 from ilk.studies.findings import Headline
-from ilk.studies.lab import Lab, sample, specs
+from ilk.studies.runner import Lab, sample, specs
 from ilk.studies.sources import read_tweets
 from ilk.text.keys import text_keys
 from ilk.validation import as_examples

@@ -12,16 +12,16 @@ from ilk.encoders import DEFAULT_MODEL, load_encoder
 from ilk.errors import InputError
 from ilk.pipelines.compare import Comparison
 from ilk.pipelines.compare.experiment import Experiment
-from ilk.pipelines.compare.outcomes import Outcome
+from ilk.pipelines.compare.predictions import Outcome
 from ilk.pipelines.compare.ranking import MethodRun
 from ilk.pipelines.compare.splits import fold_splits, stratified_folds, ties
 from ilk.records import Example
 from ilk.reports import comparison as report
 from ilk.reports.numbers import percent
-from ilk.studies import pictures
+from ilk.studies import charts as study_charts
 from ilk.studies.findings import Headline
-from ilk.studies.lab import Lab, sample, specs
 from ilk.studies.posts import MeanOfPosts
+from ilk.studies.runner import Lab, sample, specs
 from ilk.studies.sources import pooled, read_people
 
 SOURCE = "kaggle.com/datasets/datasnaek/mbti-type"
@@ -52,7 +52,7 @@ def study(lab: Lab) -> Headline:
         "No prediction of personality is fit for judging a person.",
     ]
     lab.section("The people", "How common each type and letter is, and the words that mark a type.")
-    lab.draw(lambda: [*pictures.type_frequencies(masked), pictures.word_clouds(masked)])
+    lab.draw(lambda: [*study_charts.type_frequencies(masked), study_charts.word_clouds(masked)])
 
     keys = ties(masked, None)
     folds = fold_splits(stratified_folds(masked, keys, FOLDS))
@@ -102,7 +102,7 @@ def _both_views(lab: Lab, name: str, experiment: Experiment) -> tuple[Comparison
     ]
     by_axis = lab.record(f"{name}, axes", experiment, on_axes)
     best = report.leaders(on_axes, by_axis)
-    lab.draw(lambda: [*report.curves(experiment, best)[:2], pictures.axis_confusions(best[0])])
+    lab.draw(lambda: [*report.curves(experiment, best)[:2], study_charts.axis_confusions(best[0])])
     by_type = lab.record(f"{name}, types", experiment, method_runs)
     shown: Sequence[MethodRun] = [e for e in method_runs if e.spec.name in ("deep", "lstm-axes")]
     lab.draw(lambda: report.confusions(experiment, shown or report.leaders(method_runs, by_type)))

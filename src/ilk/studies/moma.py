@@ -16,9 +16,9 @@ from ilk.records import Example
 from ilk.reports import charts
 from ilk.reports import comparison as report
 from ilk.reports.numbers import percent
-from ilk.studies import pictures
+from ilk.studies import charts as study_charts
 from ilk.studies.findings import Headline
-from ilk.studies.lab import Lab, sample, specs
+from ilk.studies.runner import Lab, sample, specs
 from ilk.studies.sources import read_artworks, read_titles
 from ilk.text.keys import text_keys
 
@@ -113,5 +113,5 @@ def _trees(lab: Lab, rows: Sequence[Example]) -> list[MethodRun]:
     apart = replace(crossed, ties=titles, splits=splits, way="10 folds that split no copies")
     lab.record("trees, new titles", apart, lab.run(apart))
     drawn = [method_run for method_run in method_runs if method_run.spec.name in DRAWN]
-    lab.draw(lambda: map(pictures.tree, drawn))
+    lab.draw(lambda: map(study_charts.tree, drawn))
     return drawn

@@ -10,9 +10,9 @@ import numpy as np
 
 from ilk.arrays import Floats, Ints
 from ilk.classifiers.baselines import networks
-from ilk.classifiers.baselines.features import Terms
 from ilk.classifiers.baselines.networks import PLANS, History, Layer, Lstm, Network, Plan
 from ilk.classifiers.baselines.specs import MethodSpec
+from ilk.classifiers.baselines.tfidf import Terms
 from ilk.classifiers.baselines.training_set import TrainingSet
 from ilk.records import Progress
 

@@ -13,8 +13,8 @@ import scipy.sparse as sp
 
 from ilk.arrays import Floats, Ints, Sparse, sigmoid, softmax, unit
 from ilk.classifiers.base import Queries
-from ilk.classifiers.baselines.features import Terms
 from ilk.classifiers.baselines.specs import MethodSpec
+from ilk.classifiers.baselines.tfidf import Terms
 from ilk.classifiers.baselines.training_set import TrainingSet
 from ilk.classifiers.logistic import Linear, WeightedTargets, fit_logistic
 from ilk.classifiers.token_features import MAX_COEFFICIENTS, MIN_FEATURES

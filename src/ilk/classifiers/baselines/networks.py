@@ -6,7 +6,7 @@ import numpy as np
 
 from ilk.arrays import Floats, Ints, Sparse, sigmoid, softmax
 from ilk.classifiers.base import Queries
-from ilk.classifiers.baselines.features import Terms
+from ilk.classifiers.baselines.tfidf import Terms
 from ilk.parallel import slices
 
 ROWS_AT_ONCE = 512

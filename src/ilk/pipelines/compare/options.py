@@ -8,8 +8,8 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any, TypedDict
 
+from ilk.classifiers.baselines.fitted import prepare
 from ilk.classifiers.baselines.specs import LIKENESS_NAMES, MethodSpec
-from ilk.classifiers.baselines.trained import prepare
 from ilk.errors import IlkError, InputError, missing_extra, quote
 from ilk.pipelines.compare.experiment import Experiment
 from ilk.records import Progress, no_progress

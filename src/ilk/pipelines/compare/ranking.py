@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ilk.arrays import Floats, Mask
+from ilk.classifiers.baselines.fitted import Trained, prepare
 from ilk.classifiers.baselines.networks import Network
 from ilk.classifiers.baselines.specs import MethodSpec
-from ilk.classifiers.baselines.trained import Trained, prepare
 from ilk.classifiers.baselines.trees import Forest
 from ilk.errors import plural
 from ilk.pipelines.compare.experiment import Bench, Experiment, name_of
-from ilk.pipelines.compare.outcomes import Outcome, bootstrap, interval
+from ilk.pipelines.compare.predictions import Outcome, bootstrap, interval
 from ilk.pipelines.compare.results import Comparison, MethodResult
-from ilk.pipelines.compare.rounds import Attempt, Round
+from ilk.pipelines.compare.split_runner import Attempt, Round
 from ilk.pipelines.compare.splits import Split, stratified_folds
 from ilk.pipelines.evaluate import calibration_error
 

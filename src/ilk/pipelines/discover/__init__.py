@@ -1,5 +1,6 @@
 """Finding missing labels and drift in unlabelled traffic."""
 
+from ilk.pipelines.discover.findings import Discovery
 from ilk.pipelines.discover.run import DiscoverOptions, discover
 
-__all__ = ["DiscoverOptions", "discover"]
+__all__ = ["DiscoverOptions", "Discovery", "discover"]

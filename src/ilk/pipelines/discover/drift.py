@@ -6,7 +6,7 @@ from typing import NamedTuple
 from ilk.arrays import Floats, Ints
 from ilk.classifiers.calibration import Calibration
 from ilk.errors import plural
-from ilk.pipelines.audit.findings import Drift
+from ilk.pipelines.discover.findings import Drift
 
 USUAL_KEEP = 0.95
 MIN_TEXTS = 20

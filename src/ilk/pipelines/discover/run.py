@@ -21,8 +21,8 @@ from ilk.model.label_counts import distinct
 from ilk.model.predict import KEPT, answer
 from ilk.model.snapshot import Snapshot
 from ilk.parallel import serial_blas, slices
-from ilk.pipelines.audit.findings import Candidate, Cluster, Discovery
 from ilk.pipelines.discover.drift import Seen, cut_near, drift
+from ilk.pipelines.discover.findings import Candidate, Cluster, Discovery
 from ilk.pipelines.discover.keywords import Keywords
 from ilk.records import Progress, no_progress
 from ilk.runtime.handle import Handle

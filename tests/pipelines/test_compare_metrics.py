@@ -8,7 +8,7 @@ from sklearn import metrics
 
 from ilk import Example
 from ilk.arrays import softmax
-from ilk.pipelines.compare.outcomes import Outcome, bootstrap, interval
+from ilk.pipelines.compare.predictions import Outcome, bootstrap, interval
 from ilk.pipelines.compare.splits import stratified_folds, ties
 
 

@@ -11,11 +11,11 @@ from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.encoders import PRECOMPUTED, WORD2VEC, Encoder, base_name, is_fitted, load_encoder
 from ilk.errors import InputError
 from ilk.pipelines.compare import ranking
+from ilk.pipelines.compare.design import plan
 from ilk.pipelines.compare.experiment import Bench, EncoderChoice, Experiment, name_of
 from ilk.pipelines.compare.options import Choices, CompareOptions, names, why_not
-from ilk.pipelines.compare.plan import plan
 from ilk.pipelines.compare.results import Comparison
-from ilk.pipelines.compare.rounds import Round
+from ilk.pipelines.compare.split_runner import Round
 from ilk.pipelines.compare.splits import Split
 from ilk.records import Example
 from ilk.runtime import saved_models

@@ -9,10 +9,10 @@ import numpy as np
 from ilk.arrays import Floats
 from ilk.classifiers.base import Queries, Scores
 from ilk.classifiers.baselines import axes, english
-from ilk.classifiers.baselines.features import Terms
 from ilk.classifiers.baselines.linear import Regression, fit_regression
 from ilk.classifiers.baselines.networks import History, Layer, Lstm, Network
 from ilk.classifiers.baselines.specs import MethodSpec
+from ilk.classifiers.baselines.tfidf import Terms
 from ilk.classifiers.baselines.training_set import TrainingSet
 from ilk.classifiers.baselines.trees import Forest, Tree, fit_forest
 from ilk.classifiers.logistic import Linear

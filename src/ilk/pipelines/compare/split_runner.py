@@ -11,8 +11,8 @@ import numpy as np
 
 from ilk.arrays import Ints, Mask, lengths
 from ilk.classifiers.base import Queries
+from ilk.classifiers.baselines.fitted import Trained, train
 from ilk.classifiers.baselines.specs import MethodSpec
-from ilk.classifiers.baselines.trained import Trained, train
 from ilk.classifiers.baselines.training_set import PARTS, TrainingSet
 from ilk.classifiers.blend import projection
 from ilk.classifiers.methods import Method
@@ -24,7 +24,7 @@ from ilk.model.predict import KEPT, Answers, answer, applying
 from ilk.model.snapshot import Snapshot
 from ilk.parallel import batches, slices
 from ilk.pipelines.compare.experiment import Bench, EncoderChoice, Experiment
-from ilk.pipelines.compare.outcomes import Outcome
+from ilk.pipelines.compare.predictions import Outcome
 from ilk.pipelines.compare.splits import Split, stratified_folds
 from ilk.records import Example, Metric
 from ilk.runtime.query import BATCH

@@ -8,11 +8,11 @@ import numpy as np
 from ilk.arrays import Floats
 from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.methods import Method
+from ilk.pipelines.compare.design import plan
 from ilk.pipelines.compare.experiment import Bench
 from ilk.pipelines.compare.options import FilePath, check_report
-from ilk.pipelines.compare.plan import plan
 from ilk.pipelines.compare.ranking import MethodRun
-from ilk.pipelines.compare.rounds import Round
+from ilk.pipelines.compare.split_runner import Round
 from ilk.pipelines.evaluate import Evaluation, evaluate
 from ilk.records import Example, Progress
 from ilk.runtime.handle import Handle

@@ -7,7 +7,7 @@ import numpy as np
 
 from ilk.classifiers.baselines.axes import AXES
 from ilk.classifiers.baselines.english import PARTS_OF_SPEECH
-from ilk.classifiers.baselines.features import Terms
+from ilk.classifiers.baselines.tfidf import Terms
 from ilk.classifiers.baselines.trees import LEAF, Forest, Tree
 from ilk.pipelines.compare.ranking import MethodRun
 from ilk.records import Example

@@ -9,7 +9,8 @@ from ilk.io import ReadOptions, Row, Table, open_table
 from ilk.io.cells import to_text
 from ilk.io.options import column_key
 from ilk.io.source import mistake
-from ilk.pipelines.audit.findings import Audit, Decision, Discovery, Finding, Nearby
+from ilk.pipelines.audit.findings import Audit, Decision, Finding, Nearby
+from ilk.pipelines.discover.findings import Discovery
 from ilk.validation import required_name
 
 AUDIT_COLUMNS = ("decision", "id", "text", "label", "suggested", "finding", "score", "why", "was")
