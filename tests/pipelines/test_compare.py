@@ -14,7 +14,7 @@ import pytest
 
 import ilk
 from ilk.classifiers.heads import label_phrase
-from ilk.pipelines.compare.options import USUAL
+from ilk.pipelines.compare.options import DEFAULT_METHODS
 from ilk.pipelines.compare.split_runner import TIMED_TEXTS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning", "ignore::DeprecationWarning")
@@ -35,7 +35,10 @@ def test_a_default_run_names_what_it_leaves_out(run, full_store, sample, nltk_da
     test = write_csv(full_store.path / "test.csv", ["I was billed two times"], ["billing"])
     result = run("compare", "support", "--test", test, "--epochs", 1, "--json").json
     assert set(result["left_out"]) == {"deep", "lstm"}
-    assert {method["name"] for method in result["methods"]} == set(USUAL) - {"deep", "lstm"}
+    assert {method["name"] for method in result["methods"]} == set(DEFAULT_METHODS) - {
+        "deep",
+        "lstm",
+    }
     assert all(method["texts_per_second"] > 0 for method in result["methods"])
 
 

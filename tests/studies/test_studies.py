@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import f1_score
 
-from ilk.pipelines.compare.predictions import Outcome
+from ilk.pipelines.compare.predictions import Predictions
 from ilk.studies import freud, mbti, moma
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -78,12 +78,14 @@ def test_the_mean_over_axes_is_that_of_four_scores():
     types = tuple(map("".join, itertools.product("EI", "NS", "FT", "JP")))
     rng = np.random.default_rng(0)
     truth, probabilities = rng.integers(16, size=200), rng.random((200, 16))
-    outcome = Outcome.of(types, np.arange(200), np.eye(16, dtype=bool)[truth], probabilities)
+    predictions = Predictions.of(
+        types, np.arange(200), np.eye(16, dtype=bool)[truth], probabilities
+    )
     true, said = (
         np.array([list(types[at]) for at in each]) for each in (truth, probabilities.argmax(1))
     )
     each = [f1_score(true[:, axis], said[:, axis], average="macro") for axis in range(4)]
-    figures = mbti.as_letters(outcome).figures()
+    figures = mbti.as_letters(predictions).metrics()
     assert (figures["macro_f1"], figures["accuracy"]) == pytest.approx(
         (np.mean(each), (true == said).mean())
     )

@@ -15,34 +15,37 @@ from ilk.parallel import slices
 
 MAX_PAIRED = 5_000  # texts that are compared pair by pair: 100 MB of cosines
 ROWS_AT_ONCE = 500
-LINK = 1.1  # texts cluster while they are about as near each other as they are to the examples
-GAPS = (0.1, 0.55)  # a wider gap would join all that is far off; unrelated texts are 1 apart
+LINKAGE_THRESHOLD = (
+    1.1  # texts cluster while they are about as near each other as they are to the examples
+)
+GAP_RANGE = (
+    0.1,
+    0.55,
+)  # a wider gap would join all that is far off; unrelated texts are 1 distances
 
 
 @dataclass(frozen=True)
 class _Texts:
     unit_vectors: Floats
-    wording: Sparse
+    tfidf: Sparse
     gaps: Floats
 
     def take(self, rows: slice) -> "_Texts":
-        return _Texts(self.unit_vectors[rows], self.wording[rows], self.gaps[rows])
+        return _Texts(self.unit_vectors[rows], self.tfidf[rows], self.gaps[rows])
 
     def means(self, members: Sparse) -> "_Texts":
         shares = scale_rows(members, 1 / members.sum(axis=1))
-        return _Texts(shares @ self.unit_vectors, shares @ self.wording, shares @ self.gaps)
+        return _Texts(shares @ self.unit_vectors, shares @ self.tfidf, shares @ self.gaps)
 
-    def apart(self, others: "_Texts") -> Floats:
+    def distances(self, others: "_Texts") -> Floats:
         """Shared wording counts too: "define X" and "define Y" have little meaning in common."""
         distances: Floats = 1 - self.unit_vectors @ others.unit_vectors.T
-        distances *= 1 - (self.wording @ others.wording.T).toarray()
+        distances *= 1 - (self.tfidf @ others.tfidf.T).toarray()
         return np.maximum(distances, 0) / ((self.gaps[:, None] + others.gaps) / 2)
 
 
-def cluster(
-    unit_vectors: Floats, wording: Sparse, gaps: Floats, mean_cosine_distance: float
-) -> Ints:
-    """A cluster number for each text, by average linkage. `wording` is TF-IDF at length 1.
+def cluster(unit_vectors: Floats, tfidf: Sparse, gaps: Floats, mean_cosine_distance: float) -> Ints:
+    """A cluster number for each text, by average linkage. `tfidf` is TF-IDF at length 1.
 
     `gaps` are the cosine distances to the nearest examples, and are the yardstick: a missing label
     among close ones is a tight cluster, and one in open country a loose one. Texts past the first
@@ -55,37 +58,41 @@ def cluster(
         return np.zeros(len(gaps), int)
     texts = _Texts(
         unit_vectors,
-        wording,
-        gaps.clip(GAPS[0] * mean_cosine_distance, GAPS[1] * mean_cosine_distance),
+        tfidf,
+        gaps.clip(GAP_RANGE[0] * mean_cosine_distance, GAP_RANGE[1] * mean_cosine_distance),
     )
     first, rest = texts.take(slice(MAX_PAIRED)), texts.take(slice(MAX_PAIRED, None))
     blocks = slices(len(first.gaps), ROWS_AT_ONCE)
-    pairs = squareform(np.vstack([first.take(rows).apart(first) for rows in blocks]), checks=False)
-    numbers = fcluster(linkage(pairs, "average"), LINK, "distance") - 1
+    pairs = squareform(
+        np.vstack([first.take(rows).distances(first) for rows in blocks]), checks=False
+    )
+    numbers = fcluster(linkage(pairs, "average"), LINKAGE_THRESHOLD, "distance") - 1
 
     centers = first.means(sp.csr_array((np.ones(len(numbers)), (numbers, np.arange(len(numbers))))))
     found = [numbers]
     for rows in slices(len(rest.gaps), ROWS_AT_ONCE):
-        distances = rest.take(rows).apart(centers)
-        found.append(np.where(distances.min(axis=1) <= LINK, distances.argmin(axis=1), -1))
+        distances = rest.take(rows).distances(centers)
+        found.append(
+            np.where(distances.min(axis=1) <= LINKAGE_THRESHOLD, distances.argmin(axis=1), -1)
+        )
     return np.concatenate(found)
 
 
-def representatives(unit_vectors: Floats, covered: Floats, doubts: Floats, count: int) -> Ints:
-    """Up to `count` rows, each the one that brings the most doubtful vectors nearer to a label.
+def representatives(unit_vectors: Floats, covered: Floats, uncertainty: Floats, count: int) -> Ints:
+    """Up to `count` rows, each the one that brings the most uncertain vectors nearer to a label.
 
     `covered` is each vector's cosine with its nearest example. This is greedy facility location:
     a pick lowers the gain of its neighbors, so the picks vary, and a lone oddity gains little.
     """
-    rows = np.sort(np.argsort(-doubts, kind="stable")[:MAX_PAIRED])
-    cosines, covered, doubts = (
+    rows = np.sort(np.argsort(-uncertainty, kind="stable")[:MAX_PAIRED])
+    cosines, covered, uncertainty = (
         unit_vectors[rows] @ unit_vectors[rows].T,
         covered[rows],
-        doubts[rows],
+        uncertainty[rows],
     )
 
     def entry(row: int) -> tuple[float, int]:
-        return -float(np.maximum(cosines[row] - covered, 0) @ doubts), row
+        return -float(np.maximum(cosines[row] - covered, 0) @ uncertainty), row
 
     # Gains only fall, so a stale one is an upper bound, and few need working out again.
     heap, picks = sorted(map(entry, range(len(rows)))), list[int]()

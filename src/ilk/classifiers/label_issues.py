@@ -15,15 +15,15 @@ from ilk.index.vectors import Neighbors
 
 VOTE_SHARPNESS = 10.0
 VOTE_FLOOR, VOTE_POWER = 0.02, 0.5  # how a label's share of the vote scales its probability
-CENTER_PULL = 3.0
-BALANCE = 0.5  # a label's votes are divided by this power of its size
-TAG_VOTE_SHARE = 0.3  # with several labels a text
+CENTROID_SHARPNESS = 3.0
+SIZE_POWER = 0.5  # a label's votes are divided by this power of its size
+MULTI_LABEL_VOTE_SHARE = 0.3  # with several labels a text
 LIKELY_ODDS, RIVALS_POWER = 10.0, 2 / 3  # against a label with one rival; more raise the bar
-SURE = 1e-6  # no label is taken to be more certain, or less, than this
+MIN_PROBABILITY = 1e-6  # no label is taken to be more certain, or less, than this
 
 
 @dataclass(frozen=True)
-class Doubts:
+class LabelIssues:
     log_odds: Floats
     """Above 0, the stored labels are likely wrong. Minus infinity: there is nothing to suggest."""
     suggested: Sparse
@@ -32,7 +32,7 @@ class Doubts:
     """The suggestion is more probable than the stored labels."""
 
 
-def votes(
+def neighbor_votes(
     points: Points, own: Ints, stored: Floats, near: Neighbors, mean_cosine_distance: float
 ) -> Floats:
     """Each label's share among an example's neighbors and its other copies, by nearness."""
@@ -43,30 +43,41 @@ def votes(
     if points.multi_label:
         total = weights.sum(axis=1) + (points.copies[own] - 1)
     else:
-        shares /= np.maximum(points.sizes, 1) ** BALANCE
+        shares /= np.maximum(points.sizes, 1) ** SIZE_POWER
         total = shares.sum(axis=1)
     result: Floats = shares / (total[:, None] + TINY)
     return result
 
 
-def doubt_label(expected: Floats, voted: Floats, centrality: Floats, stored: Floats) -> Doubts:
-    """With one label a text. `expected` are the probabilities of heads that did not see it.
+def single_label_issues(
+    head_proba: Floats, vote_shares: Floats, centrality: Floats, stored: Floats
+) -> LabelIssues:
+    """With one label a text. `head_proba` are the probabilities of heads that did not see it.
 
     `centrality` is its cosine with each label's center, over the encoder's spread. Other wrong
     labels hardly move a center, so it tells a far-fetched label from a close call.
     """
     shares = (
-        expected * (voted + VOTE_FLOOR) ** VOTE_POWER * softmax(CENTER_PULL * centrality) + TINY
+        head_proba
+        * (vote_shares + VOTE_FLOOR) ** VOTE_POWER
+        * softmax(CENTROID_SHARPNESS * centrality)
+        + TINY
     )
     own, others = (shares * stored).sum(axis=1), shares * (1 - stored)
     suggested = np.arange(shares.shape[1]) == others.argmax(axis=1)[:, None]
-    log_odds = np.log(others.sum(axis=1) / own) - _bar(shares.shape[1])
-    return Doubts(log_odds, sp.csr_array(suggested, dtype=np.float32), others.max(axis=1) > own)
+    log_odds = np.log(others.sum(axis=1) / own) - _log_odds_threshold(shares.shape[1])
+    return LabelIssues(
+        log_odds, sp.csr_array(suggested, dtype=np.float32), others.max(axis=1) > own
+    )
 
 
-def doubt_tags(expected: Floats, voted: Floats, stored: Floats, at_least_one: bool) -> Doubts:
+def multi_label_issues(
+    head_proba: Floats, vote_shares: Floats, stored: Floats, at_least_one: bool
+) -> LabelIssues:
     """With several labels a text: the odds of the likeliest set against the stored one."""
-    probabilities = (expected + TAG_VOTE_SHARE * (voted - expected)).clip(SURE, 1 - SURE)
+    probabilities = (head_proba + MULTI_LABEL_VOTE_SHARE * (vote_shares - head_proba)).clip(
+        MIN_PROBABILITY, 1 - MIN_PROBABILITY
+    )
     logits = np.log(probabilities / (1 - probabilities))
     suggested = logits > 0
     suggested[np.arange(len(logits)), logits.argmax(axis=1)] |= at_least_one
@@ -74,9 +85,9 @@ def doubt_tags(expected: Floats, voted: Floats, stored: Floats, at_least_one: bo
     changes = np.abs(difference).sum(axis=1)
     # Labels come and go together, so a plain sum would count one doubt several times.
     log_odds = (difference * logits).sum(axis=1) / np.sqrt(np.maximum(changes, 1))
-    log_odds = np.where(changes, log_odds - _bar(logits.shape[1]), -np.inf)
-    return Doubts(log_odds, sp.csr_array(suggested, dtype=np.float32), changes > 0)
+    log_odds = np.where(changes, log_odds - _log_odds_threshold(logits.shape[1]), -np.inf)
+    return LabelIssues(log_odds, sp.csr_array(suggested, dtype=np.float32), changes > 0)
 
 
-def _bar(labels: int) -> float:
+def _log_odds_threshold(labels: int) -> float:
     return float(np.log(LIKELY_ODDS * max(labels - 1, 1) ** RIVALS_POWER))

@@ -1,4 +1,4 @@
-"""The charts of a comparison. Each takes outcomes or curves by their titles."""
+"""The charts of a comparison. Each takes all_predictions or curves by their titles."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle
@@ -12,7 +12,7 @@ from sklearn.metrics import roc_curve
 
 from ilk.arrays import Floats, unit
 from ilk.classifiers.baselines.networks import History
-from ilk.pipelines.compare.predictions import Outcome
+from ilk.pipelines.compare.predictions import Predictions
 from ilk.pipelines.compare.results import MEASURES, Comparison
 from ilk.reports.drawing import COLORS, GRAY, Canvas, canvas, short
 from ilk.reports.page import Figure
@@ -48,29 +48,33 @@ def _lines(drawn: Canvas, curves: Mapping[str, Curve], marker: str = "") -> None
     drawn.legend(lines, list(curves))
 
 
-def _each(outcomes: Mapping[str, Outcome], curve: Callable[[Outcome], Curve]) -> dict[str, Curve]:
-    return {title: curve(outcome) for title, outcome in outcomes.items()}
+def _each(
+    all_predictions: Mapping[str, Predictions], curve: Callable[[Predictions], Curve]
+) -> dict[str, Curve]:
+    return {title: curve(predictions) for title, predictions in all_predictions.items()}
 
 
-def roc(outcomes: Mapping[str, Outcome]) -> Figure:
-    def curve(outcome: Outcome) -> Curve:
+def roc(all_predictions: Mapping[str, Predictions]) -> Figure:
+    def curve(predictions: Predictions) -> Curve:
         each = [
             np.interp(_GRID, *roc_curve(true, probabilities)[:2])
-            for true, probabilities in zip(outcome.truth.T, outcome.probabilities.T, strict=True)
+            for true, probabilities in zip(
+                predictions.truth.T, predictions.probabilities.T, strict=True
+            )
             if true.any() and not true.all()
         ]
         return np.append(0, _GRID), np.append(0, np.mean(each or [_GRID], axis=0))
 
     with canvas() as drawn:
         drawn.axes.plot([0, 1], [0, 1], ":", color=GRAY)
-        _lines(drawn, _each(outcomes, curve))
+        _lines(drawn, _each(all_predictions, curve))
         drawn.label("false positive rate", "true positive rate", "xy")
         return drawn.figure("ROC: each label against the rest, averaged.")
 
 
-def reliability(outcomes: Mapping[str, Outcome]) -> Figure:
-    def curve(outcome: Outcome) -> Curve:
-        chance, right = outcome.confidence()
+def reliability(all_predictions: Mapping[str, Predictions]) -> Figure:
+    def curve(predictions: Predictions) -> Curve:
+        chance, right = predictions.confidence()
         bins = np.minimum(chance * RELIABILITY_BINS, RELIABILITY_BINS - 1).astype(int)
         sizes = np.bincount(bins)
         shown = sizes >= min(10, sizes.max())
@@ -79,14 +83,14 @@ def reliability(outcomes: Mapping[str, Outcome]) -> Figure:
 
     with canvas() as drawn:
         drawn.axes.plot([0, 1], [0, 1], ":", color=GRAY)
-        _lines(drawn, _each(outcomes, curve), "o")
+        _lines(drawn, _each(all_predictions, curve), "o")
         drawn.label("stated probability", "share right", "xy")
         return drawn.figure("Reliability: below the diagonal, a method is too sure of itself.")
 
 
-def precision_by_share(outcomes: Mapping[str, Outcome]) -> Figure:
-    def curve(outcome: Outcome) -> Curve:
-        chance, right = outcome.confidence()
+def precision_by_share(all_predictions: Mapping[str, Predictions]) -> Figure:
+    def curve(predictions: Predictions) -> Curve:
+        chance, right = predictions.confidence()
         order = np.argsort(-chance)
         kept = np.arange(1, len(order) + 1)
         # No cut falls between equal probabilities.
@@ -96,7 +100,7 @@ def precision_by_share(outcomes: Mapping[str, Outcome]) -> Figure:
         return kept[ends] / len(order), (right[order].cumsum() / kept)[ends]
 
     with canvas() as drawn:
-        _lines(drawn, _each(outcomes, curve))
+        _lines(drawn, _each(all_predictions, curve))
         drawn.axes.set_xlim(0, 1.01)
         drawn.label("share kept", "precision", "xy")
         return drawn.figure("Precision when only the surest answers are kept.")
@@ -129,18 +133,21 @@ def _by_epoch(values: Sequence[float]) -> Curve:
     return np.arange(1.0, len(values) + 1), np.array(values)
 
 
-def confusion(title: str, outcome: Outcome) -> Figure:
+def confusion(title: str, predictions: Predictions) -> Figure:
     """Of many labels, it shows the pairs that are confused most."""
     # Where a text has several labels, only a missed one counts as taken for a wrong one.
-    missed, wrong = outcome.truth & ~outcome.chosen, outcome.chosen & ~outcome.truth
+    missed, wrong = (
+        predictions.truth & ~predictions.predicted,
+        predictions.predicted & ~predictions.truth,
+    )
     counts = missed.T.astype(np.float32) @ wrong
     worst = np.column_stack(np.unravel_index(np.argsort(-counts, None, "stable"), counts.shape))
     shown = sorted(list(dict.fromkeys(worst[: MATRIX_LABELS**2].ravel().tolist()))[:MATRIX_LABELS])
     if len(counts) <= MATRIX_LABELS:
         shown = list(range(len(counts)))
-    np.fill_diagonal(counts, (outcome.truth & outcome.chosen).sum(axis=0))
-    shares = (counts / np.maximum(outcome.truth.sum(axis=0), 1)[:, None])[np.ix_(shown, shown)]
-    names = [short(outcome.labels[column]) for column in shown]
+    np.fill_diagonal(counts, (predictions.truth & predictions.predicted).sum(axis=0))
+    shares = (counts / np.maximum(predictions.truth.sum(axis=0), 1)[:, None])[np.ix_(shown, shown)]
+    names = [short(predictions.labels[column]) for column in shown]
     size = 9.5 if len(shown) <= 8 else 7.5
     with canvas(5.8, min(5.6, 2.2 + 0.4 * len(shown))) as drawn:
         axes = drawn.axes

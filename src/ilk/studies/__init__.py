@@ -38,10 +38,10 @@ def run_study(
         raise InputError("only the study mbti takes epochs and a length; leave them out")
     if not all(map(find_spec, STUDIES[name])):
         raise missing_extra(f"the study {name}", "studies")
-    from ilk.pipelines.compare.options import Choices
-    from ilk.studies.runner import Lab
+    from ilk.pipelines.compare.options import CheckedOptions
+    from ilk.studies.runner import StudyRunner
     from ilk.studies.sources import Folder
 
-    choices = Choices(epochs=epochs, length=length, report=report, progress=progress)
-    lab = Lab(store, Folder(Path(data), name), quick, choices)
-    return lab.finish(import_module(f"ilk.studies.{name}").study(lab))
+    choices = CheckedOptions(epochs=epochs, length=length, report=report, progress=progress)
+    runner = StudyRunner(store, Folder(Path(data), name), quick, choices)
+    return runner.finish(import_module(f"ilk.studies.{name}").study(runner))

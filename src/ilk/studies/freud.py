@@ -13,14 +13,19 @@ from ilk.encoders import DEFAULT_MODEL, WORD2VEC
 from ilk.errors import InputError
 from ilk.pipelines.compare.experiment import Experiment
 from ilk.pipelines.compare.ranking import MethodRun
-from ilk.pipelines.compare.splits import Split, fold_splits, stratified_folds, ties
+from ilk.pipelines.compare.splits import (
+    TrainTestSplit,
+    fold_splits,
+    group_examples,
+    stratified_folds,
+)
 from ilk.records import Example
 from ilk.reports import charts
 from ilk.reports import comparison as report
 from ilk.reports.page import Heading
 from ilk.studies.books import Passage, read_book, read_library
 from ilk.studies.findings import Headline
-from ilk.studies.runner import Lab, sample, specs
+from ilk.studies.runner import StudyRunner, sample, specs
 from ilk.studies.sources import read_tweets
 from ilk.text.keys import text_keys
 from ilk.validation import as_examples
@@ -41,40 +46,42 @@ BOOKS = "Project Gutenberg (gutenberg.org), as plain text"
 TWEETS = "kaggle.com/datasets/pashupatigupta/emotion-detection-from-text"
 
 
-def study(lab: Lab) -> Headline:
-    files = lab.folder.need("Cleaned_data.json", "books/*.txt", "*.json", source=BOOKS)
-    tweet_file = lab.folder.need("tweet_emotions.csv", "tweet_emotions.csv.gz", source=TWEETS)[0]
+def study(runner: StudyRunner) -> Headline:
+    files = runner.folder.need("Cleaned_data.json", "books/*.txt", "*.json", source=BOOKS)
+    tweet_file = runner.folder.need("tweet_emotions.csv", "tweet_emotions.csv.gz", source=TWEETS)[0]
     read = read_library if files[0].suffix == ".json" else read_book
     freud = _examples([passage for file in files for passage in read(file)], FREUD)
-    others = [p for file in lab.folder.find("other_authors/*.txt") for p in read_book(file)]
+    others = [p for file in runner.folder.find("other_authors/*.txt") for p in read_book(file)]
     authors = _examples(others, OTHER)
     tweets = [Example(text, (OTHER,)) for text in read_tweets(tweet_file)]
     if min(len(freud), len(tweets)) < MIN_ROWS:
         raise InputError(f"the study needs {MIN_ROWS} sentences and as many tweets; give more")
-    if lab.quick:
+    if runner.quick:
         freud, authors, tweets = (sample(each, QUICK_ROWS) for each in (freud, authors, tweets))
 
     books = [replace(example, labels=(example.metadata["book"],)) for example in freud]
-    _which_book(lab, books, sample(tweets, OFF_TOPIC_TWEETS))
-    networks = _against_tweets(lab, freud + tweets)
+    _which_book(runner, books, sample(tweets, OFF_TOPIC_TWEETS))
+    networks = _against_tweets(runner, freud + tweets)
     if authors and len({example.labels for example in books}) > 1:
-        _against_authors(lab, freud, tweets, authors)
+        _against_authors(runner, freud, tweets, authors)
     else:
-        lab.notes.append("The test against other authors needs other_authors/*.txt and two books.")
+        runner.notes.append(
+            "The test against other authors needs other_authors/*.txt and two books."
+        )
 
-    lab.section(
+    runner.section(
         "The collection",
         "Each of Freud's sentences is labelled with its book, and the other authors' and some "
         f"tweets with '{OTHER}'. These test sentences come from books that it has seen.",
     )
     stored = books + authors + sample(tweets, STORED_TWEETS)
     experiment = _one_fold(stored, specs("majority blend"), [DEFAULT_MODEL])
-    lab.record("the collection", experiment, method_runs := lab.run(experiment))
-    lab.draw(lambda: report.confusions(experiment, method_runs[1:]))
-    lab.draw(lambda: report.embedding_map(lab.bench, experiment, Heading("Map", 3)))
-    lab.leave("freud", stored)
-    lab.leave("freud-or-tweet", freud + tweets, networks)
-    best = max(method_run.outcome.figures()["accuracy"] for method_run in networks)
+    runner.record("the collection", experiment, method_runs := runner.run(experiment))
+    runner.draw(lambda: report.confusions(experiment, method_runs[1:]))
+    runner.draw(lambda: report.embedding_map(runner.context, experiment, Heading("Map", 3)))
+    runner.build_collection("freud", stored)
+    runner.build_collection("freud-or-tweet", freud + tweets, networks)
+    best = max(method_run.predictions.metrics()["accuracy"] for method_run in networks)
     return Headline(best, "accuracy of the best network against tweets")
 
 
@@ -87,14 +94,14 @@ def _one_fold(
     examples: Sequence[Example], methods: Sequence[MethodSpec], encoders: Sequence[str]
 ) -> Experiment:
     """A fifth is the test, and so is every row without a label."""
-    keys = ties(examples, None)
+    keys = group_examples(examples, None)
     folds = stratified_folds(examples, keys, FOLDS) * [bool(e.labels) for e in examples]
     way = "a stratified fifth"
     return Experiment(examples, keys, fold_splits(folds)[:1], way, methods, encoders)
 
 
-def _which_book(lab: Lab, books: list[Example], tweets: Sequence[Example]) -> None:
-    lab.section(
+def _which_book(runner: StudyRunner, books: list[Example], tweets: Sequence[Example]) -> None:
+    runner.section(
         "Which book?",
         "Five neighbors or the nearest centroid, with the study's thresholds (a cosine of 0.6, a "
         "distance of 1) beside calibrated ones. Tweets stand for off-topic text.",
@@ -107,16 +114,16 @@ def _which_book(lab: Lab, books: list[Example], tweets: Sequence[Example]) -> No
     experiment = _one_fold(
         books + outside, specs(f"majority blend {PLAIN} hybrid") + fixed, ENCODERS
     )
-    result = lab.record("books", experiment, method_runs := lab.run(experiment))
-    lab.draw(lambda: report.confusions(experiment, report.leaders(method_runs, result)))
+    result = runner.record("books", experiment, method_runs := runner.run(experiment))
+    runner.draw(lambda: report.confusions(experiment, report.leaders(method_runs, result)))
     chapters = [replace(e, labels=("{book}, {chapter}".format(**e.metadata),)) for e in books]
     by_chapter = _one_fold(chapters, specs(f"majority blend {PLAIN}"), ENCODERS)
-    lab.record("chapters", by_chapter, lab.run(by_chapter))
+    runner.record("chapters", by_chapter, runner.run(by_chapter))
 
 
-def _against_tweets(lab: Lab, examples: Sequence[Example]) -> list[MethodRun]:
+def _against_tweets(runner: StudyRunner, examples: Sequence[Example]) -> list[MethodRun]:
     """It returns the networks that were trained on the most rows."""
-    lab.section(
+    runner.section(
         "Freud or a tweet?",
         "mlp is the study's 384-128-64-1 network and shallow its 384-32-1, on its random split.",
     )
@@ -127,24 +134,24 @@ def _against_tweets(lab: Lab, examples: Sequence[Example]) -> list[MethodRun]:
         train, test = train_test_split(np.arange(len(rows)), test_size=0.2, random_state=STUDY_SEED)
         way = f"80/20 with the seed {STUDY_SEED}"
         experiment = Experiment(
-            rows, ties(rows, None), [Split(train, test)], way, methods, ENCODERS
+            rows, group_examples(rows, None), [TrainTestSplit(train, test)], way, methods, ENCODERS
         )
-        result = lab.record(
-            f"tweets, {percent}% of rows", experiment, method_runs := lab.run(experiment)
+        result = runner.record(
+            f"tweets, {percent}% of rows", experiment, method_runs := runner.run(experiment)
         )
         for method in result.methods:
             if method.name in ("blend", "mlp", "shallow"):
                 curves.setdefault(method.title, {})[len(train)] = method.accuracy
     best = report.leaders(method_runs, result)
-    lab.draw(lambda: [*report.curves(experiment, best), charts.learning(curves, "accuracy")])
-    lab.draw(lambda: [*report.confusions(experiment, best), *report.training(method_runs, 3)])
+    runner.draw(lambda: [*report.curves(experiment, best), charts.learning(curves, "accuracy")])
+    runner.draw(lambda: [*report.confusions(experiment, best), *report.training(method_runs, 3)])
     return [method_run for method_run in method_runs if method_run.spec.family == "network"]
 
 
 def _against_authors(
-    lab: Lab, freud: list[Example], tweets: Sequence[Example], authors: list[Example]
+    runner: StudyRunner, freud: list[Example], tweets: Sequence[Example], authors: list[Example]
 ) -> None:
-    lab.section(
+    runner.section(
         "Freud or another author?",
         "In turn, one author and some of Freud's books are held out whole. Hard negatives are the "
         "remaining authors. With rejection, an unfamiliar text counts as not Freud's; blend "
@@ -160,33 +167,36 @@ def _against_authors(
     def some(rows: Mask, start: int, most: int) -> Ints:
         return np.array(sample((start + np.flatnonzero(rows)).tolist(), most), int)
 
-    splits: dict[str, list[Split]] = {"": [], ", hard negatives": []}
+    splits: dict[str, list[TrainTestSplit]] = {"": [], ", hard negatives": []}
     for fold in range(len(names)):
         test = [some(folds == fold, 0, HONEST_TEST), some(author == fold, len(freud), HONEST_TEST)]
         train = [some(folds != fold, 0, HONEST_TRAINING), np.arange(first_tweet, len(examples))]
         hard = [*train, some(author != fold, len(freud), HONEST_TRAINING)]
         for each, rows in zip(splits.values(), (train, hard), strict=True):
-            each.append(Split(np.concatenate(rows), np.concatenate(test)))
+            each.append(TrainTestSplit(np.concatenate(rows), np.concatenate(test)))
 
     methods = specs(ON_AUTHORS)
     for negatives, each in splits.items():
         way = "books and authors held out"
-        encoders = ENCODERS[:1] if lab.quick else ENCODERS
+        encoders = ENCODERS[:1] if runner.quick else ENCODERS
         experiment = Experiment(examples, keys, each, way, methods, encoders, group="book")
         experiment = replace(experiment, measure="balanced_accuracy")
-        method_runs = lab.run(experiment)
-        lab.record(f"other authors{negatives}", experiment, method_runs)
+        method_runs = runner.run(experiment)
+        runner.record(f"other authors{negatives}", experiment, method_runs)
         rejecting = [_rejecting(method_run, method_runs) for method_run in method_runs]
-        lab.record(f"other authors{negatives}, rejection", experiment, rejecting)
+        runner.record(f"other authors{negatives}, rejection", experiment, rejecting)
 
 
 def _rejecting(method_run: MethodRun, method_runs: Sequence[MethodRun]) -> MethodRun:
     """Its answers when every rejected text is taken for another author's."""
-    outcome, encoder = method_run.outcome, method_run.encoder or DEFAULT_MODEL
+    predictions, encoder = method_run.predictions, method_run.encoder or DEFAULT_MODEL
     blend = next(e for e in method_runs if (e.spec.name, e.encoder) == ("blend", encoder))
-    kept = blend.outcome.kept if outcome.kept is None else outcome.kept
-    refusal = np.array([label == OTHER for label in outcome.labels], np.float32)
-    probabilities = np.where(np.asarray(kept)[:, None], outcome.probabilities, refusal)
+    kept = blend.predictions.kept if predictions.kept is None else predictions.kept
+    refusal = np.array([label == OTHER for label in predictions.labels], np.float32)
+    probabilities = np.where(np.asarray(kept)[:, None], predictions.probabilities, refusal)
     return replace(
-        method_run, outcome=outcome.of(outcome.labels, outcome.rows, outcome.truth, probabilities)
+        method_run,
+        predictions=predictions.of(
+            predictions.labels, predictions.rows, predictions.truth, probabilities
+        ),
     )

@@ -12,16 +12,16 @@ from ilk.encoders import DEFAULT_MODEL, load_encoder
 from ilk.errors import InputError
 from ilk.pipelines.compare import Comparison
 from ilk.pipelines.compare.experiment import Experiment
-from ilk.pipelines.compare.predictions import Outcome
+from ilk.pipelines.compare.predictions import Predictions
 from ilk.pipelines.compare.ranking import MethodRun
-from ilk.pipelines.compare.splits import fold_splits, stratified_folds, ties
+from ilk.pipelines.compare.splits import fold_splits, group_examples, stratified_folds
 from ilk.records import Example
 from ilk.reports import comparison as report
 from ilk.reports.numbers import percent
-from ilk.studies import charts as study_charts
+from ilk.studies import plots
 from ilk.studies.findings import Headline
 from ilk.studies.posts import MeanOfPosts
-from ilk.studies.runner import Lab, sample, specs
+from ilk.studies.runner import StudyRunner, sample, specs
 from ilk.studies.sources import pooled, read_people
 
 SOURCE = "kaggle.com/datasets/datasnaek/mbti-type"
@@ -35,86 +35,95 @@ MODEL_2 = "lstm-axes lstm-axes-adam-balanced"
 OTHERS = f"majority blend knn centroid logistic-axes tfidf-axes {BEST}"
 
 
-def study(lab: Lab) -> Headline:
-    file = lab.folder.need("mbti_1.csv", "mbti_1.csv.gz", source=SOURCE)[0]
+def study(runner: StudyRunner) -> Headline:
+    file = runner.folder.need("mbti_1.csv", "mbti_1.csv.gz", source=SOURCE)[0]
     if len(people := read_people(file)) < MIN_PEOPLE:
         raise InputError(f"{file} has under {MIN_PEOPLE} people; use the file as published")
-    if lab.quick:
+    if runner.quick:
         people = [replace(p, posts=p.posts[:QUICK_POSTS]) for p in sample(people, QUICK_PEOPLE)]
     masked, unmasked = (
         [Example(pooled(person.posts, mask), (person.type,)) for person in people]
         for mask in (True, False)
     )
     named = sum(example.labels[0] in example.text.upper() for example in unmasked) / len(people)
-    lab.notes += [
+    runner.notes += [
         f"{percent(named)} of the {len(people):,} people name their own type. Masking replaces "
         "every word that holds one of the 16 types; hints such as 'NT' or 'Fi' remain.",
         "No prediction of personality is fit for judging a person.",
     ]
-    lab.section("The people", "How common each type and letter is, and the words that mark a type.")
-    lab.draw(lambda: [*study_charts.type_frequencies(masked), study_charts.word_clouds(masked)])
+    runner.section(
+        "The people", "How common each type and letter is, and the words that mark a type."
+    )
+    runner.draw(lambda: [*plots.type_frequencies(masked), plots.word_clouds(masked)])
 
-    keys = ties(masked, None)
+    keys = group_examples(masked, None)
     folds = fold_splits(stratified_folds(masked, keys, FOLDS))
     crossed = Experiment(masked, keys, folds, f"{FOLDS} folds", specs(OTHERS), measure="macro_f1")
-    by_post = MeanOfPosts(lab.bench, load_encoder())
+    by_post = MeanOfPosts(runner.context, load_encoder())
     crossed = replace(crossed, encoders=[by_post])
-    lab.section(
+    runner.section(
         "Cross-validation",
         "A method with -axes answers four questions of yes or no; the others choose among 16 "
         "types. A person's vector is the mean of their posts'. "
         "On the axes, each figure is the mean of the four.",
     )
-    result, _ = _both_views(lab, "masked", crossed)
-    _both_views(lab, "unmasked", replace(crossed, examples=unmasked))
+    result, _ = _both_views(runner, "masked", crossed)
+    _both_views(runner, "unmasked", replace(crossed, examples=unmasked))
 
     tenth = fold_splits(stratified_folds(masked, keys, 10))[:1]
-    model_1, model_2 = _networks(lab)
+    model_1, model_2 = _networks(runner)
     usual = specs(f"majority {BEST}") + model_1
-    once = replace(crossed, splits=tenth, way="8:1:1", specs=usual + model_2)
+    once = replace(crossed, splits=tenth, split_description="8:1:1", specs=usual + model_2)
     once = replace(once, encoders=[DEFAULT_MODEL])
-    lab.section("The study's networks", "deep is its Model 1, and lstm-axes its Model 2.")
-    _, method_runs = _both_views(lab, "networks, masked", once)
+    runner.section("The study's networks", "deep is its Model 1, and lstm-axes its Model 2.")
+    _, method_runs = _both_views(runner, "networks, masked", once)
     cheap = specs("majority") + [spec for spec in model_1 if "adam" in spec]
     _both_views(
-        lab,
+        runner,
         "networks, unmasked",
         replace(once, examples=unmasked, specs=cheap, encoders=[by_post]),
     )
-    lab.leave("mbti", masked, [each for each in method_runs if each.spec.model != "majority"])
+    runner.build_collection(
+        "mbti", masked, [each for each in method_runs if each.spec.model != "majority"]
+    )
     return Headline(result.methods[0].macro_f1, "best mean macro F1 over the axes, masked")
 
 
-def _networks(lab: Lab) -> tuple[list[MethodSpec], list[MethodSpec]]:
-    epochs = lab.choices.epochs or (QUICK_EPOCHS if lab.quick else EPOCHS)
-    length = lab.choices.length or (QUICK_LENGTH if lab.quick else LENGTH)
+def _networks(runner: StudyRunner) -> tuple[list[MethodSpec], list[MethodSpec]]:
+    epochs = runner.options.epochs or (QUICK_EPOCHS if runner.quick else EPOCHS)
+    length = runner.options.length or (QUICK_LENGTH if runner.quick else LENGTH)
     return (
-        [replace(spec, epochs=QUICK_EPOCHS if lab.quick else None) for spec in specs(MODEL_1)],
+        [replace(spec, epochs=QUICK_EPOCHS if runner.quick else None) for spec in specs(MODEL_1)],
         [replace(spec, epochs=epochs, length=length) for spec in specs(MODEL_2)],
     )
 
 
-def _both_views(lab: Lab, name: str, experiment: Experiment) -> tuple[Comparison, list[MethodRun]]:
+def _both_views(
+    runner: StudyRunner, name: str, experiment: Experiment
+) -> tuple[Comparison, list[MethodRun]]:
     """It returns the comparison on the axes, and the methods' answers as types."""
-    method_runs = lab.run(experiment)
+    method_runs = runner.run(experiment)
     on_axes = [
-        replace(method_run, outcome=as_letters(method_run.outcome)) for method_run in method_runs
+        replace(method_run, predictions=as_letters(method_run.predictions))
+        for method_run in method_runs
     ]
-    by_axis = lab.record(f"{name}, axes", experiment, on_axes)
+    by_axis = runner.record(f"{name}, axes", experiment, on_axes)
     best = report.leaders(on_axes, by_axis)
-    lab.draw(lambda: [*report.curves(experiment, best)[:2], study_charts.axis_confusions(best[0])])
-    by_type = lab.record(f"{name}, types", experiment, method_runs)
+    runner.draw(lambda: [*report.curves(experiment, best)[:2], plots.axis_confusions(best[0])])
+    by_type = runner.record(f"{name}, types", experiment, method_runs)
     shown: Sequence[MethodRun] = [e for e in method_runs if e.spec.name in ("deep", "lstm-axes")]
-    lab.draw(lambda: report.confusions(experiment, shown or report.leaders(method_runs, by_type)))
-    lab.draw(lambda: report.training(method_runs, 3))
+    runner.draw(
+        lambda: report.confusions(experiment, shown or report.leaders(method_runs, by_type))
+    )
+    runner.draw(lambda: report.training(method_runs, 3))
     return by_axis, method_runs
 
 
-def as_letters(outcome: Outcome) -> Outcome:
+def as_letters(predictions: Predictions) -> Predictions:
     """Answers in types as answers in eight letters, whose macro mean is that of the four axes."""
-    ones = bits(outcome.labels)
+    ones = bits(predictions.labels)
     letters = np.stack([ones, ~ones], axis=2).reshape(len(ones), -1)
-    truth, chosen = outcome.truth @ letters, outcome.chosen @ letters
+    truth, chosen = predictions.truth @ letters, predictions.predicted @ letters
     right = (truth & chosen).sum(axis=1, dtype=np.float32) / len(AXES)
-    probabilities = outcome.probabilities @ letters
-    return Outcome(tuple("".join(AXES)), outcome.rows, truth, probabilities, chosen, right)
+    probabilities = predictions.probabilities @ letters
+    return Predictions(tuple("".join(AXES)), predictions.rows, truth, probabilities, chosen, right)

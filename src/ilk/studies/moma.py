@@ -11,14 +11,19 @@ from ilk.classifiers.folds import FOLDS
 from ilk.errors import InputError
 from ilk.pipelines.compare.experiment import Experiment
 from ilk.pipelines.compare.ranking import MethodRun
-from ilk.pipelines.compare.splits import Split, fold_splits, stratified_folds, ties
+from ilk.pipelines.compare.splits import (
+    TrainTestSplit,
+    fold_splits,
+    group_examples,
+    stratified_folds,
+)
 from ilk.records import Example
 from ilk.reports import charts
 from ilk.reports import comparison as report
 from ilk.reports.numbers import percent
-from ilk.studies import charts as study_charts
+from ilk.studies import plots
 from ilk.studies.findings import Headline
-from ilk.studies.runner import Lab, sample, specs
+from ilk.studies.runner import StudyRunner, sample, specs
 from ilk.studies.sources import read_artworks, read_titles
 from ilk.text.keys import text_keys
 
@@ -29,26 +34,28 @@ ON_TITLES = "majority blend knn centroid logistic-balanced tfidf-balanced hybrid
 DRAWN = ("tree-ensemble", "tree-ensemble-pruned")
 
 
-def study(lab: Lab) -> Headline:
-    file = lab.folder.need("Artworks.csv", "Artworks.csv.gz", source=SOURCE)[0]
+def study(runner: StudyRunner) -> Headline:
+    file = runner.folder.need("Artworks.csv", "Artworks.csv.gz", source=SOURCE)[0]
     works = read_artworks(file)
     artists = Counter(label for label, _ in {(e.labels, e.metadata["artist"]) for e in works})
     if len(artists) < 2 or min(artists.values()) < MIN_ARTISTS:
         raise InputError(
             f"{file} has under {MIN_ARTISTS} artists of a gender; use the file as published"
         )
-    lab.notes.append(
+    runner.notes.append(
         "The data knows two genders, and no prediction of gender is fit for judging a person."
     )
-    if own := lab.folder.find("original_study_titles.txt"):
+    if own := runner.folder.find("original_study_titles.txt"):
         rows = [example for example in read_titles(own[0]) if example.text]
     else:
         rows = sample(works, STUDY_ROWS)
-        lab.notes.append("Without original_study_titles.txt, the trees get a sample of the works.")
-    trees = _trees(lab, rows)
-    works = sample(works, QUICK_TITLES) if lab.quick else works
+        runner.notes.append(
+            "Without original_study_titles.txt, the trees get a sample of the works."
+        )
+    trees = _trees(runner, rows)
+    works = sample(works, QUICK_TITLES) if runner.quick else works
 
-    lab.section(
+    runner.section(
         "All titles",
         "With artists held out, no test title is by an artist who was trained on, and intervals "
         "resample whole artists. A random split flatters: it rewards memorizing a series.",
@@ -57,30 +64,35 @@ def study(lab: Lab) -> Headline:
     splits = fold_splits(stratified_folds(works, keys, FOLDS))
     experiment = Experiment(works, keys, splits, f"{FOLDS} folds by artist", specs(ON_TITLES))
     experiment = replace(experiment, group="artist", measure="balanced_accuracy")
-    result = lab.record("artists held out", experiment, method_runs := lab.run(experiment))
+    result = runner.record("artists held out", experiment, method_runs := runner.run(experiment))
     # A few artists have thousands of works each, and their luck is most of that interval.
     shuffled = np.random.default_rng(0).permutation(len(works))
     one_each = shuffled[
-        np.unique(keys[method_runs[0].outcome.rows[shuffled]], return_index=True)[1]
+        np.unique(keys[method_runs[0].predictions.rows[shuffled]], return_index=True)[1]
     ]
     evenly = [
-        replace(method_run, outcome=method_run.outcome.take(one_each)) for method_run in method_runs
+        replace(method_run, predictions=method_run.predictions.take(one_each))
+        for method_run in method_runs
     ]
-    lab.record("artists held out, one work each", experiment, evenly)
+    runner.record("artists held out, one work each", experiment, evenly)
     best = report.leaders(method_runs, result)
-    lab.draw(lambda: [charts.ranking(result), *report.curves(experiment, best)[:2]])
-    lab.draw(lambda: report.confusions(experiment, best))
+    runner.draw(lambda: [charts.ranking(result), *report.curves(experiment, best)[:2]])
+    runner.draw(lambda: report.confusions(experiment, best))
 
     keys = np.random.default_rng(0).permutation(len(works))
     splits = fold_splits(stratified_folds(works, keys, FOLDS))[:1]
-    random = replace(experiment, ties=keys, splits=splits, way="a random fifth", group=None)
-    lab.record("random split", random, lab.run(random))
-    lab.leave("moma", works, [e for e in method_runs if e.spec.model == "hybrid"], "artist")
-    lab.leave("moma-trees", rows, trees)
+    random = replace(
+        experiment, fold_groups=keys, splits=splits, split_description="a random fifth", group=None
+    )
+    runner.record("random split", random, runner.run(random))
+    runner.build_collection(
+        "moma", works, [e for e in method_runs if e.spec.model == "hybrid"], "artist"
+    )
+    runner.build_collection("moma-trees", rows, trees)
     return Headline(result.methods[0].balanced_accuracy, "best balanced accuracy, artists held out")
 
 
-def _trees(lab: Lab, rows: Sequence[Example]) -> list[MethodRun]:
+def _trees(runner: StudyRunner, rows: Sequence[Example]) -> list[MethodRun]:
     """It returns the trees that are drawn."""
     if len(rows) < MIN_ROWS:
         raise InputError(f"the trees need {MIN_ROWS} titles; use the files as published")
@@ -90,7 +102,7 @@ def _trees(lab: Lab, rows: Sequence[Example]) -> list[MethodRun]:
         f"{len(rows):,} rows, and guessing in proportion for {percent(shares @ shares)}. "
         "In balanced accuracy, chance is 50%."
     )
-    lab.section(
+    runner.section(
         "The study's trees",
         "They see how many nouns, foreign words, prepositions, determiners and adjectives a title "
         "has. Rows are split at random, as in the study. "
@@ -99,19 +111,26 @@ def _trees(lab: Lab, rows: Sequence[Example]) -> list[MethodRun]:
     keys = np.random.default_rng(0).permutation(len(rows))
     (last, *_) = fold_splits(stratified_folds(rows, keys, 10))
     inner = stratified_folds([rows[row] for row in last.train], keys[last.train], 10)
-    splits = [Split(last.train[each.train], last.train[each.test]) for each in fold_splits(inner)]
+    splits = [
+        TrainTestSplit(last.train[each.train], last.train[each.test]) for each in fold_splits(inner)
+    ]
     crossed = Experiment(
         rows, keys, splits, "10 folds of the other 90%", specs(f"majority {TREES}")
     )
     crossed = replace(crossed, measure="balanced_accuracy", notes=[chance])
-    tested = replace(crossed, splits=[last], way="a stratified tenth")
-    lab.record("trees, test set", tested, method_runs := lab.run(tested))
-    lab.record("trees, 10 folds", crossed, lab.run(crossed))
+    tested = replace(crossed, splits=[last], split_description="a stratified tenth")
+    runner.record("trees, test set", tested, method_runs := runner.run(tested))
+    runner.record("trees, 10 folds", crossed, runner.run(crossed))
     # Copies of a title have the same counts, which a tree can memorize.
-    titles = ties(rows, None)
+    titles = group_examples(rows, None)
     splits = fold_splits(stratified_folds(rows, titles, 10))
-    apart = replace(crossed, ties=titles, splits=splits, way="10 folds that split no copies")
-    lab.record("trees, new titles", apart, lab.run(apart))
+    apart = replace(
+        crossed,
+        fold_groups=titles,
+        splits=splits,
+        split_description="10 folds that split no copies",
+    )
+    runner.record("trees, new titles", apart, runner.run(apart))
     drawn = [method_run for method_run in method_runs if method_run.spec.name in DRAWN]
-    lab.draw(lambda: map(study_charts.tree, drawn))
+    runner.draw(lambda: map(plots.tree, drawn))
     return drawn

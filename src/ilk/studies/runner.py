@@ -12,8 +12,8 @@ from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.encoders import DEFAULT_MODEL
 from ilk.errors import IlkWarning
 from ilk.pipelines.compare import Comparison, ranking
-from ilk.pipelines.compare.experiment import Bench, Experiment
-from ilk.pipelines.compare.options import Choices
+from ilk.pipelines.compare.experiment import Experiment, RunContext
+from ilk.pipelines.compare.options import CheckedOptions
 from ilk.pipelines.compare.ranking import MethodRun
 from ilk.records import Example
 from ilk.reports.comparison import summary
@@ -39,10 +39,10 @@ def sample(rows: Sequence[Row], most: int) -> list[Row]:
     return [rows[at] for at in np.sort(np.random.default_rng(0).permutation(len(rows))[:most])]
 
 
-class Lab:
-    def __init__(self, store: Store, folder: Folder, quick: bool, choices: Choices) -> None:
-        self.folder, self.quick, self.choices = folder, quick, choices
-        self.bench = Bench(Database(store.path), choices.progress)
+class StudyRunner:
+    def __init__(self, store: Store, folder: Folder, quick: bool, options: CheckedOptions) -> None:
+        self.folder, self.quick, self.options = folder, quick, options
+        self.context = RunContext(Database(store.path), options.progress)
         self.notes = ["This is a quick run on a sample, not the study's figures."] * quick
         self._store = store
         self._results: dict[str, Comparison] = {}
@@ -50,7 +50,7 @@ class Lab:
         self._blocks: list[Block] = []
 
     def run(self, experiment: Experiment) -> list[MethodRun]:
-        return ranking.run(self.bench, experiment)
+        return ranking.run(self.context, experiment)
 
     def section(self, title: str, about: str) -> None:
         self._blocks += [Heading(title), Paragraph(about)]
@@ -64,10 +64,10 @@ class Lab:
         return result
 
     def draw(self, blocks: Callable[[], Iterable[Block]]) -> None:
-        if self.choices.report is not None:
+        if self.options.report is not None:
             self._blocks += blocks()
 
-    def leave(
+    def build_collection(
         self,
         name: str,
         examples: Sequence[Example],
@@ -81,17 +81,17 @@ class Lab:
         if name not in store:
             # The public data has its faults, such as one title under both genders.
             with warnings.catch_warnings(action="ignore", category=IlkWarning):
-                store.build(name, examples, groups=group, progress=self.bench.progress)
-        handle, self._collections[name] = Handle(self.bench.database, name), []
+                store.build(name, examples, groups=group, progress=self.context.progress)
+        handle, self._collections[name] = Handle(self.context.database, name), []
         with handle.reading() as (entry, _):
             pass
         for method_run in models:
-            if method_run.trained and method_run.encoder in (None, DEFAULT_MODEL):
-                saved_models.save(handle, entry, method_run.spec, method_run.trained)
+            if method_run.baseline and method_run.encoder in (None, DEFAULT_MODEL):
+                saved_models.save(handle, entry, method_run.spec, method_run.baseline)
                 self._collections[name].append(method_run.spec.name)
 
     def _holds(self, name: str, examples: Sequence[Example]) -> bool:
-        with Handle(self.bench.database, name).reading() as (entry, table):
+        with Handle(self.context.database, name).reading() as (entry, table):
             if entry.encoder.name != DEFAULT_MODEL or entry.revision > 1:
                 return False
             return [replace(example, id=None) for example in table.all()] == list(examples)
@@ -99,9 +99,9 @@ class Lab:
     def finish(self, headline: Headline) -> Study:
         name = self.folder.study
         notes = [*self.notes, "Speeds leave out the encoder: the vectors come from the cache."]
-        if self.choices.report is not None:
+        if self.options.report is not None:
             facts = [(headline.meaning, decimal(headline.value))]
             facts.append(("left in the store", ", ".join(self._collections)))
             blocks = [Facts(facts), *map(Paragraph, notes), *self._blocks]
-            write_page(self.choices.report, TITLES[name], blocks)
+            write_page(self.options.report, TITLES[name], blocks)
         return Study(name, headline, self._results, self._collections, notes)

@@ -32,10 +32,10 @@ class NeighborGraph:
     """Row by row."""
     starts: Ints
     """Row r has `examples[starts[r]:starts[r + 1]]`."""
-    own: Ints
+    point_of: Ints
     """Each row's point."""
     tokens: TokenBatch
-    near: Neighbors
+    neighbors: Neighbors
     """Each row's nearest points, its own among them."""
 
     @classmethod
@@ -67,17 +67,17 @@ class NeighborGraph:
     @functools.cached_property
     def rows(self) -> Ints:
         """Each example's row."""
-        return np.arange(len(self.own)).repeat(np.diff(self.starts))
+        return np.arange(len(self.point_of)).repeat(np.diff(self.starts))
 
     @functools.cached_property
     def row_at(self) -> Ints:
         """Each point's row; -1 for one that is gone."""
         rows = np.full(len(self.points.index), -1)
-        rows[self.own] = np.arange(len(self.own))
+        rows[self.point_of] = np.arange(len(self.point_of))
         return rows
 
     @functools.cached_property
-    def stored(self) -> Sparse:
+    def label_matrix(self) -> Sparse:
         """(examples, labels), 0 or 1."""
         label_sets, count = [example.labels for example in self.examples], len(self.examples)
         return label_matrix(label_sets, self.points.labels, np.arange(count), count)
@@ -90,15 +90,18 @@ class NeighborGraph:
 
     def others(self, most: int) -> Neighbors:
         """Each row's nearest points but for its own."""
-        points, similarity = self.near.points[:, : most + 1], self.near.similarity[:, : most + 1]
-        order = np.argsort(points == self.own[:, None], axis=1, kind="stable")[:, :-1]
+        points, similarity = (
+            self.neighbors.points[:, : most + 1],
+            self.neighbors.similarity[:, : most + 1],
+        )
+        order = np.argsort(points == self.point_of[:, None], axis=1, kind="stable")[:, :-1]
         return Neighbors(
             np.take_along_axis(points, order, 1), np.take_along_axis(similarity, order, 1)
         )
 
-    def shown(self, example: Example) -> tuple[str, str, Label]:
+    def finding_fields(self, example: Example) -> tuple[str, str, Label]:
         """The fields of a `Finding`."""
         return example.id or "", example.text, example.label(self.points.multi_label)
 
     def nearby(self, example: Example, similarity: float | Floats) -> Nearby:
-        return Nearby(*self.shown(example), float(similarity))
+        return Nearby(*self.finding_fields(example), float(similarity))

@@ -16,7 +16,7 @@ IDS_SHOWN = 5
 
 
 @dataclass(frozen=True)
-class _Verdict:
+class _CheckedDecision:
     text: str
     """As it was seen, in canonical form: a spreadsheet may change the white space."""
     seen: tuple[str, ...]
@@ -29,24 +29,24 @@ class _Verdict:
 
 def review_plan(decisions: Iterable[Decision]) -> Plan:
     """All of the decisions or none. One that has been carried out already changes nothing."""
-    verdicts: dict[str, _Verdict] = {}
+    checked: dict[str, _CheckedDecision] = {}
     for place, decision in enumerate(validation.one_each(decisions, "decisions")):
-        identity, verdict = _checked(decision, f"decisions[{place}]")
-        if verdicts.setdefault(identity, verdict) != verdict:
+        identity, decided = _checked(decision, f"decisions[{place}]")
+        if checked.setdefault(identity, decided) != decided:
             raise InputError(f"example {quote(identity)} has two different decisions; keep one")
 
     def plan(table: ExampleTable) -> Change:
         before, after, stale = [], [], []
-        for identity, verdict in verdicts.items():
+        for identity, decided in checked.items():
             if (example := table.with_id(identity)) is None:
-                if verdict.wanted is not None or not table.versions(identity):
+                if decided.wanted is not None or not table.versions(identity):
                     stale.append(identity)
-            elif not verdict.fits(example):
+            elif not decided.fits(example):
                 stale.append(identity)
-            elif example.labels != verdict.wanted:
+            elif example.labels != decided.wanted:
                 before.append(example)
-                if verdict.wanted is not None:
-                    after.append(replace(example, labels=verdict.wanted))
+                if decided.wanted is not None:
+                    after.append(replace(example, labels=decided.wanted))
         if stale:
             ids = ", ".join(map(quote, stale[:IDS_SHOWN])) + ", ..." * (len(stale) > IDS_SHOWN)
             raise InputError(
@@ -58,7 +58,7 @@ def review_plan(decisions: Iterable[Decision]) -> Plan:
     return plan
 
 
-def _checked(decision: Decision, where: str) -> tuple[str, _Verdict]:
+def _checked(decision: Decision, where: str) -> tuple[str, _CheckedDecision]:
     if not isinstance(decision, Decision):
         raise InputError(f"{where} is {quote(decision)}; pass a Decision, such as suspect.accept()")
     identity = validation.required_name(decision.id, f"the id of {where}")
@@ -67,4 +67,4 @@ def _checked(decision: Decision, where: str) -> tuple[str, _Verdict]:
         raise InputError(f"give example {quote(identity)} a new label or remove it: one of the two")
     text = canonical(validation.text_at(decision.text, f"the text of {where}"))
     seen = validation.as_labels(decision.label, f"the label of {where}")
-    return identity, _Verdict(text, seen, None if decision.remove else wanted)
+    return identity, _CheckedDecision(text, seen, None if decision.remove else wanted)

@@ -9,12 +9,12 @@ import scipy.sparse as sp
 from ilk import validation
 from ilk.arrays import unit
 from ilk.classifiers.base import scale_rows
-from ilk.classifiers.label_issues import Doubts
+from ilk.classifiers.label_issues import LabelIssues
 from ilk.encoders import TunedEncoder
 from ilk.errors import warn
 from ilk.pipelines.audit.findings import Audit, Duplicates, Finding, Outlier, Overlap, SmallLabel
 from ilk.pipelines.audit.neighbor_graph import NeighborGraph
-from ilk.pipelines.audit.suspects import doubt_all, suspects
+from ilk.pipelines.audit.suspects import find_label_issues, suspects
 from ilk.records import Progress, no_progress
 from ilk.runtime.handle import Handle
 
@@ -47,42 +47,42 @@ def audit(handle: Handle, *, top: int | None = None, progress: Progress = no_pro
         )
     with handle.as_of(snapshot.entry) as table:
         examples = table.all()
-    survey = NeighborGraph.of(snapshot, examples, progress)
-    doubts = doubt_all(survey, progress)
-    likely = int((doubts.log_odds > 0).sum())
+    graph = NeighborGraph.of(snapshot, examples, progress)
+    issues = find_label_issues(graph, progress)
+    likely = int((issues.log_odds > 0).sum())
     if top is None:
         top = max(likely, MIN_LISTED, round(LISTED_SHARE * len(examples)))
-    groups = sorted(_duplicates(survey), key=lambda group: (not group.exact, -len(group.examples)))
+    groups = sorted(_duplicates(graph), key=lambda group: (not group.exact, -len(group.examples)))
     return Audit(
         name=snapshot.entry.name,
         revision=snapshot.entry.revision,
         examples=len(examples),
         likely_errors=likely,
-        suspect_labels=suspects(survey, doubts, top),
+        suspect_labels=suspects(graph, issues, top),
         conflicts=[group for group in groups if _disagrees(group)],
         duplicates=[group for group in groups if not _disagrees(group)],
-        outliers=list(_outliers(survey)),
-        overlaps=_overlaps(survey, doubts),
-        small_labels=_small_labels(survey),
+        outliers=list(_outliers(graph)),
+        overlaps=_overlaps(graph, issues),
+        small_labels=_small_labels(graph),
     )
 
 
-def _duplicates(survey: NeighborGraph) -> Iterator[Duplicates]:
+def _duplicates(graph: NeighborGraph) -> Iterator[Duplicates]:
     from scipy.sparse.csgraph import connected_components
 
     rows, places = (
-        survey.near.similarity >= 1 - (1 - NEAR_DUPLICATE) * survey.mean_cosine_distance
+        graph.neighbors.similarity >= 1 - (1 - NEAR_DUPLICATE) * graph.mean_cosine_distance
     ).nonzero()
-    others = survey.row_at[survey.near.points[rows, places]]
+    others = graph.row_at[graph.neighbors.points[rows, places]]
     # Texts of which the encoder knows no word all get one vector, however they differ.
-    telling = ~(survey.tokens.all_unknown[rows] | survey.tokens.all_unknown[others])
-    links = np.ones(telling.sum()), (rows[telling], others[telling])
-    graph = sp.coo_array(links, (len(survey.own),) * 2)
-    groups = connected_components(graph, directed=False)[1][survey.rows]
+    readable = ~(graph.tokens.all_unknown[rows] | graph.tokens.all_unknown[others])
+    links = np.ones(readable.sum()), (rows[readable], others[readable])
+    adjacency = sp.coo_array(links, (len(graph.point_of),) * 2)
+    groups = connected_components(adjacency, directed=False)[1][graph.rows]
     places = np.flatnonzero(np.bincount(groups)[groups] > 1)
     places = places[np.argsort(groups[places], kind="stable")]
     for members in np.split(places, np.flatnonzero(np.diff(groups[places])) + 1):
-        if examples := [Finding(*survey.shown(survey.examples[place])) for place in members]:
+        if examples := [Finding(*graph.finding_fields(graph.examples[place])) for place in members]:
             yield Duplicates(examples[0].text == examples[-1].text, examples)
 
 
@@ -91,28 +91,30 @@ def _disagrees(group: Duplicates) -> bool:
     return any(label != labels[0] for label in labels)
 
 
-def _outliers(survey: NeighborGraph) -> Iterator[Outlier]:
+def _outliers(graph: NeighborGraph) -> Iterator[Outlier]:
     """Examples much farther from their nearest others than the rest are."""
-    points, others = survey.points, survey.others(OUTLIER_NEIGHBORS)
+    points, others = graph.points, graph.others(OUTLIER_NEIGHBORS)
     if not others.points.size:
         return
     gaps = 1 - others.similarity.mean(axis=1)
     low, high = np.quantile(gaps, [0.25, 0.75])
-    fence = max(high + OUTLIER_FENCE * (high - low), OUTLIER_GAP * survey.mean_cosine_distance)
+    fence = max(high + OUTLIER_FENCE * (high - low), OUTLIER_GAP * graph.mean_cosine_distance)
     # A label with so few texts cannot but stand alone. It wants more examples, not fewer.
-    lonely = points.counts[survey.own] @ (points.sizes <= OUTLIER_NEIGHBORS) > 0
-    rows = np.flatnonzero((gaps > fence) & ~lonely)
+    in_tiny_label = points.counts[graph.point_of] @ (points.sizes <= OUTLIER_NEIGHBORS) > 0
+    rows = np.flatnonzero((gaps > fence) & ~in_tiny_label)
     for row in rows[np.argsort(-gaps[rows], kind="stable")].tolist():
-        nearest = survey.first(survey.row_at[others.points[row, 0]])
-        for example in survey.copies(row):
-            yield Outlier(*survey.shown(example), survey.nearby(nearest, others.similarity[row, 0]))
+        nearest = graph.first(graph.row_at[others.points[row, 0]])
+        for example in graph.copies(row):
+            yield Outlier(
+                *graph.finding_fields(example), graph.nearby(nearest, others.similarity[row, 0])
+            )
 
 
-def _overlaps(survey: NeighborGraph, doubts: Doubts) -> list[Overlap]:
-    change = scale_rows(doubts.suggested - survey.stored, doubts.disputed.astype(np.float32))
+def _overlaps(graph: NeighborGraph, issues: LabelIssues) -> list[Overlap]:
+    change = scale_rows(issues.suggested - graph.label_matrix, issues.disputed.astype(np.float32))
     taken_for = (-change).maximum(0).T @ change.maximum(0)
-    pairs, labels = sp.triu(taken_for + taken_for.T).tocoo(), survey.points.labels
-    sizes = survey.stored.sum(axis=0)
+    pairs, labels = sp.triu(taken_for + taken_for.T).tocoo(), graph.points.labels
+    sizes = graph.label_matrix.sum(axis=0)
     found = [
         Overlap(labels[one], labels[other], int(count), float(count / (sizes[one] + sizes[other])))
         for one, other, count in zip(pairs.row, pairs.col, pairs.data, strict=True)
@@ -121,8 +123,8 @@ def _overlaps(survey: NeighborGraph, doubts: Doubts) -> list[Overlap]:
     return sorted(found, key=lambda overlap: (-overlap.share, overlap.label, overlap.other))
 
 
-def _small_labels(survey: NeighborGraph) -> list[SmallLabel]:
-    points = survey.points
+def _small_labels(graph: NeighborGraph) -> list[SmallLabel]:
+    points = graph.points
     small = np.flatnonzero(points.sizes < MIN_TEXTS)
     if points.is_unlabelled or not len(small):
         return []

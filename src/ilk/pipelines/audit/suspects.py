@@ -1,4 +1,4 @@
-"""Suspect labels: every example is judged by its neighbors and by heads fitted without it."""
+"""Suspect labels: every example is scored by its neighbors and by heads fitted without it."""
 
 import functools
 from collections import defaultdict
@@ -12,7 +12,12 @@ from ilk.arrays import Ints, Mask, sigmoid, unit
 from ilk.classifiers.base import Queries
 from ilk.classifiers.folds import FOLDS, without
 from ilk.classifiers.heads import Names, fit_heads
-from ilk.classifiers.label_issues import Doubts, doubt_label, doubt_tags, votes
+from ilk.classifiers.label_issues import (
+    LabelIssues,
+    multi_label_issues,
+    neighbor_votes,
+    single_label_issues,
+)
 from ilk.index.vectors import Neighbors
 from ilk.model.fit import CELLS_IN_PARALLEL, label_names
 from ilk.model.fold_groups import FoldGroups
@@ -23,30 +28,30 @@ from ilk.records import Example, Progress
 
 MAX_IN_FIVE_FOLDS = 25_000  # texts; with more, two fits judge as well as five
 EXAMPLES_PER_TASK = 2_048
-WELL_TAUGHT = 8  # texts of a label; with fewer, a low probability says less
-WITNESSES = 3
+ENOUGH_TEXTS = 8  # texts of a label; with fewer, a low probability says less
+EVIDENCE_NEIGHBORS = 3
 
 
-def doubt_all(survey: NeighborGraph, progress: Progress) -> Doubts:
-    """One row per example. Those that cannot be judged have nothing suggested."""
-    snapshot, points, count = survey.snapshot, survey.points, len(survey.examples)
-    nothing = Doubts(
-        np.full(count, -np.inf), sp.csr_array(survey.stored.shape), np.zeros(count, bool)
+def find_label_issues(graph: NeighborGraph, progress: Progress) -> LabelIssues:
+    """One row per example. Those that cannot be scored have nothing suggested."""
+    snapshot, points, count = graph.snapshot, graph.points, len(graph.examples)
+    nothing = LabelIssues(
+        np.full(count, -np.inf), sp.csr_array(graph.label_matrix.shape), np.zeros(count, bool)
     )
     if points.is_unlabelled or (len(points.labels) < 2 and not points.multi_label):
         return nothing
-    texts = [survey.first(row).text for row in range(len(survey.own))]
-    keys = points.index.keys[survey.own]
+    texts = [graph.first(row).text for row in range(len(graph.point_of))]
+    keys = points.index.keys[graph.point_of]
     group = snapshot.entry.settings["group"]
-    folds = FoldGroups.of(survey.examples, keys, texts, snapshot.encoder, group).families % FOLDS
+    folds = FoldGroups.of(graph.examples, keys, texts, snapshot.encoder, group).families % FOLDS
     if len(folds) > MAX_IN_FIVE_FOLDS:
         folds = folds % 2
     names, numbers = label_names(points, snapshot.encoder), np.unique(folds).tolist()
-    judged: list[tuple[Ints, Doubts]] = []
+    scored: list[tuple[Ints, LabelIssues]] = []
 
     def judge(fold: int) -> None:
-        judged.extend(_judge(survey, folds == fold, names))
-        progress("Judging", sum(len(places) for places, _ in judged), count)
+        scored.extend(_score_fold(graph, folds == fold, names))
+        progress("Judging", sum(len(places) for places, _ in scored), count)
 
     progress("Judging", 0, count)
     with serial_blas():
@@ -54,95 +59,105 @@ def doubt_all(survey: NeighborGraph, progress: Progress) -> Doubts:
         for together in [[number] for number in numbers] if large else [numbers]:
             map_threads(judge, together)
     # Each example takes its row among the parts, or else the one that suggests nothing.
-    order, parts = np.arange(count), [nothing, *(doubts for _, doubts in judged)]
-    places = np.concatenate([order[:0], *(places for places, _ in judged)])
+    order, parts = np.arange(count), [nothing, *(issues for _, issues in scored)]
+    places = np.concatenate([order[:0], *(places for places, _ in scored)])
     order[places] = count + np.arange(len(places))
-    return Doubts(
+    return LabelIssues(
         np.concatenate([part.log_odds for part in parts])[order],
         sp.vstack([part.suggested for part in parts], "csr", np.float32)[order],
         np.concatenate([part.disputed for part in parts])[order],
     )
 
 
-def _judge(survey: NeighborGraph, held_out: Mask, names: Names) -> list[tuple[Ints, Doubts]]:
+def _score_fold(
+    graph: NeighborGraph, held_out: Mask, names: Names
+) -> list[tuple[Ints, LabelIssues]]:
     """The examples of the `held_out` rows, but for those whose label has no other example."""
-    points, token_embeddings = survey.points, survey.snapshot.encoder.token_embeddings
-    taught = without(points, held_out[survey.row_at])
-    if not taught.can_answer:
+    points, token_embeddings = graph.points, graph.snapshot.encoder.token_embeddings
+    training = without(points, held_out[graph.row_at])
+    if not training.can_answer:
         return []
     heads = fit_heads(
-        taught,
-        survey.tokens.take(survey.row_at),
+        training,
+        graph.tokens.take(graph.row_at),
         names,
         token_embeddings,
-        survey.mean_cosine_distance,
+        graph.mean_cosine_distance,
     )
-    teaching = (survey.stored.sum(axis=1) > 0) | points.multi_label
-    orphaned = survey.stored @ (taught.sizes == 0) > 0
-    places = np.flatnonzero(held_out[survey.rows] & teaching & ~orphaned)
-    allowance = np.log(taught.sizes.clip(1, WELL_TAUGHT) / WELL_TAUGHT)
-    centers = unit(points.index.weighted_sums(taught.targets)) / survey.mean_cosine_distance
-    at_least_one = survey.snapshot.always_labelled
+    has_label = (graph.label_matrix.sum(axis=1) > 0) | points.multi_label
+    orphaned = graph.label_matrix @ (training.sizes == 0) > 0
+    places = np.flatnonzero(held_out[graph.rows] & has_label & ~orphaned)
+    allowance = np.log(training.sizes.clip(1, ENOUGH_TEXTS) / ENOUGH_TEXTS)
+    centers = unit(points.index.weighted_sums(training.targets)) / graph.mean_cosine_distance
+    at_least_one = graph.snapshot.always_labelled
 
-    def judge(part: slice) -> tuple[Ints, Doubts]:
-        rows, stored = survey.rows[places[part]], survey.stored[places[part]].toarray()
-        queries = Queries(points.index.unit_vectors(survey.own[rows]), survey.tokens.take(rows))
-        expected = heads.predict_proba(queries, token_embeddings)
-        near = Neighbors(survey.near.points[rows], survey.near.similarity[rows])
-        voted = votes(points, survey.own[rows], stored, near, survey.mean_cosine_distance)
+    def judge(part: slice) -> tuple[Ints, LabelIssues]:
+        rows, stored = graph.rows[places[part]], graph.label_matrix[places[part]].toarray()
+        queries = Queries(points.index.unit_vectors(graph.point_of[rows]), graph.tokens.take(rows))
+        head_proba = heads.predict_proba(queries, token_embeddings)
+        near = Neighbors(graph.neighbors.points[rows], graph.neighbors.similarity[rows])
+        vote_shares = neighbor_votes(
+            points, graph.point_of[rows], stored, near, graph.mean_cosine_distance
+        )
         if points.multi_label:
-            doubts = doubt_tags(expected, voted, stored, at_least_one)
+            issues = multi_label_issues(head_proba, vote_shares, stored, at_least_one)
         else:
-            doubts = doubt_label(expected, voted, queries.vectors @ centers.T, stored)
-        return places[part], replace(doubts, log_odds=doubts.log_odds + stored @ allowance)
+            issues = single_label_issues(
+                head_proba, vote_shares, queries.vectors @ centers.T, stored
+            )
+        return places[part], replace(issues, log_odds=issues.log_odds + stored @ allowance)
 
     return map_threads(judge, slices(len(places), EXAMPLES_PER_TASK, EXAMPLES_PER_TASK))
 
 
-def suspects(survey: NeighborGraph, doubts: Doubts, top: int) -> list[Suspect]:
-    places = np.argsort(-doubts.log_odds, kind="stable")[:top]
-    places = places[np.isfinite(doubts.log_odds[places])]
-    labels, suggested = survey.points.labels, doubts.suggested[places].tolil().rows
-    examples = [survey.examples[place] for place in places.tolist()]
-    mended = [
+def suspects(graph: NeighborGraph, issues: LabelIssues, top: int) -> list[Suspect]:
+    places = np.argsort(-issues.log_odds, kind="stable")[:top]
+    places = places[np.isfinite(issues.log_odds[places])]
+    labels, suggested = graph.points.labels, issues.suggested[places].tolil().rows
+    examples = [graph.examples[place] for place in places.tolist()]
+    corrected = [
         replace(example, labels=tuple(labels[column] for column in columns))
         for example, columns in zip(examples, suggested, strict=True)
     ]
     # The label in dispute: one that the example would gain, else one that it would lose.
     disputes = defaultdict(list)
-    for rank, (old, new) in enumerate(zip(examples, mended, strict=True)):
+    for rank, (old, new) in enumerate(zip(examples, corrected, strict=True)):
         gained, lost = {*new.labels} - {*old.labels}, {*old.labels} - {*new.labels}
         disputes[min(gained or lost), bool(gained)].append(rank)
     neighbors: dict[int, list[Nearby]] = {}
     for (label, applies), ranks in disputes.items():
-        found = _witnesses(survey, survey.rows[places[ranks]], label, applies)
+        found = _evidence(graph, graph.rows[places[ranks]], label, applies)
         neighbors.update(zip(ranks, found, strict=True))
-    scores = sigmoid(doubts.log_odds[places].astype(float)).tolist()
+    scores = sigmoid(issues.log_odds[places].astype(float)).tolist()
     return [
-        Suspect(*survey.shown(old), survey.shown(new)[2], score, score > 0.5, neighbors[rank])
-        for rank, (old, new, score) in enumerate(zip(examples, mended, scores, strict=True))
+        Suspect(
+            *graph.finding_fields(old),
+            graph.finding_fields(new)[2],
+            score,
+            score > 0.5,
+            neighbors[rank],
+        )
+        for rank, (old, new, score) in enumerate(zip(examples, corrected, scores, strict=True))
     ]
 
 
-def _witnesses(
-    survey: NeighborGraph, rows: Ints, label: str, applies: bool
+def _evidence(
+    graph: NeighborGraph, rows: Ints, label: str, applies: bool
 ) -> Iterator[list[Nearby]]:
     """For each row, the nearest examples that have the label, or else that lack it."""
-    points = survey.points
+    points = graph.points
     has = points.counts @ (np.array(points.labels, object) == label).astype(np.float32) > 0
     agrees = points.labelled & (has == applies)
 
     @functools.cache
-    def witness(point: int) -> Example:
-        return next(
-            e for e in survey.copies(survey.row_at[point]) if (label in e.labels) == applies
-        )
+    def example_at(point: int) -> Example:
+        return next(e for e in graph.copies(graph.row_at[point]) if (label in e.labels) == applies)
 
-    near, similarity = survey.near.points[rows], survey.near.similarity[rows]
+    near, similarity = graph.neighbors.points[rows], graph.neighbors.similarity[rows]
     if len(far := np.flatnonzero(~agrees[near].any(axis=1))) and agrees.any():
-        queries = points.index.unit_vectors(survey.own[rows[far]])
+        queries = points.index.unit_vectors(graph.point_of[rows[far]])
         found = points.index.search(queries, 1, "cosine", agrees)
         near[far, :1], similarity[far, :1] = found.points, found.similarity
     for candidates, values in zip(near, similarity, strict=True):
-        places = np.flatnonzero(agrees[candidates])[:WITNESSES]
-        yield [survey.nearby(witness(candidates[place]), values[place]) for place in places]
+        places = np.flatnonzero(agrees[candidates])[:EVIDENCE_NEIGHBORS]
+        yield [graph.nearby(example_at(candidates[place]), values[place]) for place in places]

@@ -9,10 +9,10 @@ from ilk.arrays import Floats
 from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.methods import Method
 from ilk.pipelines.compare.design import plan
-from ilk.pipelines.compare.experiment import Bench
+from ilk.pipelines.compare.experiment import RunContext
 from ilk.pipelines.compare.options import FilePath, check_report
 from ilk.pipelines.compare.ranking import MethodRun
-from ilk.pipelines.compare.split_runner import Round
+from ilk.pipelines.compare.split_runner import SplitRunner
 from ilk.pipelines.evaluate import Evaluation, evaluate
 from ilk.records import Example, Progress
 from ilk.runtime.handle import Handle
@@ -36,16 +36,19 @@ def evaluate_with_report(
     from ilk.reports.comparison import all_charts, write_evaluation
 
     snapshot, texts = query.snapshot, [e.text for e in examples] + list(out_of_scope)
-    encoder, bench = snapshot.encoder, Bench(handle.database, progress, snapshot.encoder.spec.name)
+    encoder, context = (
+        snapshot.encoder,
+        RunContext(handle.database, progress, snapshot.encoder.spec.name),
+    )
     if vectors is None:
-        vectors = bench.embed(encoder, texts).of(texts)
+        vectors = context.embed(encoder, texts).of(texts)
     result = evaluate(query, examples, out_of_scope, method, vectors, progress)
     if len(snapshot.points.labels) < 2:  # nothing to chart
         write_evaluation(report, handle.name, result)
         return result
 
     keys, first = np.unique(text_keys(texts), return_index=True)
-    bench.known[encoder.spec.fingerprint] = Embeddings(keys, vectors[first])
+    context.known[encoder.spec.fingerprint] = Embeddings(keys, vectors[first])
     with handle.as_of(snapshot.entry) as table:
         stored = list(filter(query.filter.passes, table.all()))
     multi_label = snapshot.entry.multi_label
@@ -55,8 +58,8 @@ def evaluate_with_report(
     experiment = plan(snapshot.entry, stored, [examples[row] for row in rows], None)
     experiment = replace(experiment, specs=[spec], encoders=[encoder])
     answers = list(query.answers([texts[row] for row in rows], method, vectors[rows]))
-    this = Round(bench, experiment, experiment.splits[0], encoder)
-    outcome = this.outcome(answers, snapshot.points.labels)
-    method_run = MethodRun(spec, encoder.spec.name, False, spec.name, outcome, 0, None, None)
-    write_evaluation(report, handle.name, result, all_charts(bench, experiment, [method_run]))
+    this = SplitRunner(context, experiment, experiment.splits[0], encoder)
+    predictions = this.predictions(answers, snapshot.points.labels)
+    method_run = MethodRun(spec, encoder.spec.name, False, spec.name, predictions, 0, None, None)
+    write_evaluation(report, handle.name, result, all_charts(context, experiment, [method_run]))
     return result

@@ -9,7 +9,7 @@ from ilk.arrays import Ints
 from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.calibration import RejectionPolicy
 from ilk.encoders import DEFAULT_MODEL, WORD2VEC, Encoder
-from ilk.pipelines.compare.splits import Split
+from ilk.pipelines.compare.splits import TrainTestSplit
 from ilk.records import Example, Progress, no_progress
 from ilk.storage import embedding_cache
 from ilk.storage.database import Database
@@ -29,10 +29,10 @@ class Experiment:
     """With one label a text, a test row that has none is out of scope, and should be rejected."""
 
     examples: Sequence[Example]
-    ties: Ints
+    fold_groups: Ints
     """Per example, a key. Those that share one are never split, and are resampled together."""
-    splits: Sequence[Split]
-    way: str
+    splits: Sequence[TrainTestSplit]
+    split_description: str
     """How the rows were split, in words."""
     specs: Sequence[MethodSpec]
     encoders: Sequence[EncoderChoice] = (DEFAULT_MODEL,)
@@ -49,7 +49,7 @@ class Experiment:
 
 
 @dataclass
-class Bench:
+class RunContext:
     """The store whose cache gives the vectors."""
 
     database: Database

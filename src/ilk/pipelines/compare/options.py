@@ -15,7 +15,7 @@ from ilk.pipelines.compare.experiment import Experiment
 from ilk.records import Progress, no_progress
 from ilk.validation import one_each, required_name
 
-USUAL = (
+DEFAULT_METHODS = (
     "majority",
     *(name for name in LIKENESS_NAMES if name != "fast"),
     *["logistic", "tfidf", "hybrid", "mlp", "shallow", "deep", "lstm", "tree", "tree-pruned"],
@@ -50,7 +50,7 @@ class CompareOptions(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
-class Choices:
+class CheckedOptions:
     methods: Iterable[str] | None = None
     encoders: Iterable[str] = ()
     folds: int | None = None
@@ -69,7 +69,7 @@ class Choices:
 
     def specs(self, methods: Iterable[str], option: str) -> list[MethodSpec]:
         given = names(methods, option)
-        every = (each for name in given for each in (USUAL if name == "all" else [name]))
+        every = (each for name in given for each in (DEFAULT_METHODS if name == "all" else [name]))
         named = dict.fromkeys(map(MethodSpec.named, every))
         return [replace(spec, epochs=self.epochs, length=self.length) for spec in named]
 

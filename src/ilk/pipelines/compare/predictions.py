@@ -15,14 +15,14 @@ CONFIDENCE = 0.95
 
 
 @dataclass(frozen=True)
-class Outcome:
+class Predictions:
     labels: tuple[str, ...]
     rows: Ints
     """The places of the test rows among the examples."""
     truth: Mask
     """(rows, labels), like `probabilities` and `chosen`."""
     probabilities: Floats
-    chosen: Mask
+    predicted: Mask
     right: Floats
     """From 0 to 1. With several labels a text, it is right if its best label is a true one."""
     kept: Mask | None = None
@@ -37,7 +37,7 @@ class Outcome:
         probabilities: Floats,
         chosen: Mask | None = None,
         kept: Mask | None = None,
-    ) -> "Outcome":
+    ) -> "Predictions":
         """Without `chosen`, each row's answer is its likeliest label."""
         best = probabilities.argmax(axis=1)[:, None] == np.arange(len(labels))
         chosen = best if chosen is None else chosen
@@ -48,27 +48,27 @@ class Outcome:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     @classmethod
-    def join(cls, parts: "Sequence[Outcome]") -> "Outcome":
+    def join(cls, parts: "Sequence[Predictions]") -> "Predictions":
         joined: dict[str, Any] = {
             n: np.concatenate([getattr(p, n) for p in parts]) for n in parts[0]._columns()
         }
         return replace(parts[0], **joined)
 
-    def take(self, rows: Ints | Mask) -> "Outcome":
+    def take(self, rows: Ints | Mask) -> "Predictions":
         return replace(self, **{name: value[rows] for name, value in self._columns().items()})
 
     def tallies(self) -> Sparse:
         """What `figures` needs the sum of, per row."""
-        columns = (self.truth & self.chosen, self.truth, self.chosen)
+        columns = (self.truth & self.predicted, self.truth, self.predicted)
         rest = np.column_stack([self.right, np.ones_like(self.right)])
         return sp.hstack([sp.csr_array(part, dtype=np.float64) for part in (*columns, rest)], "csr")
 
-    def figures(self) -> dict[str, float]:
+    def metrics(self) -> dict[str, float]:
         totals = self.tallies().sum(axis=0)[None]
         return {name: float(values[0]) for name, values in _figures(totals).items()}
 
     def recalls(self) -> dict[str, float]:
-        hits, sizes = (self.truth & self.chosen).sum(axis=0), self.truth.sum(axis=0)
+        hits, sizes = (self.truth & self.predicted).sum(axis=0), self.truth.sum(axis=0)
         return {self.labels[at]: float(hits[at] / sizes[at]) for at in np.flatnonzero(sizes)}
 
     def confidence(self) -> tuple[Floats, Mask]:
@@ -100,8 +100,8 @@ def _figures(totals: Floats) -> dict[str, Floats]:
     }
 
 
-def bootstrap(outcomes: Sequence[Outcome], keys: Ints) -> list[Mapping[str, Floats]]:
-    """Each outcome's figures in the same `DRAWS` resamplings of the same rows.
+def bootstrap(all_predictions: Sequence[Predictions], keys: Ints) -> list[Mapping[str, Floats]]:
+    """Each predictions's figures in the same `DRAWS` resamplings of the same rows.
 
     Rows that share a key are drawn together: one artist's thousand works are not a thousand
     independent pieces of evidence.
@@ -109,14 +109,16 @@ def bootstrap(outcomes: Sequence[Outcome], keys: Ints) -> list[Mapping[str, Floa
     distinct, unit_of = np.unique(keys, return_inverse=True)
     count, rng = len(distinct), np.random.default_rng(0)
     gather = sp.csr_array((np.ones(len(keys)), (unit_of, np.arange(len(keys)))))
-    tallies = sp.hstack([gather @ outcome.tallies() for outcome in outcomes]).T.tocsr()
+    tallies = sp.hstack(
+        [gather @ predictions.tallies() for predictions in all_predictions]
+    ).T.tocsr()
     totals = []
     for _ in range(DRAWS // DRAWS_AT_ONCE):
         drawn = [
             np.bincount(rng.integers(count, size=count), None, count) for _ in range(DRAWS_AT_ONCE)
         ]
         totals.append((tallies @ np.column_stack(drawn)).T)
-    return [_figures(part) for part in np.split(np.vstack(totals), len(outcomes), axis=1)]
+    return [_figures(part) for part in np.split(np.vstack(totals), len(all_predictions), axis=1)]
 
 
 def interval(draws: Floats) -> tuple[float, float]:

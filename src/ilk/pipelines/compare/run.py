@@ -12,11 +12,11 @@ from ilk.encoders import PRECOMPUTED, WORD2VEC, Encoder, base_name, is_fitted, l
 from ilk.errors import InputError
 from ilk.pipelines.compare import ranking
 from ilk.pipelines.compare.design import plan
-from ilk.pipelines.compare.experiment import Bench, EncoderChoice, Experiment, name_of
-from ilk.pipelines.compare.options import Choices, CompareOptions, names, why_not
+from ilk.pipelines.compare.experiment import EncoderChoice, Experiment, RunContext, name_of
+from ilk.pipelines.compare.options import CheckedOptions, CompareOptions, names, why_not
 from ilk.pipelines.compare.results import Comparison
-from ilk.pipelines.compare.split_runner import Round
-from ilk.pipelines.compare.splits import Split
+from ilk.pipelines.compare.split_runner import SplitRunner
+from ilk.pipelines.compare.splits import TrainTestSplit
 from ilk.records import Example
 from ilk.runtime import saved_models
 from ilk.runtime.handle import Handle
@@ -26,7 +26,7 @@ from ilk.storage.embedding_cache import Embeddings
 def compare(
     handle: Handle, test: Sequence[Example] | None = None, **options: Unpack[CompareOptions]
 ) -> Comparison:
-    choices = Choices(**options)
+    choices = CheckedOptions(**options)
     asked = ["all"] if choices.methods is None else names(choices.methods, "methods")
     to_save = choices.specs(choices.save, "methods to save")
     if needless := [spec.name for spec in to_save if spec.family == "likeness"]:
@@ -41,18 +41,18 @@ def compare(
             pass
     experiment, own = plan(entry, examples, test, choices.folds), handle.encoder(entry)
     experiment = _with_encoders(experiment, own, choices, held_out=test is None)
-    bench = Bench(handle.database, choices.progress, own.spec.name, times_encoders=True)
+    context = RunContext(handle.database, choices.progress, own.spec.name, times_encoders=True)
     if choices.vectors is not None:
-        bench.known[own.spec.fingerprint] = _given(choices.vectors, test, own)
+        context.known[own.spec.fingerprint] = _given(choices.vectors, test, own)
     hurry = choices.methods is None
     reasons: dict[MethodSpec, str | None] = {
         spec: why_not(spec, experiment, hurry) for spec in specs if spec not in required
     }
     experiment = replace(experiment, specs=[r for r in specs if not reasons.get(r)])
 
-    method_runs = ranking.run(bench, experiment)
+    method_runs = ranking.run(context, experiment)
     stored = np.arange(len(experiment.examples)) if test is None else experiment.splits[0].train
-    whole = Round(bench, experiment, Split(stored, stored[:0]), own)
+    whole = SplitRunner(context, experiment, TrainTestSplit(stored, stored[:0]), own)
     for spec in to_save:
         saved_models.save(handle, entry, spec, whole.train(spec)[0])
     result = replace(
@@ -63,12 +63,12 @@ def compare(
     if choices.report is not None:
         from ilk.reports.comparison import write_comparison
 
-        write_comparison(choices.report, handle.name, bench, experiment, method_runs, result)
+        write_comparison(choices.report, handle.name, context, experiment, method_runs, result)
     return result
 
 
 def _with_encoders(
-    experiment: Experiment, own: Encoder, choices: Choices, held_out: bool
+    experiment: Experiment, own: Encoder, choices: CheckedOptions, held_out: bool
 ) -> Experiment:
     first: EncoderChoice = own
     notes = list(experiment.notes)

@@ -23,9 +23,9 @@ from ilk.model.label_counts import label_matrix
 from ilk.model.predict import KEPT, Answers, answer, applying
 from ilk.model.snapshot import Snapshot
 from ilk.parallel import batches, slices
-from ilk.pipelines.compare.experiment import Bench, EncoderChoice, Experiment
-from ilk.pipelines.compare.predictions import Outcome
-from ilk.pipelines.compare.splits import Split, stratified_folds
+from ilk.pipelines.compare.experiment import EncoderChoice, Experiment, RunContext
+from ilk.pipelines.compare.predictions import Predictions
+from ilk.pipelines.compare.splits import TrainTestSplit, stratified_folds
 from ilk.records import Example, Metric
 from ilk.runtime.query import BATCH
 from ilk.runtime.saved_models import EVEN_CHANCE
@@ -37,25 +37,29 @@ TIMED_TEXTS = 128  # or fewer long ones
 
 
 @dataclass(frozen=True)
-class Attempt:
-    outcome: Outcome
+class SplitResult:
+    predictions: Predictions
     fit_seconds: float
     seconds: float
     """To answer the test rows."""
-    trained: Trained | None = None
+    baseline: Trained | None = None
 
 
-class Round:
+class SplitRunner:
     """Each part is made when a method first needs it."""
 
     def __init__(
-        self, bench: Bench, experiment: Experiment, split: Split, source: EncoderChoice
+        self,
+        context: RunContext,
+        experiment: Experiment,
+        split: TrainTestSplit,
+        source: EncoderChoice,
     ) -> None:
-        self._bench, self._experiment, self._source = bench, experiment, source
+        self._context, self._experiment, self._source = context, experiment, source
         examples, self._rows = experiment.examples, split.test
         # In the order of their hashes, so that the order of the rows cannot matter.
         keys = text_keys(f"{examples[row].text}{examples[row].labels}" for row in split.train)
-        self._train = split.train[np.lexsort((experiment.ties[split.train], keys))]
+        self._train = split.train[np.lexsort((experiment.fold_groups[split.train], keys))]
         self._examples = [examples[row] for row in self._train]
         self._texts = [examples[row].text for row in split.test]
         self._labels = experiment.labels
@@ -69,23 +73,23 @@ class Round:
 
     @functools.cached_property
     def embeddings(self) -> Embeddings:
-        return self._bench.embed(self.encoder, [e.text for e in self._examples] + self._texts)
+        return self._context.embed(self.encoder, [e.text for e in self._examples] + self._texts)
 
     @property
     def has_unit_vectors(self) -> bool:
         return bool(np.allclose(lengths(self.embeddings.of(self._texts)), 1, atol=1e-3))
 
-    def play(self, spec: MethodSpec) -> Attempt:
+    def run(self, spec: MethodSpec) -> SplitResult:
         return self._likeness(spec) if spec.family == "likeness" else self._baseline(spec)
 
-    def outcome(self, answers: Sequence[Answers], labels: tuple[str, ...]) -> Outcome:
+    def predictions(self, answers: Sequence[Answers], labels: tuple[str, ...]) -> Predictions:
         """From a collection's answers to the test rows, in its own labels."""
         widen, chosen = projection(labels, self._labels, {}), None
         if self._experiment.multi_label:
             chosen = np.vstack([part.applies for part in answers]) @ widen > 0
         probabilities = np.vstack([part.probabilities for part in answers]) @ widen
         kept = np.concatenate([part.reasons == KEPT for part in answers])
-        return Outcome.of(self._labels, self._rows, self._truth, probabilities, chosen, kept)
+        return Predictions.of(self._labels, self._rows, self._truth, probabilities, chosen, kept)
 
     def train(self, spec: MethodSpec) -> tuple[Trained, float]:
         """A baseline, and the seconds that it took."""
@@ -95,9 +99,11 @@ class Round:
                 training_set, queries=Queries.of(texts, self.embeddings.of(texts))
             )
         start = training_set.shared.clock()
-        return train(spec, training_set, self._bench.progress), training_set.shared.clock() - start
+        return train(
+            spec, training_set, self._context.progress
+        ), training_set.shared.clock() - start
 
-    def _baseline(self, spec: MethodSpec) -> Attempt:
+    def _baseline(self, spec: MethodSpec) -> SplitResult:
         trained, fit_seconds = self.train(spec)
         vectors = self.embeddings.of(self._texts) if spec.reads_vectors else None
         seconds = self._encoding_seconds if spec.reads_vectors else 0.0
@@ -108,10 +114,10 @@ class Round:
         probabilities, chosen = probabilities @ projection(trained.labels, self._labels, {}), None
         if self._experiment.multi_label:
             chosen = applying(probabilities, EVEN_CHANCE, all(e.labels for e in self._examples))
-        outcome = Outcome.of(self._labels, self._rows, self._truth, probabilities, chosen)
-        return Attempt(outcome, fit_seconds, seconds, trained)
+        predictions = Predictions.of(self._labels, self._rows, self._truth, probabilities, chosen)
+        return SplitResult(predictions, fit_seconds, seconds, trained)
 
-    def _likeness(self, spec: MethodSpec) -> Attempt:
+    def _likeness(self, spec: MethodSpec) -> SplitResult:
         """The answers of `classify`, in a collection of the training rows."""
         metric: Metric = "euclidean" if "euclidean" in spec else "cosine"
         method = Method(spec.model, spec.k, metric, spec.weighted, spec.threshold)
@@ -127,8 +133,8 @@ class Round:
         if not (spec.model == "fast" and snapshot.model.lane.trusted):
             on_lane = np.concatenate([part.on_lane for part in answers])
             seconds += float(1 - on_lane.mean()) * self._encoding_seconds
-        outcome = self.outcome(answers, snapshot.points.labels)
-        return Attempt(outcome, fit_seconds if method.trained else ready - start, seconds)
+        predictions = self.predictions(answers, snapshot.points.labels)
+        return SplitResult(predictions, fit_seconds if method.trained else ready - start, seconds)
 
     @functools.cached_property
     def _snapshot(self) -> tuple[Snapshot, float]:
@@ -155,14 +161,14 @@ class Round:
             labels,
             _marks(examples, labels).astype(np.float32),
             experiment.multi_label,
-            stratified_folds(examples, experiment.ties[self._train], PARTS),
+            stratified_folds(examples, experiment.fold_groups[self._train], PARTS),
             group_sizes,
         )
 
     @functools.cached_property
     def _encoding_seconds(self) -> float:
         """What the test rows would take the encoder, going by a few of them."""
-        if not self._bench.times_encoders or self.encoder.spec.name == PRECOMPUTED:
+        if not self._context.times_encoders or self.encoder.spec.name == PRECOMPUTED:
             return 0.0
         step = max(len(self._texts) // TIMED_TEXTS, 1)
         sample = next(batches(self._texts[::step], TIMED_TEXTS))

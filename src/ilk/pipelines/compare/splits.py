@@ -13,12 +13,14 @@ from ilk.records import Example
 
 
 @dataclass(frozen=True)
-class Split:
+class TrainTestSplit:
     train: Ints
     test: Ints
 
 
-def ties(examples: Sequence[Example], group: str | None, names_only: bool = False) -> Ints:
+def group_examples(
+    examples: Sequence[Example], group: str | None, names_only: bool = False
+) -> Ints:
     """A key per example, the same within a group and among texts that differ only in noise.
 
     With `names_only` a text is a mere name, as beside the user's own vectors, so digits matter.
@@ -49,10 +51,10 @@ def stratified_folds(examples: Sequence[Example], keys: Ints, count: int) -> Int
     return count - 1 - folds[unit_of]
 
 
-def fold_splits(folds: Ints) -> list[Split]:
+def fold_splits(folds: Ints) -> list[TrainTestSplit]:
     """Each fold against the rest. Rows of the fold -1 are always trained on."""
     every = (
-        Split(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold))
+        TrainTestSplit(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold))
         for fold in np.unique(folds[folds >= 0])
     )
     return [split for split in every if len(split.train)]

@@ -8,7 +8,7 @@ from ilk.classifiers.calibration import Calibration
 from ilk.errors import plural
 from ilk.pipelines.discover.findings import Drift
 
-USUAL_KEEP = 0.95
+DRIFT_KEEP = 0.95
 MIN_TEXTS = 20
 SIGNIFICANT = 0.001
 TOLERANCE = 0.05  # a smaller rise is no drift, however surely a large file shows it
@@ -28,7 +28,7 @@ class Cut(NamedTuple):
     threshold: float
 
 
-def cut_near(rule: Calibration, keep: float) -> Cut | None:
+def nearest_operating_point(rule: Calibration, keep: float) -> Cut | None:
     """Of the thresholds whose effect was measured, the one that keeps most nearly this share."""
     cuts = (
         Cut(cost.kept, cost.threshold)
@@ -46,7 +46,7 @@ def drift(rule: Calibration, seen: Seen) -> Drift:
     """
     from scipy.stats import hypergeom
 
-    cut, count = cut_near(rule, USUAL_KEEP), len(seen.repeats)
+    cut, count = nearest_operating_point(rule, DRIFT_KEEP), len(seen.repeats)
     if not cut or rule.texts < MIN_TEXTS:
         return Drift(None, "there were too few examples to set the threshold on; add more")
     if count < MIN_TEXTS:

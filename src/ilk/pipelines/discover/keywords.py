@@ -1,4 +1,4 @@
-"""The words that set some texts apart from the others."""
+"""The words that set some texts distances from the others."""
 
 import heapq
 import math
@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from ilk.data import off_topic_texts
 
 KEYWORDS = 5
-LEAST_LIFT = 2  # how many times as frequent a key word is as elsewhere
+MIN_LIFT = 2  # how many times as frequent a key word is as elsewhere
 EVERYDAY_SHARE = 0.0135  # of the off-topic sentences: words such as "my" and "please"
 _WORD = re.compile(r"\b[^\W\d_]{2,24}\b")
 
@@ -32,6 +32,6 @@ class Keywords:
         weights, others = {}, self._total - len(texts)
         for word, count in sorted(_frequencies(texts).items()):
             lift = count / len(texts) * others / (self._usual[word] - count + 1)
-            if lift > LEAST_LIFT and word not in self._everyday:
-                weights[word] = count * math.log(lift / LEAST_LIFT)
+            if lift > MIN_LIFT and word not in self._everyday:
+                weights[word] = count * math.log(lift / MIN_LIFT)
         return heapq.nlargest(KEYWORDS, weights, key=weights.__getitem__)

@@ -21,7 +21,7 @@ from ilk.model.label_counts import distinct
 from ilk.model.predict import KEPT, answer
 from ilk.model.snapshot import Snapshot
 from ilk.parallel import serial_blas, slices
-from ilk.pipelines.discover.drift import Seen, cut_near, drift
+from ilk.pipelines.discover.drift import Seen, drift, nearest_operating_point
 from ilk.pipelines.discover.findings import Candidate, Cluster, Discovery
 from ilk.pipelines.discover.keywords import Keywords
 from ilk.records import Progress, no_progress
@@ -155,17 +155,17 @@ def _best(snapshot: Snapshot, column: int) -> str | None:
 
 def _groups(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Ints]:
     """Among the rejected texts and the barely kept ones, the clusters that are worth a look."""
-    doubtful = traffic.rejected.copy()
-    if cut := cut_near(snapshot.model.calibration, BARELY_KEPT):
-        doubtful |= traffic.familiarity < cut.threshold
-    if not len(rows := np.flatnonzero(doubtful & ~traffic.tokens.all_unknown)):
+    uncertain = traffic.rejected.copy()
+    if cut := nearest_operating_point(snapshot.model.calibration, BARELY_KEPT):
+        uncertain |= traffic.familiarity < cut.threshold
+    if not len(rows := np.flatnonzero(uncertain & ~traffic.tokens.all_unknown)):
         return
     tokens, token_embeddings = traffic.tokens.take(rows), snapshot.encoder.token_embeddings
     vocabulary = Vocabulary.fit(tokens, token_embeddings, labels=1)
-    wording = vocabulary.read(tokens, token_embeddings).tfidf.matrix(len(vocabulary.idf))
+    tfidf = vocabulary.read(tokens, token_embeddings).tfidf.matrix(len(vocabulary.idf))
     gaps = 1 - traffic.nearest[rows].mean(axis=1)
     numbers = cluster(
-        traffic.unit_vectors[rows], wording, gaps, snapshot.model.heads.mean_cosine_distance
+        traffic.unit_vectors[rows], tfidf, gaps, snapshot.model.heads.mean_cosine_distance
     )
     total = traffic.repeats.sum()
     large = max(LARGE, LARGE_SHARE * total / len(snapshot.points.labels))
@@ -195,11 +195,11 @@ def _clusters(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Cluster]:
 def _label_next(snapshot: Snapshot, traffic: _Traffic, count: int) -> list[Candidate]:
     rows = np.flatnonzero(~traffic.tokens.all_unknown)
     # A rejected text goes unanswered however clear its best label is.
-    doubts = np.where(traffic.rejected, 1, 1 - traffic.margin)[rows] * np.sqrt(
+    uncertainty = np.where(traffic.rejected, 1, 1 - traffic.margin)[rows] * np.sqrt(
         traffic.repeats[rows]
     )
     picks = representatives(
-        traffic.unit_vectors[rows], traffic.nearest[rows, 0], doubts.astype(np.float32), count
+        traffic.unit_vectors[rows], traffic.nearest[rows, 0], uncertainty.astype(np.float32), count
     )
     return [
         Candidate(

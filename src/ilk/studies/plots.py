@@ -61,11 +61,11 @@ def word_clouds(people: Sequence[Example]) -> Figure:
 
 
 def axis_confusions(method_run: MethodRun) -> Table:
-    outcome = method_run.outcome
-    counts = outcome.truth.T.astype(int) @ outcome.chosen
+    predictions = method_run.predictions
+    counts = predictions.truth.T.astype(int) @ predictions.predicted
     rows = [
-        (letter, f"{counts[at, at]:,}", f"{counts[at, at ^ 1]:,} as {outcome.labels[at ^ 1]}")
-        for at, letter in enumerate(outcome.labels)
+        (letter, f"{counts[at, at]:,}", f"{counts[at, at ^ 1]:,} as {predictions.labels[at ^ 1]}")
+        for at, letter in enumerate(predictions.labels)
     ]
     columns = list(zip(*rows, strict=True))
     return Table((method_run.title, *columns[0]), [("right", *columns[1]), ("wrong", *columns[2])])
@@ -73,7 +73,7 @@ def axis_confusions(method_run: MethodRun) -> Table:
 
 def tree(method_run: MethodRun) -> Figure:
     """The top of a forest's first tree."""
-    trained = method_run.trained
+    trained = method_run.baseline
     if trained is None or not isinstance(trained.model, Forest):
         raise TypeError(f"{method_run.title} has no tree")
     first, features = trained.model.trees[0], list(PARTS_OF_SPEECH.values())
