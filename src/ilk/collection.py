@@ -30,7 +30,7 @@ from ilk.pipelines import build, changes, describe
 from ilk.pipelines.calibrate import RejectionTarget, recalibrate
 from ilk.pipelines.describe import Info, Rejection, Summary
 from ilk.pipelines.edit import Edit, EditOptions, edit
-from ilk.pipelines.evaluate import Evaluation, evaluate
+from ilk.pipelines.evaluate import Evaluation, EvaluationSet, score_answers
 from ilk.pipelines.sync import sync
 from ilk.pipelines.undo import undo
 from ilk.records import (
@@ -43,6 +43,7 @@ from ilk.records import (
     SearchResult,
     no_progress,
 )
+from ilk.reports import check_report
 from ilk.runtime.filters import Filter, Where
 from ilk.runtime.handle import Handle
 from ilk.runtime.query import Query
@@ -198,12 +199,18 @@ class Collection:
         validation.check_label_counts(examples, self.multi_label)
         outside = validation.as_texts(out_of_scope, "out_of_scope")
         given = self._vectors(vectors, len(examples) + len(outside))
-        trial = self._query(where, allowed), examples, outside, method, given, progress
+        query = self._query(where, allowed)
+        test = EvaluationSet.of(query, examples, outside, given)
         if report is None:
-            return evaluate(*trial)
-        from ilk.pipelines.compare import evaluate_with_report
+            return score_answers(query, test, test.answers(query, method, progress))
+        from ilk.pipelines.compare.diagnostics import evaluate_and_diagnose
 
-        return evaluate_with_report(self._handle, *trial, report)
+        check_report(report)
+        from ilk.reports.comparison import write_evaluation
+
+        result, diagnostics = evaluate_and_diagnose(self._handle, query, test, method, progress)
+        write_evaluation(report, self.name, result, diagnostics)
+        return result
 
     @documented(PROGRESS)
     def calibrate(
@@ -409,6 +416,8 @@ class Collection:
         self,
         test: Iterable[str | Example] | None = None,
         labels: Column | None = None,
+        *,
+        report: str | os.PathLike[str] | None = None,
         **options: "Unpack[CompareOptions]",
     ) -> "Comparison":
         """Fit several methods on the same examples, and score them on `test` or a held-out part.
@@ -425,7 +434,13 @@ class Collection:
         from ilk.pipelines.compare import compare
 
         examples = None if test is None else validation.as_examples(test, labels)
-        return compare(self._handle, examples, **options)
+        check_report(report)
+        result, diagnostics = compare(self._handle, examples, report is not None, **options)
+        if report is not None and diagnostics:
+            from ilk.reports.comparison import write_comparison
+
+            write_comparison(report, self.name, result, diagnostics)
+        return result
 
     @documented(SUSPECTS, PROGRESS)
     def audit(self, **options: "Unpack[AuditOptions]") -> "Audit":

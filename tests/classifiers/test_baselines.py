@@ -8,21 +8,22 @@ from sklearn.tree import DecisionTreeClassifier
 from ilk import InputError
 from ilk.arrays import sigmoid
 from ilk.classifiers.base import Queries
-from ilk.classifiers.baselines import axes, english, trees
-from ilk.classifiers.baselines.fitted import train
-from ilk.classifiers.baselines.networks import PLANS, History
+from ilk.classifiers.baselines import english, trees
+from ilk.classifiers.baselines.fitted import FittedBaseline, Prior, fit_baseline
+from ilk.classifiers.baselines.networks import ARCHITECTURES, History
 from ilk.classifiers.baselines.specs import MethodSpec
-from ilk.classifiers.baselines.tfidf import Terms
-from ilk.classifiers.baselines.training_set import PARTS, TrainingSet
+from ilk.classifiers.baselines.tfidf import Tfidf
+from ilk.classifiers.baselines.training_set import N_PARTS, TrainingSet
+from ilk.pipelines.compare.axes import axes_code
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
-def course_of(vectors, targets, multi_label=False):
+def training_set_of(vectors, targets, multi_label=False):
     rows, labels = np.arange(len(targets)), tuple("abcdefgh"[: targets.shape[1]])
     queries = Queries.of(["text"] * len(rows), vectors.astype("f4"))
     return TrainingSet(
-        queries, labels, targets.astype("f4"), multi_label, rows % PARTS, rows * 0 + 1
+        queries, labels, targets.astype("f4"), multi_label, rows % N_PARTS, rows * 0 + 1
     )
 
 
@@ -37,7 +38,7 @@ def course_of(vectors, targets, multi_label=False):
 def test_tfidf_is_that_of_scikit_learn(topical, kind, settings):
     seen, new = ([t.replace(",", "").replace("I ", "") for t in part[0][:200]] for part in topical)
     seen, new = ([t.replace(" a ", " ") for t in part] for part in (seen, [*new, "unheard of"]))
-    terms, own = Terms.fit(kind, seen, 1, 10**6)
+    terms, own = Tfidf.fit(kind, seen, 1, 10**6)
     oracle = TfidfVectorizer(sublinear_tf=True, **settings).fit(seen)
     columns = [oracle.vocabulary_[term] for term in terms.vocabulary]
     assert len(columns) == len(oracle.vocabulary_)
@@ -50,7 +51,7 @@ def test_words_are_prepared_as_in_the_mbti_study(nltk_data):
     text = "The Cats were at https://example.org/a?b=1 with 42 qzxvk INFP geese"
     assert english.lemmas(text) == ["cat", "infp", "goose"]
     assert english.lemmas(text, True) == ["cat", "<link>", "<number>", "infp", "goose"]
-    terms, _ = Terms.fit("lemmas", ["cat " * 10 + "dog " * 9], 10, 100)
+    terms, _ = Tfidf.fit("lemmas", ["cat " * 10 + "dog " * 9], 10, 100)
     assert terms.vocabulary == ("cat",)
     assert terms.sequences(["dog cats", "", "cat " * 9], 3).tolist() == [
         [0, 0, 1],
@@ -72,11 +73,12 @@ def test_determiners_are_counted(nltk_data):
 
 
 def test_four_axes_make_sixteen_types():
-    assert axes.bits(["ESFP", "intj", "ENFJ"]).tolist() == [[1] * 4, [0] * 4, [1, 0, 1, 0]]
+    assert axes_code(["ESFP", "intj", "ENFJ"]).tolist() == [[1] * 4, [0] * 4, [1, 0, 1, 0]]
     types = [a + b + c + d for a in "EI" for b in "SN" for c in "FT" for d in "PJ"]
-    probabilities = axes.type_probabilities(np.array([[0.9, 0.2, 0.6, 0.3]]), types)
+    baseline = FittedBaseline(types, Prior(np.array([0.9, 0.2, 0.6, 0.3])), axes_code(types))
+    probabilities = baseline.predict_proba(Queries.of(["text"], None))
     assert types[probabilities.argmax()] == "ENFJ"
-    assert (probabilities @ axes.bits(types))[0] == pytest.approx([0.9, 0.2, 0.6, 0.3], abs=1e-5)
+    assert (probabilities @ axes_code(types))[0] == pytest.approx([0.9, 0.2, 0.6, 0.3], abs=1e-5)
 
 
 def test_a_tree_answers_as_scikit_learn_and_pruning_removes_noise():
@@ -87,15 +89,15 @@ def test_a_tree_answers_as_scikit_learn_and_pruning_removes_noise():
     tree = trees.grow(features[seen], 1 * labels[seen], 2)
     oracle = DecisionTreeClassifier(criterion="entropy", random_state=0)
     expected = oracle.fit(features[seen], labels[seen]).predict_proba(features[test])
-    assert tree.shares[tree.leaves(features[test])] == pytest.approx(expected)
-    assert tree.size() == oracle.get_n_leaves()
+    assert tree.probabilities[tree.leaves(features[test])] == pytest.approx(expected)
+    assert tree.n_leaves() == oracle.get_n_leaves()
 
     pruned = tree.pruned(features[validation], np.eye(2)[1 * labels[validation]])
     before, after = (
-        (each.shares[each.leaves(features[test])].argmax(axis=1) == labels[test]).mean()
+        (each.probabilities[each.leaves(features[test])].argmax(axis=1) == labels[test]).mean()
         for each in (tree, pruned)
     )
-    assert pruned.size() < tree.size() / 3
+    assert pruned.n_leaves() < tree.n_leaves() / 3
     assert after > before + 0.05
 
 
@@ -117,16 +119,16 @@ def test_resampling_reaches_its_share_from_the_given_rows_only(sampling, sizes):
     assert np.concatenate(samples).max() < 200
 
 
-@pytest.mark.parametrize("model", PLANS)
+@pytest.mark.parametrize("model", ARCHITECTURES)
 def test_numpy_answers_as_keras_does(model, nltk_data):
     from ilk.classifiers.baselines import keras_training
 
     texts = ["cat dog cat bird house", "dog", "nothing known here", "bird house"]
-    terms, tfidf = Terms.fit("lemmas", texts[:1], 1, 10)
+    terms, tfidf = Tfidf.fit("lemmas", texts[:1], 1, 10)
     vectors = np.random.default_rng(0).normal(size=(4, 384)).astype("f4")
     inputs = {"deep": terms(texts), "lstm": terms.sequences(texts, 4)}.get(model, vectors)
     built = keras_training.build(
-        PLANS[model], inputs, tfidf.shape[1] if model == "lstm" else None, 4
+        ARCHITECTURES[model], inputs, tfidf.shape[1] if model == "lstm" else None, 4
     )
     widths = [layer.units for layer in built.layers if hasattr(layer, "units")]
     studied = {"mlp": [128, 64], "shallow": [32], "deep": [2000, 750, 250, 50], "lstm": [512, 1024]}
@@ -137,7 +139,7 @@ def test_numpy_answers_as_keras_does(model, nltk_data):
     )
     expected = sigmoid(np.asarray(built(inputs.toarray() if model == "deep" else inputs)))
     assert np.ptp(expected, axis=0).max() > 0.01
-    assert network.probabilities(Queries.of(texts, vectors)) == pytest.approx(expected, abs=1e-4)
+    assert network.predict_proba(Queries.of(texts, vectors)) == pytest.approx(expected, abs=1e-4)
 
 
 @pytest.mark.slow
@@ -146,14 +148,18 @@ def test_training_within_the_span_of_the_rows_changes_nothing():
 
     rng = np.random.default_rng(0)
     rows, targets = rng.normal(size=(6, 40)).astype("f4"), rng.random((6, 2), "f4")
-    direct, whole = (keras_training.build(PLANS["shallow"], rows, None, 2) for _ in range(2))
-    span, before = keras_training.Span(rows, whole), whole.get_weights()[0]
-    span.start(small := keras_training.build(PLANS["shallow"], rows @ span.basis, None, 2))
-    for model, inputs in ((direct, rows), (small, rows @ span.basis)):
+    direct, whole = (
+        keras_training.build(ARCHITECTURES["shallow"], rows, None, 2) for _ in range(2)
+    )
+    row_space, before = keras_training.RowSpace(rows, whole), whole.get_weights()[0]
+    row_space.start(
+        small := keras_training.build(ARCHITECTURES["shallow"], rows @ row_space.basis, None, 2)
+    )
+    for model, inputs in ((direct, rows), (small, rows @ row_space.basis)):
         model.compile("sgd", "mse", run_eagerly=True)
         for _ in range(3):
             model.train_on_batch(inputs, targets)
-    span.finish(small)
+    row_space.finish(small)
     assert np.abs(direct.get_weights()[0] - before).max() > 1e-3
     assert whole.get_weights()[0] == pytest.approx(direct.get_weights()[0], abs=1e-5)
 
@@ -164,11 +170,11 @@ def test_balancing_recalls_the_rare_label(model):
     rng = np.random.default_rng(0)
     rare = np.arange(2000) % 10 == 0
     vectors = rng.normal(size=(2000, 8)) + 0.4 * rare[:, None]
-    training_set = course_of(vectors, np.eye(2)[1 * rare])
+    training_set = training_set_of(vectors, np.eye(2)[1 * rare])
     plain, balanced = (
-        train(MethodSpec.named(name), training_set)
-        .score(training_set.queries)
-        .by_label.argmax(axis=1)[rare]
+        fit_baseline(MethodSpec.named(name), training_set)
+        .predict_proba(training_set.queries)
+        .argmax(axis=1)[rare]
         .mean()
         for name in (model, f"{model}-balanced")
     )

@@ -9,10 +9,10 @@ from sklearn import metrics
 from ilk import Example
 from ilk.arrays import softmax
 from ilk.pipelines.compare.predictions import Predictions, bootstrap, interval
-from ilk.pipelines.compare.splits import group_examples, stratified_folds
+from ilk.pipelines.compare.splits import stratified_folds
 
 
-def outcome_of(truth, probabilities):
+def predictions_of(truth, probabilities):
     labels = tuple("abcdef"[: probabilities.shape[1]])
     return Predictions.of(
         labels, np.arange(len(truth)), np.eye(len(labels), dtype=bool)[truth], probabilities
@@ -23,7 +23,7 @@ def test_figures_are_those_of_scikit_learn():
     rng = np.random.default_rng(0)
     truth = rng.choice(4, 500, p=[0.6, 0.25, 0.1, 0.05])
     probabilities = softmax(rng.normal(size=(500, 4)) + np.eye(4)[truth])
-    predictions, said = outcome_of(truth, probabilities), probabilities.argmax(axis=1)
+    predictions, said = predictions_of(truth, probabilities), probabilities.argmax(axis=1)
     precision, recall, f1, _ = metrics.precision_recall_fscore_support(truth, said, average="macro")
     assert predictions.metrics() == pytest.approx(
         {
@@ -41,7 +41,7 @@ def test_figures_are_those_of_scikit_learn():
 
 def test_an_interval_is_binomial_and_copies_of_a_row_do_not_narrow_it():
     said = np.eye(2)[1 * (np.arange(400) >= 320)]
-    once = outcome_of(np.zeros(400, int), said)
+    once = predictions_of(np.zeros(400, int), said)
     tenfold = once.take(np.arange(400).repeat(10))
     for predictions in (once, tenfold):
         (draws,) = bootstrap([predictions], predictions.rows)
@@ -57,7 +57,7 @@ def rows():
 
 
 def folds_by_text(examples, group):
-    folds = stratified_folds(examples, group_examples(examples, group), 5)
+    folds = stratified_folds(examples(examples, group), 5)
     return {example.text: fold for example, fold in zip(examples, folds.tolist(), strict=True)}
 
 
@@ -74,7 +74,7 @@ def test_folds_are_stratified_whatever_the_order_and_keep_duplicates_together():
 def test_a_group_stays_in_one_fold(all_share_a_text):
     shared = [Example("Untitled", e.labels, None, e.metadata) for e in rows()[::5]]
     examples = rows() + shared * all_share_a_text
-    folds = stratified_folds(examples, group_examples(examples, "author"), 5)
+    folds = stratified_folds(examples(examples, "author"), 5)
     assert (
         len({(e.metadata["author"], fold) for e, fold in zip(examples, folds, strict=True)}) == 40
     )

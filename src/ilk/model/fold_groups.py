@@ -33,8 +33,7 @@ class FoldGroups:
         column: str | None,
     ) -> "FoldGroups":
         """`keys` and `texts` are the distinct ones; `column` is the metadata key of the groups."""
-        # Beside the user's own vectors, a text may be no more than a name such as "doc 17".
-        alike = texts if encoder.spec.name == PRECOMPUTED else list(map(letters_only, texts))
+        alike = _comparable(texts, encoder.spec.name == PRECOMPUTED)
         members = group_members(examples, column)
         rows = keys.searchsorted(text_keys(examples[place].text for place, _ in members))
         names = [name for _, name in members]
@@ -57,6 +56,19 @@ class FoldGroups:
         seen = self.seen_by(encoder)
         count = max(math.ceil(FOLDS * (1 - seen.mean())), 1)
         return np.where(seen, NEVER, self.families % count).astype(np.int8)
+
+
+def group_examples(
+    examples: Sequence[Example], column: str | None = None, own_vectors: bool = False
+) -> Ints:
+    """A key per example, shared by near copies and by the members of a group."""
+    texts = _comparable([example.text for example in examples], own_vectors)
+    return fold_group_keys(texts, group_members(examples, column))
+
+
+def _comparable(texts: Sequence[str], own_vectors: bool) -> Sequence[str]:
+    """Beside the user's own vectors, a text may be a mere name such as "doc 17": digits matter."""
+    return texts if own_vectors else list(map(letters_only, texts))
 
 
 def group_members(examples: Sequence[Example], column: str | None) -> list[tuple[int, str]]:

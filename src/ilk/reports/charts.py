@@ -1,7 +1,8 @@
-"""The charts of a comparison. Each takes all_predictions or curves by their titles."""
+"""The charts of a comparison. Each takes predictions or curves by their titles."""
 
 from collections.abc import Callable, Mapping, Sequence
 from itertools import cycle
+from typing import Any
 
 import numpy as np
 from matplotlib import patheffects
@@ -12,6 +13,7 @@ from sklearn.metrics import roc_curve
 
 from ilk.arrays import Floats, unit
 from ilk.classifiers.baselines.networks import History
+from ilk.classifiers.metrics import probability_bins
 from ilk.pipelines.compare.predictions import Predictions
 from ilk.pipelines.compare.results import MEASURES, Comparison
 from ilk.reports.drawing import COLORS, GRAY, Canvas, canvas, short
@@ -49,58 +51,54 @@ def _lines(drawn: Canvas, curves: Mapping[str, Curve], marker: str = "") -> None
 
 
 def _each(
-    all_predictions: Mapping[str, Predictions], curve: Callable[[Predictions], Curve]
+    methods: Mapping[str, Predictions], curve: Callable[[Predictions], Curve]
 ) -> dict[str, Curve]:
-    return {title: curve(predictions) for title, predictions in all_predictions.items()}
+    return {title: curve(predictions) for title, predictions in methods.items()}
 
 
-def roc(all_predictions: Mapping[str, Predictions]) -> Figure:
+def roc(methods: Mapping[str, Predictions]) -> Figure:
     def curve(predictions: Predictions) -> Curve:
-        each = [
-            np.interp(_GRID, *roc_curve(true, probabilities)[:2])
-            for true, probabilities in zip(
-                predictions.truth.T, predictions.probabilities.T, strict=True
-            )
-            if true.any() and not true.all()
-        ]
+        each = [np.interp(_GRID, *roc_curve(*pair)[:2]) for pair in predictions.one_vs_rest()]
         return np.append(0, _GRID), np.append(0, np.mean(each or [_GRID], axis=0))
 
     with canvas() as drawn:
         drawn.axes.plot([0, 1], [0, 1], ":", color=GRAY)
-        _lines(drawn, _each(all_predictions, curve))
+        _lines(drawn, _each(methods, curve))
         drawn.label("false positive rate", "true positive rate", "xy")
         return drawn.figure("ROC: each label against the rest, averaged.")
 
 
-def reliability(all_predictions: Mapping[str, Predictions]) -> Figure:
+def reliability(methods: Mapping[str, Predictions]) -> Figure:
     def curve(predictions: Predictions) -> Curve:
-        chance, right = predictions.confidence()
-        bins = np.minimum(chance * RELIABILITY_BINS, RELIABILITY_BINS - 1).astype(int)
+        confidence, correct = predictions.confidence()
+        bins = probability_bins(confidence, RELIABILITY_BINS)
         sizes = np.bincount(bins)
         shown = sizes >= min(10, sizes.max())
-        stated, found = (np.bincount(bins, each)[shown] / sizes[shown] for each in (chance, right))
-        return stated, found
+        counts = sizes[shown]
+        return np.bincount(bins, confidence)[shown] / counts, np.bincount(bins, correct)[
+            shown
+        ] / counts
 
     with canvas() as drawn:
         drawn.axes.plot([0, 1], [0, 1], ":", color=GRAY)
-        _lines(drawn, _each(all_predictions, curve), "o")
+        _lines(drawn, _each(methods, curve), "o")
         drawn.label("stated probability", "share right", "xy")
         return drawn.figure("Reliability: below the diagonal, a method is too sure of itself.")
 
 
-def precision_by_share(all_predictions: Mapping[str, Predictions]) -> Figure:
+def precision_by_share(methods: Mapping[str, Predictions]) -> Figure:
     def curve(predictions: Predictions) -> Curve:
-        chance, right = predictions.confidence()
-        order = np.argsort(-chance)
+        confidence, correct = predictions.confidence()
+        order = np.argsort(-confidence)
         kept = np.arange(1, len(order) + 1)
         # No cut falls between equal probabilities.
-        ends = np.flatnonzero(np.append(np.diff(chance[order]) < 0, True))
+        ends = np.flatnonzero(np.append(np.diff(confidence[order]) < 0, True))
         ends = ends[kept[ends] >= MIN_KEPT * len(order)]
         ends = ends[np.unique(np.linspace(0, len(ends) - 1, len(_GRID)).astype(int))]
-        return kept[ends] / len(order), (right[order].cumsum() / kept)[ends]
+        return kept[ends] / len(order), (correct[order].cumsum() / kept)[ends]
 
     with canvas() as drawn:
-        _lines(drawn, _each(all_predictions, curve))
+        _lines(drawn, _each(methods, curve))
         drawn.axes.set_xlim(0, 1.01)
         drawn.label("share kept", "precision", "xy")
         return drawn.figure("Precision when only the surest answers are kept.")
@@ -136,17 +134,14 @@ def _by_epoch(values: Sequence[float]) -> Curve:
 def confusion(title: str, predictions: Predictions) -> Figure:
     """Of many labels, it shows the pairs that are confused most."""
     # Where a text has several labels, only a missed one counts as taken for a wrong one.
-    missed, wrong = (
-        predictions.truth & ~predictions.predicted,
-        predictions.predicted & ~predictions.truth,
-    )
-    counts = missed.T.astype(np.float32) @ wrong
+    truth, predicted = predictions.truth, predictions.predicted
+    counts = (truth & ~predicted).T.astype(np.float32) @ (predicted & ~truth)
     worst = np.column_stack(np.unravel_index(np.argsort(-counts, None, "stable"), counts.shape))
     shown = sorted(list(dict.fromkeys(worst[: MATRIX_LABELS**2].ravel().tolist()))[:MATRIX_LABELS])
     if len(counts) <= MATRIX_LABELS:
         shown = list(range(len(counts)))
-    np.fill_diagonal(counts, (predictions.truth & predictions.predicted).sum(axis=0))
-    shares = (counts / np.maximum(predictions.truth.sum(axis=0), 1)[:, None])[np.ix_(shown, shown)]
+    np.fill_diagonal(counts, (truth & predicted).sum(axis=0))
+    shares = (counts / np.maximum(truth.sum(axis=0), 1)[:, None])[np.ix_(shown, shown)]
     names = [short(predictions.labels[column]) for column in shown]
     size = 9.5 if len(shown) <= 8 else 7.5
     with canvas(5.8, min(5.6, 2.2 + 0.4 * len(shown))) as drawn:
@@ -164,28 +159,20 @@ def confusion(title: str, predictions: Predictions) -> Figure:
         axes.tick_params(length=0)
         axes.spines[:].set_visible(False)
         some = f", for the {len(shown)} most confused of {len(counts):,} labels"
-        return drawn.figure(f"Confusions of {title}{some * (len(shown) < len(counts))}.")
+        return drawn.figure(f"Confusions of {title}{some if len(shown) < len(counts) else ''}.")
 
 
 def embedding_map(vectors: Floats, labels: Sequence[str], encoder: str) -> Figure:
     flat = PCA(min(50, *vectors.shape), random_state=0).fit_transform(unit(vectors))
     perplexity = min(30, (len(flat) - 1) / 3)
-    places = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0)
-    points, members = places.fit_transform(flat), np.array(labels, object)
-    (x, y), area = points.T, np.clip(20_000 / len(points), 16, 40)
+    tsne = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0)
+    points, members = tsne.fit_transform(flat), np.array(labels, object)
+    style: Any = {"s": np.clip(20_000 / len(points), 16, 40), "alpha": 0.8, "lw": 0}
     names, sizes = np.unique(members, return_counts=True)
     names = names[np.argsort(-sizes, kind="stable")]
     with canvas(11, 6.2) as drawn:
         dots = [
-            drawn.axes.scatter(
-                x[members == name],
-                y[members == name],
-                area,
-                color,
-                alpha=0.8,
-                lw=0,
-                rasterized=True,
-            )
+            drawn.axes.scatter(*points[members == name].T, c=color, rasterized=True, **style)
             for name, color in zip(names, cycle(COLORS))
         ]
         if len(names) <= len(COLORS):
@@ -194,12 +181,10 @@ def embedding_map(vectors: Floats, labels: Sequence[str], encoder: str) -> Figur
             taken, room = np.empty((0, 2)), np.ptp(points, axis=0) * (0.14, 0.04)
             halo = [patheffects.withStroke(linewidth=3, foreground="white")]
             for name in names[:NAMED_ON_MAP]:
-                middle = np.median(points[members == name], axis=0)
+                x, y = middle = np.median(points[members == name], axis=0)
                 if not (np.abs(taken - middle) < room).all(axis=1).any():
                     taken = np.vstack([taken, middle])
-                    drawn.axes.annotate(
-                        short(name), tuple(middle), ha="center", size=8, path_effects=halo
-                    )
+                    drawn.axes.text(x, y, short(name), ha="center", size=8, path_effects=halo)
         drawn.axes.set_axis_off()
         caption = f"{len(points):,} examples as {encoder} sees them (t-SNE): near means alike."
         return drawn.figure(caption, wide=True)

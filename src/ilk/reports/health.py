@@ -14,7 +14,7 @@ Item = TypeVar("Item")
 PAGE_ROWS = 500
 CHARACTERS = 300  # of a text
 GROUP_ROWS = 4
-VERDICTS = {True: "yes", False: "no", None: "unknown"}
+YES_NO = {True: "yes", False: "no", None: "unknown"}
 
 
 def _text(text: str) -> str:
@@ -34,23 +34,25 @@ def _section(
     header: Sequence[str],
     items: Sequence[Item],
     rows: Callable[[Item], Sequence[Sequence[str]]],
-    most: int,
+    limit: int,
 ) -> Iterator[Block]:
     """An item's first row stands out if others follow it."""
     if not items:
         return
     yield Heading(title)
     lines, marked = list[Sequence[str]](), set[int]()
-    for own in map(rows, items[:most]):
+    for own in map(rows, items[:limit]):
         marked |= {len(lines)} if len(own) > 1 else set()
         lines += own
     yield Table(header, lines, marked)
-    if len(items) > most:
-        yield Paragraph(f"... and {len(items) - most:,} more; --json lists them.")
+    if len(items) > limit:
+        yield Paragraph(f"... and {len(items) - limit:,} more; --json lists them.")
 
 
-def audit_blocks(audit: Audit, most: int = PAGE_ROWS, only_likely: bool = False) -> Iterator[Block]:
-    """Up to `most` findings of each kind."""
+def audit_blocks(
+    audit: Audit, limit: int = PAGE_ROWS, only_likely: bool = False
+) -> Iterator[Block]:
+    """Up to `limit` findings of each kind."""
 
     def suspect(s: Suspect) -> Sequence[Sequence[str]]:
         first = (f"{s.score:.3f}", s.id, _label(s.label), _label(s.suggested), _text(s.text))
@@ -78,44 +80,44 @@ def audit_blocks(audit: Audit, most: int = PAGE_ROWS, only_likely: bool = False)
     yield Facts([(name, f"{count:,}") for name, count in counts.items()])
     likely = [each for each in audit.suspect_labels if each.likely]
     header: Sequence[str] = ("score", "id", "label", "suggested", "text")
-    yield from _section("Likely label errors", header, likely, suspect, most)
-    if not only_likely and len(likely) < most:
+    yield from _section("Likely label errors", header, likely, suspect, limit)
+    if not only_likely and len(likely) < limit:
         others = audit.suspect_labels[len(likely) :]
-        yield from _section("Less likely errors", header, others, suspect, most - len(likely))
+        yield from _section("Less likely errors", header, others, suspect, limit - len(likely))
     header = ("copies", "id", "label", "text")
-    yield from _section("Conflicting duplicates", header, audit.conflicts, group, most)
-    yield from _section("Other duplicates", header, audit.duplicates, group, most)
+    yield from _section("Conflicting duplicates", header, audit.conflicts, group, limit)
+    yield from _section("Other duplicates", header, audit.duplicates, group, limit)
     yield from _section(
         "Outliers",
         ("nearest similarity", "id", "label", "text"),
         audit.outliers,
         lambda each: [(f"{each.nearest.similarity:.2f}", *_example(each))],
-        most,
+        limit,
     )
     yield from _section(
         "Overlapping labels",
         ("confused", "of their examples", "label", "other label"),
         audit.overlaps,
         lambda each: [(f"{each.confused:,}", f"{each.share:.1%}", each.label, each.other)],
-        most,
+        limit,
     )
     yield from _section(
         "Labels with few examples",
         ("texts", "label", "nearest label"),
         audit.small_labels,
         lambda each: [(str(each.texts), each.label, _label(each.nearest))],
-        most,
+        limit,
     )
 
 
-def discovery_blocks(found: Discovery, most: int = PAGE_ROWS) -> Iterator[Block]:
-    sampled = f", of which a random {found.sampled:,} are counted" * (found.sampled < found.texts)
+def discovery_blocks(found: Discovery, limit: int = PAGE_ROWS) -> Iterator[Block]:
+    sampled = f", of which a random {found.sampled:,} are counted"
     yield Facts(
         [
-            ("texts", f"{found.texts:,}{sampled}"),
+            ("texts", f"{found.texts:,}{sampled if found.sampled < found.texts else ''}"),
             ("rejected", f"{found.rejected:,} ({found.rejected / found.sampled:.1%})"),
             ("proposed labels", f"{len(found.clusters):,}"),
-            ("drift", VERDICTS[found.drift.drifted]),
+            ("drift", YES_NO[found.drift.drifted]),
         ]
     )
     explanation = found.drift.explanation
@@ -128,18 +130,14 @@ def discovery_blocks(found: Discovery, most: int = PAGE_ROWS) -> Iterator[Block]
             (f"{c.size:,}", f"{c.rejected:,}", c.name, _label(c.nearest), ", ".join(c.keywords)),
             *(("", "", "", "", f"  {_text(text)}") for text in c.typical),
         ],
-        most,
+        limit,
     )
     yield from _section(
         f"{plural(len(found.label_next), 'text')} to label next",
         ("best label", "probability", "text"),
         found.label_next,
         lambda c: [
-            (
-                _label(c.best),
-                "rejected" if c.rejected else decimal(c.probability),
-                _text(c.text),
-            )
+            (_label(c.best), "rejected" if c.rejected else decimal(c.probability), _text(c.text))
         ],
-        most,
+        limit,
     )

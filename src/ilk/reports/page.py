@@ -1,7 +1,6 @@
 """A page made of blocks. Every string in a block is text, never markup."""
 
 import base64
-import os
 import re
 from collections.abc import Iterable, Sequence
 from collections.abc import Set as AbstractSet
@@ -11,8 +10,9 @@ from importlib.resources import files
 from pathlib import Path
 
 from ilk.io.writer import explained, replacement
+from ilk.reports import FilePath
 
-POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
+CSP = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 MAX_UNBROKEN = 32  # characters of a cell
 _NUMERIC = re.compile(r"[-+\u2212\u2013]?|[-+\u2212<]?\d[\d,.%x s()\[\]to\u2013\u00b1]*")
 
@@ -58,7 +58,7 @@ class Figure:
 Block = Heading | Paragraph | Facts | Table | Figure
 
 
-def write_page(path: str | os.PathLike[str], title: str, blocks: Iterable[Block]) -> None:
+def write_page(path: FilePath, title: str, blocks: Iterable[Block]) -> None:
     """If it fails, an existing file stays as it was."""
     content = render(title, list(blocks)).encode(errors="replace")
     with explained(str(path)), replacement(Path(path)) as file:
@@ -75,7 +75,7 @@ def render(title: str, blocks: Sequence[Block]) -> str:
     style = files(__package__).joinpath("page.css").read_text(encoding="utf-8")
     return (
         '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">'
+        f'<meta http-equiv="Content-Security-Policy" content="{CSP}">'
         '<meta name="viewport" content="width=device-width, initial-scale=1">'
         f"<title>{escape(title)}</title><style>{style}</style></head>\n"
         f"<body><h1>{escape(title)}</h1><nav>{''.join(links) if len(links) > 2 else ''}</nav>\n"
@@ -97,7 +97,8 @@ def _block(place: int, block: Block) -> str:
         case Figure(image, caption, kind, wide):
             source = f"data:image/{kind};base64,{base64.b64encode(image).decode()}"
             return (
-                f'<figure class="{"wide" * wide}"><img src="{source}" alt="{escape(caption)}">'
+                f'<figure class="{"wide" if wide else ""}">'
+                f'<img src="{source}" alt="{escape(caption)}">'
                 f"<figcaption>{escape(caption)}</figcaption></figure>"
             )
 

@@ -24,13 +24,8 @@ def audit_rows(audit: Audit) -> Iterator[dict[str, Any]]:
     """No row has a decision, so the file changes nothing until it is edited."""
 
     def row(example: Finding, finding: str, **more: Any) -> dict[str, Any]:
-        cells = {
-            "id": example.id,
-            "text": example.text,
-            "label": example.label,
-            "was": example.label,
-        }
-        return dict.fromkeys(AUDIT_COLUMNS) | cells | {"finding": finding, **more}
+        cells = {"id": example.id, "text": example.text, "finding": finding, **more}
+        return dict.fromkeys(AUDIT_COLUMNS) | cells | {"label": example.label, "was": example.label}
 
     def suspects(likely: bool, finding: str) -> Iterator[dict[str, Any]]:
         for s in (s for s in audit.suspect_labels if s.likely == likely):

@@ -29,11 +29,10 @@ def method_table(result: Comparison, full: bool = False) -> tuple[list[str], lis
         MEASURES[result.measure]: share(result.measure),
         "95% interval": span,
         **{title.removesuffix(" accuracy"): column for title, column in others.items()},
-        **(
-            {"precision": share("macro_precision"), "recall": share("macro_recall")} if full else {}
-        ),
-        "ROC AUC": lambda method: decimal(method.roc_auc),
     }
+    if full:
+        columns["precision"], columns["recall"] = share("macro_precision"), share("macro_recall")
+    columns["ROC AUC"] = lambda method: decimal(method.roc_auc)
     if len(labels := result.methods[0].recalls) == 2:
         columns |= {f"{label}, recall": recall(label) for label in labels}
     if rejection:

@@ -8,7 +8,7 @@ import numpy as np
 
 from ilk.arrays import TINY, Floats
 from ilk.classifiers.base import Queries
-from ilk.classifiers.baselines.fitted import PARTS, Trained
+from ilk.classifiers.baselines.fitted import FittedBaseline
 from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.blend import projection
 from ilk.classifiers.methods import Method
@@ -16,17 +16,18 @@ from ilk.errors import InputError, NotFoundError, StoreError, plural, quote, war
 from ilk.model.predict import Answers, answer, applying, embed_queries
 from ilk.model.snapshot import Snapshot
 from ilk.runtime.handle import Handle
-from ilk.serialization import from_bytes, to_bytes
+from ilk.runtime.model_format import dump_model, load_model
 from ilk.storage import models
 from ilk.storage.catalog import Entry
 from ilk.storage.examples import ExampleTable
+from ilk.storage.model_migration import model_to_version_1
 
-EVEN_CHANCE = 0.5
+LABEL_THRESHOLD = 0.5  # the probability from which a multi-label baseline predicts a label
 
 
-def save(handle: Handle, entry: Entry, spec: MethodSpec, trained: Trained) -> None:
+def save(handle: Handle, entry: Entry, spec: MethodSpec, baseline: FittedBaseline) -> None:
     """`entry` is the collection as the model saw it."""
-    packed = to_bytes(trained)
+    packed = dump_model(baseline)
     with handle.database.writing() as connection:
         now = handle.entry(connection)
         log = ExampleTable(connection, now).log()
@@ -40,7 +41,7 @@ def save(handle: Handle, entry: Entry, spec: MethodSpec, trained: Trained) -> No
 @dataclass(frozen=True)
 class SavedModel:
     spec: MethodSpec
-    trained: Trained
+    baseline: FittedBaseline
     token: str
 
     @classmethod
@@ -56,26 +57,26 @@ class SavedModel:
                     f"{quote(handle.name)} has no saved model {name}"
                     f"{others and f', only {others}'}; {remedy}"
                 )
-            token, trained = snapshot.memo.get(f"saved {name}", (None, None))
+            token, baseline = snapshot.memo.get(f"saved {name}", (None, None))
             packed = None if token == saved.token else models.content(connection, entry.id, name)
         if spec.reads_vectors and saved.fingerprint != entry.encoder.fingerprint:
             raise InputError(f"the saved model {name} reads another encoder's vectors; {remedy}")
         if packed is not None:
             try:
-                trained = from_bytes(packed, PARTS)
+                baseline = load_model(model_to_version_1(packed))
             except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
                 raise StoreError(f"the saved model {name} is damaged; {remedy}") from None
-            snapshot.memo[f"saved {name}"] = saved.token, trained
+            snapshot.memo[f"saved {name}"] = saved.token, baseline
         if (edits := entry.revision - saved.revision) > 0:
             warn(f"the saved model {name} is outdated by {plural(edits, 'edit')}; {remedy}")
-        return cls(spec, trained, saved.token)
+        return cls(spec, baseline, saved.token)
 
     def answer(
         self, snapshot: Snapshot, texts: Sequence[str], method: Method, vectors: Floats | None
     ) -> Answers:
         """It answers in those of its labels that the collection still has and the call allows."""
         points = snapshot.points
-        to_live = projection(self.trained.labels, points.labels, {})
+        to_live = projection(self.baseline.labels, points.labels, {})
         if not to_live.nnz:
             raise InputError(
                 f"the saved model {self.spec.name} knows none of these labels; save it again"
@@ -84,11 +85,11 @@ class SavedModel:
             vectors = embed_queries(snapshot, texts, vectors)
         answers = answer(snapshot, texts, replace(method, method="blend"), vectors)
         if len(rows := np.flatnonzero(~np.isnan(answers.familiarity))):
-            probabilities = self.trained.score(Queries.of(texts, vectors).take(rows)).by_label
+            probabilities = self.baseline.predict_proba(Queries.of(texts, vectors).take(rows))
             probabilities = (probabilities + TINY) @ to_live
             if points.multi_label:
                 answers.applies[rows] = applying(
-                    probabilities, EVEN_CHANCE, snapshot.always_labelled
+                    probabilities, LABEL_THRESHOLD, snapshot.always_labelled
                 )
             else:
                 probabilities /= probabilities.sum(axis=1, keepdims=True)

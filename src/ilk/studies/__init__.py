@@ -1,12 +1,12 @@
 """The three studies that ilk grew from, each as experiments for the code of `compare`."""
 
-import os
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
 from ilk.errors import InputError, missing_extra, quote
 from ilk.records import Progress, no_progress
+from ilk.reports import FilePath, check_report
 from ilk.store import Store
 from ilk.studies.findings import Study
 
@@ -23,10 +23,10 @@ STUDIES = {
 def run_study(
     store: Store,
     name: str,
-    data: str | os.PathLike[str],
+    data: FilePath,
     *,
     quick: bool = False,
-    report: str | os.PathLike[str] | None = None,
+    report: FilePath | None = None,
     epochs: int | None = None,
     length: int | None = None,
     progress: Progress = no_progress,
@@ -42,6 +42,7 @@ def run_study(
     from ilk.studies.runner import StudyRunner
     from ilk.studies.sources import Folder
 
-    choices = CheckedOptions(epochs=epochs, length=length, report=report, progress=progress)
-    runner = StudyRunner(store, Folder(Path(data), name), quick, choices)
+    options = CheckedOptions(epochs=epochs, length=length, progress=progress)
+    check_report(report)
+    runner = StudyRunner(store, Folder(Path(data), name), quick, options, report)
     return runner.finish(import_module(f"ilk.studies.{name}").study(runner))

@@ -11,18 +11,18 @@ from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.folds import FOLDS
 from ilk.encoders import DEFAULT_MODEL, WORD2VEC
 from ilk.errors import InputError
+from ilk.model.fold_groups import group_examples
+from ilk.pipelines.compare.diagnostics import embedding_sample
 from ilk.pipelines.compare.experiment import Experiment
-from ilk.pipelines.compare.ranking import MethodRun
+from ilk.pipelines.compare.ranking import MethodRun, leaders
 from ilk.pipelines.compare.splits import (
     TrainTestSplit,
     fold_splits,
-    group_examples,
     stratified_folds,
 )
 from ilk.records import Example
 from ilk.reports import charts
 from ilk.reports import comparison as report
-from ilk.reports.page import Heading
 from ilk.studies.books import Passage, read_book, read_library
 from ilk.studies.findings import Headline
 from ilk.studies.runner import StudyRunner, sample, specs
@@ -39,7 +39,7 @@ ON_AUTHORS = "majority blend knn centroid logistic tfidf mlp shallow"
 PERCENTS = (10, 50, 100)
 QUICK_ROWS = 1_500  # from each source
 OFF_TOPIC_TWEETS, STORED_TWEETS = 1_000, 5_000
-HONEST_TRAINING, HONEST_TEST = 5_000, 1_000  # from each source, for each author held out
+TRAINING_ROWS, TEST_ROWS = 5_000, 1_000  # from each source, for each author held out
 MIN_ROWS = 100
 
 BOOKS = "Project Gutenberg (gutenberg.org), as plain text"
@@ -76,12 +76,12 @@ def study(runner: StudyRunner) -> Headline:
     )
     stored = books + authors + sample(tweets, STORED_TWEETS)
     experiment = _one_fold(stored, specs("majority blend"), [DEFAULT_MODEL])
-    runner.record("the collection", experiment, method_runs := runner.run(experiment))
-    runner.draw(lambda: report.confusions(experiment, method_runs[1:]))
-    runner.draw(lambda: report.embedding_map(runner.context, experiment, Heading("Map", 3)))
+    _, runs = runner.run_and_record("the collection", experiment)
+    runner.draw(lambda: report.confusions(experiment, runs[1:]))
+    runner.draw(lambda: report.embedding_map(embedding_sample(runner.context, experiment), 3))
     runner.build_collection("freud", stored)
     runner.build_collection("freud-or-tweet", freud + tweets, networks)
-    best = max(method_run.predictions.metrics()["accuracy"] for method_run in networks)
+    best = max(run.predictions.metrics()["accuracy"] for run in networks)
     return Headline(best, "accuracy of the best network against tweets")
 
 
@@ -94,10 +94,10 @@ def _one_fold(
     examples: Sequence[Example], methods: Sequence[MethodSpec], encoders: Sequence[str]
 ) -> Experiment:
     """A fifth is the test, and so is every row without a label."""
-    keys = group_examples(examples, None)
+    keys = group_examples(examples)
     folds = stratified_folds(examples, keys, FOLDS) * [bool(e.labels) for e in examples]
-    way = "a stratified fifth"
-    return Experiment(examples, keys, fold_splits(folds)[:1], way, methods, encoders)
+    description = "a stratified fifth"
+    return Experiment(examples, keys, fold_splits(folds)[:1], description, methods, encoders)
 
 
 def _which_book(runner: StudyRunner, books: list[Example], tweets: Sequence[Example]) -> None:
@@ -111,14 +111,13 @@ def _which_book(runner: StudyRunner, books: list[Example], tweets: Sequence[Exam
         for spec in specs(PLAIN)
     ]
     outside = [Example(tweet.text) for tweet in tweets]
-    experiment = _one_fold(
-        books + outside, specs(f"majority blend {PLAIN} hybrid") + fixed, ENCODERS
-    )
-    result = runner.record("books", experiment, method_runs := runner.run(experiment))
-    runner.draw(lambda: report.confusions(experiment, report.leaders(method_runs, result)))
+    methods = specs(f"majority blend {PLAIN} hybrid") + fixed
+    experiment = _one_fold(books + outside, methods, ENCODERS)
+    result, runs = runner.run_and_record("books", experiment)
+    runner.draw(lambda: report.confusions(experiment, leaders(runs, result)))
     chapters = [replace(e, labels=("{book}, {chapter}".format(**e.metadata),)) for e in books]
     by_chapter = _one_fold(chapters, specs(f"majority blend {PLAIN}"), ENCODERS)
-    runner.record("chapters", by_chapter, runner.run(by_chapter))
+    runner.run_and_record("chapters", by_chapter)
 
 
 def _against_tweets(runner: StudyRunner, examples: Sequence[Example]) -> list[MethodRun]:
@@ -132,20 +131,23 @@ def _against_tweets(runner: StudyRunner, examples: Sequence[Example]) -> list[Me
     for percent in PERCENTS:
         rows = sample(examples, len(examples) * percent // 100)
         train, test = train_test_split(np.arange(len(rows)), test_size=0.2, random_state=STUDY_SEED)
-        way = f"80/20 with the seed {STUDY_SEED}"
+        description = f"80/20 with the seed {STUDY_SEED}"
         experiment = Experiment(
-            rows, group_examples(rows, None), [TrainTestSplit(train, test)], way, methods, ENCODERS
+            rows,
+            group_examples(rows),
+            [TrainTestSplit(train, test)],
+            description,
+            methods,
+            ENCODERS,
         )
-        result = runner.record(
-            f"tweets, {percent}% of rows", experiment, method_runs := runner.run(experiment)
-        )
+        result, runs = runner.run_and_record(f"tweets, {percent}% of rows", experiment)
         for method in result.methods:
             if method.name in ("blend", "mlp", "shallow"):
                 curves.setdefault(method.title, {})[len(train)] = method.accuracy
-    best = report.leaders(method_runs, result)
+    best = leaders(runs, result)
     runner.draw(lambda: [*report.curves(experiment, best), charts.learning(curves, "accuracy")])
-    runner.draw(lambda: [*report.confusions(experiment, best), *report.training(method_runs, 3)])
-    return [method_run for method_run in method_runs if method_run.spec.family == "network"]
+    runner.draw(lambda: [*report.confusions(experiment, best), *report.training(runs, 3)])
+    return [run for run in runs if run.spec.family == "network"]
 
 
 def _against_authors(
@@ -157,7 +159,7 @@ def _against_authors(
         "remaining authors. With rejection, an unfamiliar text counts as not Freud's; blend "
         "rejects for the baselines. Intervals resample whole books.",
     )
-    examples = freud + authors + sample(tweets, HONEST_TRAINING)
+    examples = freud + authors + sample(tweets, TRAINING_ROWS)
     keys = text_keys(example.metadata.get("book", example.text) for example in examples)
     # A file's name starts with its author's.
     names, author = np.unique([e.metadata["book"].split()[0] for e in authors], return_inverse=True)
@@ -169,34 +171,31 @@ def _against_authors(
 
     splits: dict[str, list[TrainTestSplit]] = {"": [], ", hard negatives": []}
     for fold in range(len(names)):
-        test = [some(folds == fold, 0, HONEST_TEST), some(author == fold, len(freud), HONEST_TEST)]
-        train = [some(folds != fold, 0, HONEST_TRAINING), np.arange(first_tweet, len(examples))]
-        hard = [*train, some(author != fold, len(freud), HONEST_TRAINING)]
+        test = [
+            some(folds == fold, 0, TEST_ROWS),
+            some(author == fold, len(freud), TEST_ROWS),
+        ]
+        train = [some(folds != fold, 0, TRAINING_ROWS), np.arange(first_tweet, len(examples))]
+        hard = [*train, some(author != fold, len(freud), TRAINING_ROWS)]
         for each, rows in zip(splits.values(), (train, hard), strict=True):
             each.append(TrainTestSplit(np.concatenate(rows), np.concatenate(test)))
 
     methods = specs(ON_AUTHORS)
     for negatives, each in splits.items():
-        way = "books and authors held out"
+        description = "books and authors held out"
         encoders = ENCODERS[:1] if runner.quick else ENCODERS
-        experiment = Experiment(examples, keys, each, way, methods, encoders, group="book")
+        experiment = Experiment(examples, keys, each, description, methods, encoders, group="book")
         experiment = replace(experiment, measure="balanced_accuracy")
-        method_runs = runner.run(experiment)
-        runner.record(f"other authors{negatives}", experiment, method_runs)
-        rejecting = [_rejecting(method_run, method_runs) for method_run in method_runs]
+        _, runs = runner.run_and_record(f"other authors{negatives}", experiment)
+        rejecting = [_rejecting(run, runs) for run in runs]
         runner.record(f"other authors{negatives}, rejection", experiment, rejecting)
 
 
-def _rejecting(method_run: MethodRun, method_runs: Sequence[MethodRun]) -> MethodRun:
+def _rejecting(run: MethodRun, runs: Sequence[MethodRun]) -> MethodRun:
     """Its answers when every rejected text is taken for another author's."""
-    predictions, encoder = method_run.predictions, method_run.encoder or DEFAULT_MODEL
-    blend = next(e for e in method_runs if (e.spec.name, e.encoder) == ("blend", encoder))
-    kept = blend.predictions.kept if predictions.kept is None else predictions.kept
-    refusal = np.array([label == OTHER for label in predictions.labels], np.float32)
-    probabilities = np.where(np.asarray(kept)[:, None], predictions.probabilities, refusal)
-    return replace(
-        method_run,
-        predictions=predictions.of(
-            predictions.labels, predictions.rows, predictions.truth, probabilities
-        ),
-    )
+    given, encoder = run.predictions, run.encoder or DEFAULT_MODEL
+    blend = next(each for each in runs if (each.spec.name, each.encoder) == ("blend", encoder))
+    kept = blend.predictions.kept if given.kept is None else given.kept
+    as_other = np.array([label == OTHER for label in given.labels], np.float32)
+    probabilities = np.where(np.asarray(kept)[:, None], given.probabilities, as_other)
+    return replace(run, predictions=given.of(given.labels, given.rows, given.truth, probabilities))

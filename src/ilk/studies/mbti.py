@@ -5,16 +5,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from ilk.classifiers.baselines.axes import AXES, bits
 from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.folds import FOLDS
 from ilk.encoders import DEFAULT_MODEL, load_encoder
 from ilk.errors import InputError
+from ilk.model.fold_groups import group_examples
 from ilk.pipelines.compare import Comparison
+from ilk.pipelines.compare.axes import AXES, axes_code
 from ilk.pipelines.compare.experiment import Experiment
 from ilk.pipelines.compare.predictions import Predictions
-from ilk.pipelines.compare.ranking import MethodRun
-from ilk.pipelines.compare.splits import fold_splits, group_examples, stratified_folds
+from ilk.pipelines.compare.ranking import MethodRun, leaders
+from ilk.pipelines.compare.splits import fold_splits, stratified_folds
 from ilk.records import Example
 from ilk.reports import comparison as report
 from ilk.reports.numbers import percent
@@ -56,35 +57,32 @@ def study(runner: StudyRunner) -> Headline:
     )
     runner.draw(lambda: [*plots.type_frequencies(masked), plots.word_clouds(masked)])
 
-    keys = group_examples(masked, None)
+    keys = group_examples(masked)
     folds = fold_splits(stratified_folds(masked, keys, FOLDS))
-    crossed = Experiment(masked, keys, folds, f"{FOLDS} folds", specs(OTHERS), measure="macro_f1")
+    in_folds = Experiment(masked, keys, folds, f"{FOLDS} folds", specs(OTHERS), measure="macro_f1")
     by_post = MeanOfPosts(runner.context, load_encoder())
-    crossed = replace(crossed, encoders=[by_post])
+    in_folds = replace(in_folds, encoders=[by_post])
     runner.section(
         "Cross-validation",
         "A method with -axes answers four questions of yes or no; the others choose among 16 "
         "types. A person's vector is the mean of their posts'. "
         "On the axes, each figure is the mean of the four.",
     )
-    result, _ = _both_views(runner, "masked", crossed)
-    _both_views(runner, "unmasked", replace(crossed, examples=unmasked))
+    result, _ = _by_axis_and_type(runner, "masked", in_folds)
+    _by_axis_and_type(runner, "unmasked", replace(in_folds, examples=unmasked))
 
     tenth = fold_splits(stratified_folds(masked, keys, 10))[:1]
     model_1, model_2 = _networks(runner)
     usual = specs(f"majority {BEST}") + model_1
-    once = replace(crossed, splits=tenth, split_description="8:1:1", specs=usual + model_2)
-    once = replace(once, encoders=[DEFAULT_MODEL])
+    networks = replace(in_folds, splits=tenth, split_description="8:1:1", specs=usual + model_2)
+    networks = replace(networks, encoders=[DEFAULT_MODEL])
     runner.section("The study's networks", "deep is its Model 1, and lstm-axes its Model 2.")
-    _, method_runs = _both_views(runner, "networks, masked", once)
+    _, runs = _by_axis_and_type(runner, "networks, masked", networks)
     cheap = specs("majority") + [spec for spec in model_1 if "adam" in spec]
-    _both_views(
-        runner,
-        "networks, unmasked",
-        replace(once, examples=unmasked, specs=cheap, encoders=[by_post]),
-    )
+    networks = replace(networks, examples=unmasked, specs=cheap, encoders=[by_post])
+    _by_axis_and_type(runner, "networks, unmasked", networks)
     runner.build_collection(
-        "mbti", masked, [each for each in method_runs if each.spec.model != "majority"]
+        "mbti", masked, [each for each in runs if each.spec.model != "majority"]
     )
     return Headline(result.methods[0].macro_f1, "best mean macro F1 over the axes, masked")
 
@@ -98,32 +96,29 @@ def _networks(runner: StudyRunner) -> tuple[list[MethodSpec], list[MethodSpec]]:
     )
 
 
-def _both_views(
+def _by_axis_and_type(
     runner: StudyRunner, name: str, experiment: Experiment
 ) -> tuple[Comparison, list[MethodRun]]:
     """It returns the comparison on the axes, and the methods' answers as types."""
-    method_runs = runner.run(experiment)
-    on_axes = [
-        replace(method_run, predictions=as_letters(method_run.predictions))
-        for method_run in method_runs
-    ]
+    runs = runner.run(experiment)
+    on_axes = [replace(run, predictions=as_letters(run.predictions)) for run in runs]
     by_axis = runner.record(f"{name}, axes", experiment, on_axes)
-    best = report.leaders(on_axes, by_axis)
+    best = leaders(on_axes, by_axis)
     runner.draw(lambda: [*report.curves(experiment, best)[:2], plots.axis_confusions(best[0])])
-    by_type = runner.record(f"{name}, types", experiment, method_runs)
-    shown: Sequence[MethodRun] = [e for e in method_runs if e.spec.name in ("deep", "lstm-axes")]
-    runner.draw(
-        lambda: report.confusions(experiment, shown or report.leaders(method_runs, by_type))
-    )
-    runner.draw(lambda: report.training(method_runs, 3))
-    return by_axis, method_runs
+    by_type = runner.record(f"{name}, types", experiment, runs)
+    shown: Sequence[MethodRun] = [e for e in runs if e.spec.name in ("deep", "lstm-axes")]
+    runner.draw(lambda: report.confusions(experiment, shown or leaders(runs, by_type)))
+    runner.draw(lambda: report.training(runs, 3))
+    return by_axis, runs
 
 
 def as_letters(predictions: Predictions) -> Predictions:
     """Answers in types as answers in eight letters, whose macro mean is that of the four axes."""
-    ones = bits(predictions.labels)
+    ones = axes_code(predictions.labels)
     letters = np.stack([ones, ~ones], axis=2).reshape(len(ones), -1)
-    truth, chosen = predictions.truth @ letters, predictions.predicted @ letters
-    right = (truth & chosen).sum(axis=1, dtype=np.float32) / len(AXES)
+    truth, predicted = predictions.truth @ letters, predictions.predicted @ letters
+    correct = (truth & predicted).sum(axis=1, dtype=np.float32) / len(AXES)
     probabilities = predictions.probabilities @ letters
-    return Predictions(tuple("".join(AXES)), predictions.rows, truth, probabilities, chosen, right)
+    return Predictions(
+        tuple("".join(AXES)), predictions.rows, truth, probabilities, predicted, correct
+    )

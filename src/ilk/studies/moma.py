@@ -9,12 +9,12 @@ import numpy as np
 from ilk.classifiers.baselines.specs import SAMPLINGS
 from ilk.classifiers.folds import FOLDS
 from ilk.errors import InputError
+from ilk.model.fold_groups import group_examples
 from ilk.pipelines.compare.experiment import Experiment
-from ilk.pipelines.compare.ranking import MethodRun
+from ilk.pipelines.compare.ranking import MethodRun, leaders
 from ilk.pipelines.compare.splits import (
     TrainTestSplit,
     fold_splits,
-    group_examples,
     stratified_folds,
 )
 from ilk.records import Example
@@ -64,18 +64,13 @@ def study(runner: StudyRunner) -> Headline:
     splits = fold_splits(stratified_folds(works, keys, FOLDS))
     experiment = Experiment(works, keys, splits, f"{FOLDS} folds by artist", specs(ON_TITLES))
     experiment = replace(experiment, group="artist", measure="balanced_accuracy")
-    result = runner.record("artists held out", experiment, method_runs := runner.run(experiment))
+    result, runs = runner.run_and_record("artists held out", experiment)
     # A few artists have thousands of works each, and their luck is most of that interval.
     shuffled = np.random.default_rng(0).permutation(len(works))
-    one_each = shuffled[
-        np.unique(keys[method_runs[0].predictions.rows[shuffled]], return_index=True)[1]
-    ]
-    evenly = [
-        replace(method_run, predictions=method_run.predictions.take(one_each))
-        for method_run in method_runs
-    ]
+    one_each = shuffled[np.unique(keys[runs[0].predictions.rows[shuffled]], return_index=True)[1]]
+    evenly = [replace(run, predictions=run.predictions.take(one_each)) for run in runs]
     runner.record("artists held out, one work each", experiment, evenly)
-    best = report.leaders(method_runs, result)
+    best = leaders(runs, result)
     runner.draw(lambda: [charts.ranking(result), *report.curves(experiment, best)[:2]])
     runner.draw(lambda: report.confusions(experiment, best))
 
@@ -84,10 +79,8 @@ def study(runner: StudyRunner) -> Headline:
     random = replace(
         experiment, fold_groups=keys, splits=splits, split_description="a random fifth", group=None
     )
-    runner.record("random split", random, runner.run(random))
-    runner.build_collection(
-        "moma", works, [e for e in method_runs if e.spec.model == "hybrid"], "artist"
-    )
+    runner.run_and_record("random split", random)
+    runner.build_collection("moma", works, [e for e in runs if e.spec.model == "hybrid"], "artist")
     runner.build_collection("moma-trees", rows, trees)
     return Headline(result.methods[0].balanced_accuracy, "best balanced accuracy, artists held out")
 
@@ -114,23 +107,23 @@ def _trees(runner: StudyRunner, rows: Sequence[Example]) -> list[MethodRun]:
     splits = [
         TrainTestSplit(last.train[each.train], last.train[each.test]) for each in fold_splits(inner)
     ]
-    crossed = Experiment(
+    in_folds = Experiment(
         rows, keys, splits, "10 folds of the other 90%", specs(f"majority {TREES}")
     )
-    crossed = replace(crossed, measure="balanced_accuracy", notes=[chance])
-    tested = replace(crossed, splits=[last], split_description="a stratified tenth")
-    runner.record("trees, test set", tested, method_runs := runner.run(tested))
-    runner.record("trees, 10 folds", crossed, runner.run(crossed))
+    in_folds = replace(in_folds, measure="balanced_accuracy", notes=[chance])
+    tested = replace(in_folds, splits=[last], split_description="a stratified tenth")
+    _, runs = runner.run_and_record("trees, test set", tested)
+    runner.run_and_record("trees, 10 folds", in_folds)
     # Copies of a title have the same counts, which a tree can memorize.
-    titles = group_examples(rows, None)
+    titles = group_examples(rows)
     splits = fold_splits(stratified_folds(rows, titles, 10))
     apart = replace(
-        crossed,
+        in_folds,
         fold_groups=titles,
         splits=splits,
         split_description="10 folds that split no copies",
     )
-    runner.record("trees, new titles", apart, runner.run(apart))
-    drawn = [method_run for method_run in method_runs if method_run.spec.name in DRAWN]
+    runner.run_and_record("trees, new titles", apart)
+    drawn = [run for run in runs if run.spec.name in DRAWN]
     runner.draw(lambda: map(plots.tree, drawn))
     return drawn

@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from ilk.classifiers.baselines.axes import AXES
 from ilk.classifiers.baselines.english import PARTS_OF_SPEECH
-from ilk.classifiers.baselines.tfidf import Terms
+from ilk.classifiers.baselines.tfidf import Tfidf
 from ilk.classifiers.baselines.trees import LEAF, Forest, Tree
+from ilk.pipelines.compare.axes import AXES
 from ilk.pipelines.compare.ranking import MethodRun
 from ilk.records import Example
 from ilk.reports.drawing import COLORS, GRAY, canvas
@@ -23,26 +23,24 @@ DRAWN_DEPTH = 4
 def type_frequencies(people: Sequence[Example]) -> Iterator[Figure]:
     types = Counter(person.labels[0] for person in people)
     letters = Counter("".join(types.elements()))
-    charts = {
-        "People of each type.": dict(types.most_common()),
-        "People with each letter.": {letter: letters[letter] for letter in "".join(AXES)},
-    }
-    for caption, counts in charts.items():
-        with canvas(5.8, 3.2) as drawn:
-            colors = (
-                [COLORS[at // 2] for at in range(8)] if len(next(iter(counts))) == 1 else COLORS[0]
-            )
-            bars = drawn.axes.bar(list(counts), list(counts.values()), color=colors)
-            drawn.axes.bar_label(bars, size=8)
-            drawn.axes.tick_params("x", labelsize=7.5 if len(counts) > 8 else 10)
-            figure = drawn.figure(caption)
-        yield figure
+    yield _bar_chart(dict(types.most_common()), COLORS[:1], "People of each type.")
+    by_letter = {letter: letters[letter] for letter in "".join(AXES)}
+    by_axis = [color for color in COLORS[: len(AXES)] for _ in range(2)]
+    yield _bar_chart(by_letter, by_axis, "People with each letter.")
+
+
+def _bar_chart(counts: dict[str, int], colors: Sequence[str], caption: str) -> Figure:
+    with canvas(5.8, 3.2) as drawn:
+        bars = drawn.axes.bar(list(counts), list(counts.values()), color=colors)
+        drawn.axes.bar_label(bars, size=8)
+        drawn.axes.tick_params("x", labelsize=7.5 if len(counts) > 8 else 10)
+        return drawn.figure(caption)
 
 
 def word_clouds(people: Sequence[Example]) -> Figure:
     from wordcloud import WordCloud
 
-    terms, tfidf = Terms.fit("lemmas", [person.text for person in people], 1, CLOUD_VOCABULARY)
+    terms, tfidf = Tfidf.fit("lemmas", [person.text for person in people], 1, CLOUD_VOCABULARY)
     types, (width, height) = np.array([person.labels[0] for person in people]), CLOUD_SIZE
     with canvas(11, 7.6) as drawn:
         for place, kind in enumerate(np.unique(types)):
@@ -60,41 +58,47 @@ def word_clouds(people: Sequence[Example]) -> Figure:
         return drawn.figure("The words that each type uses more than the others do.", wide=True)
 
 
-def axis_confusions(method_run: MethodRun) -> Table:
-    predictions = method_run.predictions
+def axis_confusions(run: MethodRun) -> Table:
+    predictions = run.predictions
     counts = predictions.truth.T.astype(int) @ predictions.predicted
     rows = [
         (letter, f"{counts[at, at]:,}", f"{counts[at, at ^ 1]:,} as {predictions.labels[at ^ 1]}")
         for at, letter in enumerate(predictions.labels)
     ]
     columns = list(zip(*rows, strict=True))
-    return Table((method_run.title, *columns[0]), [("right", *columns[1]), ("wrong", *columns[2])])
+    return Table((run.title, *columns[0]), [("right", *columns[1]), ("wrong", *columns[2])])
 
 
-def tree(method_run: MethodRun) -> Figure:
+def tree(run: MethodRun) -> Figure:
     """The top of a forest's first tree."""
-    trained = method_run.baseline
-    if trained is None or not isinstance(trained.model, Forest):
-        raise TypeError(f"{method_run.title} has no tree")
-    first, features = trained.model.trees[0], list(PARTS_OF_SPEECH.values())
+    baseline = run.baseline
+    if baseline is None or not isinstance(baseline.model, Forest):
+        raise TypeError(f"{run.title} has no tree")
+    first, features = baseline.model.trees[0], list(PARTS_OF_SPEECH.values())
     places = _layout(first)
     deepest = max(depth for _, depth in places.values())
     with canvas(11, 0.8 + 0.85 * deepest) as drawn:
         for node, (x, depth) in places.items():
-            best, inner = int(first.shares[node].argmax()), first.feature[node] != LEAF
-            text, color = f"{trained.labels[best]}\n{first.shares[node, best]:.0%}", COLORS[best]
+            best, inner = int(first.probabilities[node].argmax()), first.feature[node] != LEAF
+            text, color = (
+                f"{baseline.labels[best]}\n{first.probabilities[node, best]:.0%}",
+                COLORS[best],
+            )
             if inner and depth < DRAWN_DEPTH:
-                text, color = f"{features[first.feature[node]]} \u2264 {int(first.cut[node])}", GRAY
+                text, color = (
+                    f"{features[first.feature[node]]} \u2264 {int(first.threshold[node])}",
+                    GRAY,
+                )
                 for child in first.children[node]:
                     drawn.axes.plot([x, places[child][0]], [depth, depth + 1], color=GRAY, lw=1)
             elif inner:
-                text = f"{first.size(node)}\nleaves"
+                text = f"{first.n_leaves(node)}\nleaves"
             box = {"boxstyle": "round,pad=0.35", "fc": "white", "ec": color, "lw": 1.3}
             drawn.axes.text(x, depth, text, ha="center", va="center", size=8.5, bbox=box)
         right = max(x for x, _ in places.values())
         drawn.axes.set(xlim=(-0.6, right + 0.6), ylim=(deepest + 0.45, -0.35))
         drawn.axes.set_axis_off()
-        caption = f"{method_run.title}: the first tree, with {first.size()} leaves. Yes goes left."
+        caption = f"{run.title}: the first tree, with {first.n_leaves()} leaves. Yes goes left."
         return drawn.figure(caption, wide=True)
 
 

@@ -16,6 +16,7 @@ from ilk.pipelines.compare.experiment import Experiment, RunContext
 from ilk.pipelines.compare.options import CheckedOptions
 from ilk.pipelines.compare.ranking import MethodRun
 from ilk.records import Example
+from ilk.reports import FilePath
 from ilk.reports.comparison import summary
 from ilk.reports.numbers import decimal
 from ilk.reports.page import Block, Facts, Heading, Paragraph, write_page
@@ -40,17 +41,31 @@ def sample(rows: Sequence[Row], most: int) -> list[Row]:
 
 
 class StudyRunner:
-    def __init__(self, store: Store, folder: Folder, quick: bool, options: CheckedOptions) -> None:
+    def __init__(
+        self,
+        store: Store,
+        folder: Folder,
+        quick: bool,
+        options: CheckedOptions,
+        report: FilePath | None,
+    ) -> None:
         self.folder, self.quick, self.options = folder, quick, options
         self.context = RunContext(Database(store.path), options.progress)
-        self.notes = ["This is a quick run on a sample, not the study's figures."] * quick
+        self.notes = ["This is a quick run on a sample, not the study's figures."] if quick else []
+        self._report = report
         self._store = store
         self._results: dict[str, Comparison] = {}
         self._collections: dict[str, list[str]] = {}
         self._blocks: list[Block] = []
 
     def run(self, experiment: Experiment) -> list[MethodRun]:
-        return ranking.run(self.context, experiment)
+        return ranking.run_experiment(self.context, experiment)
+
+    def run_and_record(
+        self, name: str, experiment: Experiment
+    ) -> tuple[Comparison, list[MethodRun]]:
+        runs = self.run(experiment)
+        return self.record(name, experiment, runs), runs
 
     def section(self, title: str, about: str) -> None:
         self._blocks += [Heading(title), Paragraph(about)]
@@ -64,7 +79,7 @@ class StudyRunner:
         return result
 
     def draw(self, blocks: Callable[[], Iterable[Block]]) -> None:
-        if self.options.report is not None:
+        if self._report is not None:
             self._blocks += blocks()
 
     def build_collection(
@@ -75,20 +90,22 @@ class StudyRunner:
         group: str | None = None,
     ) -> None:
         """Build a collection under the first free name, unless an earlier run has built it."""
-        store, name = self._store, name + "-quick" * self.quick
+        store = self._store
+        name = f"{name}-quick" if self.quick else name
         candidates = itertools.chain([name], (f"{name}-{number}" for number in itertools.count(2)))
         name = next(each for each in candidates if each not in store or self._holds(each, examples))
         if name not in store:
             # The public data has its faults, such as one title under both genders.
             with warnings.catch_warnings(action="ignore", category=IlkWarning):
                 store.build(name, examples, groups=group, progress=self.context.progress)
-        handle, self._collections[name] = Handle(self.context.database, name), []
+        handle = Handle(self.context.database, name)
+        self._collections[name] = []
         with handle.reading() as (entry, _):
             pass
-        for method_run in models:
-            if method_run.baseline and method_run.encoder in (None, DEFAULT_MODEL):
-                saved_models.save(handle, entry, method_run.spec, method_run.baseline)
-                self._collections[name].append(method_run.spec.name)
+        for run in models:
+            if run.baseline and run.encoder in (None, DEFAULT_MODEL):
+                saved_models.save(handle, entry, run.spec, run.baseline)
+                self._collections[name].append(run.spec.name)
 
     def _holds(self, name: str, examples: Sequence[Example]) -> bool:
         with Handle(self.context.database, name).reading() as (entry, table):
@@ -99,9 +116,9 @@ class StudyRunner:
     def finish(self, headline: Headline) -> Study:
         name = self.folder.study
         notes = [*self.notes, "Speeds leave out the encoder: the vectors come from the cache."]
-        if self.options.report is not None:
+        if self._report is not None:
             facts = [(headline.meaning, decimal(headline.value))]
             facts.append(("left in the store", ", ".join(self._collections)))
             blocks = [Facts(facts), *map(Paragraph, notes), *self._blocks]
-            write_page(self.options.report, TITLES[name], blocks)
+            write_page(self._report, TITLES[name], blocks)
         return Study(name, headline, self._results, self._collections, notes)

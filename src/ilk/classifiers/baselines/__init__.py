@@ -1,1 +1,1 @@
-"""The classifiers that `compare` sets against likeness: linear models, networks and trees."""
+"""The classifiers that `compare` uses as baselines: linear models, networks and trees."""

@@ -22,7 +22,7 @@ PARTS_OF_SPEECH = {
 LINK = re.compile(r"(?:https?://|www\.)[^\s|]+")
 # WordNet decides what is English. It lacks the personality types, which forums use as words.
 TYPE_CODE = re.compile(r"[ei][ns][ft][jp]", re.IGNORECASE)
-REMEMBERED = 200_000
+CACHE_SIZE = 200_000
 _TOKEN = re.compile(rf"(?P<link>{LINK.pattern})|(?P<number>\d+)|[^\W\d_]+")
 
 
@@ -52,7 +52,7 @@ def count_parts_of_speech(texts: Sequence[str]) -> Floats:
         return np.array(list(map(_tag_counts, texts)), np.float32).reshape(-1, len(PARTS_OF_SPEECH))
 
 
-@functools.lru_cache(REMEMBERED)
+@functools.lru_cache(CACHE_SIZE)
 def _tag_counts(text: str) -> tuple[int, ...]:
     from nltk import pos_tag, word_tokenize
 
@@ -82,7 +82,7 @@ def _lemmatizer() -> Callable[[str], str | None]:
     stop_words, lemmatize = set(stopwords.words("english")), WordNetLemmatizer().lemmatize
     wordnet.ensure_loaded()
 
-    @functools.lru_cache(REMEMBERED)
+    @functools.lru_cache(CACHE_SIZE)
     def lemma(word: str) -> str | None:
         english = wordnet.morphy(word) or TYPE_CODE.fullmatch(word)
         return lemmatize(word) if english and word not in stop_words else None

@@ -1,22 +1,16 @@
-"""Every baseline behind the one `Classifier` protocol."""
+"""Fitting any baseline, and predicting with it."""
 
 from dataclasses import dataclass, replace
-from importlib import import_module
-from importlib.util import find_spec
 
 import numpy as np
 
-from ilk.arrays import Floats
-from ilk.classifiers.base import Queries, Scores
-from ilk.classifiers.baselines import axes, english
+from ilk.arrays import Floats, Mask, softmax
+from ilk.classifiers.base import Queries
 from ilk.classifiers.baselines.linear import Regression, fit_regression
-from ilk.classifiers.baselines.networks import History, Layer, Lstm, Network
+from ilk.classifiers.baselines.networks import Network
 from ilk.classifiers.baselines.specs import MethodSpec
-from ilk.classifiers.baselines.tfidf import Terms
 from ilk.classifiers.baselines.training_set import TrainingSet
-from ilk.classifiers.baselines.trees import Forest, Tree, fit_forest
-from ilk.classifiers.logistic import Linear
-from ilk.errors import InputError, missing_extra
+from ilk.classifiers.baselines.trees import Forest, fit_forest
 from ilk.records import Progress, no_progress
 
 
@@ -24,70 +18,50 @@ from ilk.records import Progress, no_progress
 class Prior:
     """The labels' shares of the examples, whatever the text."""
 
-    shares: Floats
+    class_prior: Floats
 
-    def probabilities(self, queries: Queries) -> Floats:
-        return np.tile(self.shares, (len(queries), 1))
+    def predict_proba(self, queries: Queries) -> Floats:
+        return np.tile(self.class_prior, (len(queries), 1))
 
 
 @dataclass(frozen=True)
-class Trained:
-    """Its scores are probabilities as they stand.
-
-    It has no sense of how familiar a text is, so whoever must reject asks `blend`.
-    """
+class FittedBaseline:
+    """It gives no familiarity, so `blend` decides rejection for it."""
 
     labels: tuple[str, ...]
     model: Prior | Regression | Network | Forest
-    on_axes: bool
-    sharpness = 1.0
+    output_code: Mask | None
+    """(labels, bits). With one, `model` predicts the bits, which are taken to be independent."""
 
-    def score(self, queries: Queries) -> Scores:
-        probabilities = self.model.probabilities(queries)
-        if self.on_axes:
-            probabilities = axes.type_probabilities(probabilities, self.labels)
-        unknown = np.zeros(len(queries), np.float32)
-        return Scores(probabilities.astype(np.float32, copy=False), unknown, unknown)
+    def predict_proba(self, queries: Queries) -> Floats:
+        probabilities = self.model.predict_proba(queries)
+        if self.output_code is not None:
+            bits = probabilities.clip(1e-6, 1 - 1e-6)
+            probabilities = softmax(np.log(bits / (1 - bits)) @ self.output_code.T.astype("f4"))
+        return probabilities.astype(np.float32, copy=False)
 
-
-PARTS = (Forest, History, Layer, Linear, Lstm, Network, Prior, Regression, Terms, Trained, Tree)
-
-
-def prepare(spec: MethodSpec, labels: tuple[str, ...], multi_label: bool) -> None:
-    """Load what the method needs, or say why it cannot run on such labels or on this machine."""
-    if spec.family == "tree" and multi_label:
-        raise InputError(f"{spec.name} gives one label a text; choose another method")
-    if "axes" in spec and (multi_label or not axes.are_types(labels)):
-        raise InputError(f"{spec.name} needs labels like INFP, one a text; leave out -axes")
-    if spec.family == "tree":
-        english.count_parts_of_speech(["a text"])
-    elif spec.needs_nltk:
-        english.lemmas("a text")
-    if spec.family == "network":
-        if not (find_spec("keras") and find_spec("tensorflow")):
-            raise missing_extra(spec.name, "neural")
-        import_module("ilk.classifiers.baselines.keras_training")
+    def describe(self) -> str | None:
+        return self.model.describe() if isinstance(self.model, Network | Forest) else None
 
 
-def train(spec: MethodSpec, training_set: TrainingSet, progress: Progress = no_progress) -> Trained:
-    labels, on_axes = training_set.labels, "axes" in spec
-    if on_axes:
-        targets = training_set.targets @ axes.bits(labels)
-        training_set = replace(training_set, labels=axes.AXES, targets=targets, multi_label=True)
-    return Trained(
-        labels,
-        _fit(spec, training_set, progress) or Prior(training_set.targets.mean(axis=0)),
-        on_axes,
-    )
+def fit_baseline(
+    spec: MethodSpec,
+    training_set: TrainingSet,
+    output_code: Mask | None = None,
+    progress: Progress = no_progress,
+) -> FittedBaseline:
+    if output_code is not None:
+        bits = training_set.targets @ output_code
+        training_set = replace(training_set, targets=bits, multi_label=True)
+    model = _fit(spec, training_set, progress) or Prior(training_set.targets.mean(axis=0))
+    return FittedBaseline(training_set.labels, model, output_code)
 
 
 def _fit(
     spec: MethodSpec, training_set: TrainingSet, progress: Progress
 ) -> Regression | Network | Forest | None:
     """None where there is nothing to learn."""
-    if spec.family == "majority" or (
-        len(training_set.labels) == 1 and not training_set.multi_label
-    ):
+    if spec.family == "majority" or (training_set.n_outputs == 1 and not training_set.multi_label):
         return None
     if spec.family == "linear":
         return fit_regression(spec, training_set)

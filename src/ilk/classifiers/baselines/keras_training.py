@@ -10,9 +10,16 @@ import numpy as np
 
 from ilk.arrays import Floats, Ints
 from ilk.classifiers.baselines import networks
-from ilk.classifiers.baselines.networks import PLANS, History, Layer, Lstm, Network, Plan
+from ilk.classifiers.baselines.networks import (
+    ARCHITECTURES,
+    Architecture,
+    History,
+    Layer,
+    Lstm,
+    Network,
+)
 from ilk.classifiers.baselines.specs import MethodSpec
-from ilk.classifiers.baselines.tfidf import Terms
+from ilk.classifiers.baselines.tfidf import Tfidf
 from ilk.classifiers.baselines.training_set import TrainingSet
 from ilk.records import Progress
 
@@ -22,52 +29,50 @@ os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
 
 import keras
 
-# It takes a comparison's many networks for one that is compiled over and over.
+# TensorFlow mistakes a comparison's many networks for one that is traced over and over.
 logging.getLogger("tensorflow").addFilter(lambda record: "retracing" not in record.getMessage())
 
-MIN_SIGHTINGS = 10
+MIN_LEMMA_COUNT = 10
 MAX_LEMMAS = 20_000
-RATES = {"sgd": 0.01, "adam": 0.001, "rmsprop": 0.001}
+LEARNING_RATES = {"sgd": 0.01, "adam": 0.001, "rmsprop": 0.001}
 PATIENCE = 5  # epochs with no better validation loss, after which Adam and RMSProp only overfit
 STEPS_PER_CALL = 64  # a small network's step takes less time than a call from Python
 
 
 def fit_network(spec: MethodSpec, training_set: TrainingSet, progress: Progress) -> Network | None:
     """None if no word is common enough for it to read."""
-    plan, texts = PLANS[spec.model], training_set.queries.texts
-    held_out = training_set.validation & plan.validates
-    train, terms = np.flatnonzero(~held_out), None
+    architecture, texts = ARCHITECTURES[spec.model], training_set.queries.texts
+    held_out = training_set.validation & architecture.validates
+    train, vectorizer = np.flatnonzero(~held_out), None
     inputs: Any = training_set.queries.vectors
     if spec.needs_nltk:
-        kind = "placeholders" if "placeholders" in spec else "lemmas"
-        terms, _ = Terms.fit(
-            kind, [texts[row] for row in train.tolist()], MIN_SIGHTINGS, MAX_LEMMAS
-        )
-        if not terms.vocabulary:
+        analyzer = "placeholders" if "placeholders" in spec else "lemmas"
+        train_texts = [texts[row] for row in train.tolist()]
+        vectorizer, _ = Tfidf.fit(analyzer, train_texts, MIN_LEMMA_COUNT, MAX_LEMMAS)
+        if not vectorizer.vocabulary:
             return None
         if spec.model == "lstm":
-            inputs = terms.sequences(texts, spec.length or networks.LENGTH)
+            inputs = vectorizer.sequences(texts, spec.length or networks.LENGTH)
             inputs = inputs[:, -max(inputs.any(axis=0).sum(), 1) :]
         else:
-            inputs = terms(texts)
-    one_sigmoid = len(training_set.labels) == 2 and not training_set.multi_label
+            inputs = vectorizer(texts)
+    one_sigmoid = training_set.n_outputs == 2 and not training_set.multi_label
     targets = training_set.targets[:, 1:] if one_sigmoid else training_set.targets
-    words = len(terms.vocabulary) if terms and spec.model == "lstm" else None
-    optimizer, epochs = spec.optimizer or plan.optimizer, spec.epochs or plan.epochs
-    model = whole = build(plan, inputs, words, targets.shape[1])
-    span = None
+    words = len(vectorizer.vocabulary) if vectorizer and spec.model == "lstm" else None
+    optimizer, epochs = spec.optimizer or architecture.optimizer, spec.epochs or architecture.epochs
+    model = whole = build(architecture, inputs, words, targets.shape[1])
+    row_space = None
     if spec.model == "deep" and optimizer == "sgd" and 2 * len(texts) < inputs.shape[1]:
-        span = Span(inputs.toarray(), whole)
-        inputs = inputs @ span.basis
-        span.start(model := build(plan, inputs, words, targets.shape[1]))
+        row_space = RowSpace(inputs.toarray(), whole)
+        inputs = inputs @ row_space.basis
+        row_space.start(model := build(architecture, inputs, words, targets.shape[1]))
 
     sigmoids = training_set.multi_label or targets.shape[1] == 1
+    config = {"learning_rate": LEARNING_RATES[optimizer]}
     model.compile(
-        optimizer=keras.optimizers.get(
-            {"class_name": optimizer, "config": {"learning_rate": RATES[optimizer]}}
-        ),
+        optimizer=keras.optimizers.get({"class_name": optimizer, "config": config}),
         loss=_loss(targets[train], sigmoids, "balanced" in spec),
-        steps_per_execution=1 if terms else STEPS_PER_CALL,
+        steps_per_execution=1 if vectorizer else STEPS_PER_CALL,
     )
     callbacks = [
         keras.callbacks.LambdaCallback(
@@ -76,13 +81,13 @@ def fit_network(spec: MethodSpec, training_set: TrainingSet, progress: Progress)
     ]
     validation = None
     if held_out.any():
-        validation = _Batches(inputs, targets, np.flatnonzero(held_out), plan.batch)
+        validation = _Batches(inputs, targets, np.flatnonzero(held_out), architecture.batch)
         patience = epochs if optimizer == "sgd" else PATIENCE
         callbacks.append(
             keras.callbacks.EarlyStopping(patience=patience, restore_best_weights=True)
         )
     losses = model.fit(
-        _Batches(inputs, targets, train, plan.batch),
+        _Batches(inputs, targets, train, architecture.batch),
         validation_data=validation,
         epochs=epochs,
         shuffle=False,
@@ -90,12 +95,12 @@ def fit_network(spec: MethodSpec, training_set: TrainingSet, progress: Progress)
         callbacks=callbacks,
     ).history
     history = History(tuple(losses["loss"]), tuple(losses.get("val_loss", ())))
-    if span:
-        span.finish(model)
-    return as_network(whole, terms, training_set.multi_label, history)
+    if row_space:
+        row_space.finish(model)
+    return as_network(whole, vectorizer, training_set.multi_label, history)
 
 
-class Span:
+class RowSpace:
     """A shortcut for few texts with many words, which leaves the result as it would have been.
 
     Plain SGD moves the first layer only within the span of the rows. So a model over their
@@ -115,7 +120,9 @@ class Span:
         self._whole.set_weights([kernel + self.basis @ (trained - self.basis.T @ kernel), *rest])
 
 
-def as_network(model: Any, terms: Terms | None, multi_label: bool, history: History) -> Network:
+def as_network(
+    model: Any, vectorizer: Tfidf | None, multi_label: bool, history: History
+) -> Network:
     dense = [layer for layer in model.layers if isinstance(layer, keras.layers.Dense)]
     layers = tuple(
         Layer(each.kernel.numpy(), each.bias.numpy(), each.activation is keras.activations.relu)
@@ -125,22 +132,22 @@ def as_network(model: Any, terms: Terms | None, multi_label: bool, history: Hist
     if len(dense) < len(model.layers):
         embedding, kernel, recurrent, bias = model.get_weights()[:4]
         lstm = Lstm(embedding, kernel, recurrent, bias, model.input_shape[1])
-    return Network(terms, lstm, layers, multi_label, history)
+    return Network(vectorizer, lstm, layers, multi_label, history)
 
 
-def build(plan: Plan, inputs: Any, words: int | None, outputs: int) -> Any:
-    """It gives logits. Each layer has a seed of its own, so no global generator is touched."""
+def build(architecture: Architecture, inputs: Any, words: int | None, outputs: int) -> Any:
+    """A Keras model of logits. Each layer has its own seed, so no global generator is touched."""
     seeds, start = itertools.count(), keras.initializers
     layers = [keras.Input(inputs.shape[1:], dtype=inputs.dtype)]
     if words is not None:
         layers += [
             keras.layers.Embedding(
                 words + 1,
-                networks.EMBEDDING,
+                networks.EMBEDDING_DIM,
                 embeddings_initializer=start.RandomUniform(seed=next(seeds)),
             ),
             keras.layers.LSTM(
-                networks.MEMORY,
+                networks.LSTM_UNITS,
                 kernel_initializer=start.GlorotUniform(next(seeds)),
                 recurrent_initializer=start.Orthogonal(seed=next(seeds)),
             ),
@@ -149,7 +156,7 @@ def build(plan: Plan, inputs: Any, words: int | None, outputs: int) -> Any:
         keras.layers.Dense(
             width, "relu" if relu else None, kernel_initializer=start.GlorotUniform(next(seeds))
         )
-        for width, relu in (*plan.hidden, (outputs, False))
+        for width, relu in (*architecture.hidden, (outputs, False))
     ]
     return keras.Sequential(layers)
 

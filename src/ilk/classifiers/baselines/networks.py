@@ -6,14 +6,15 @@ import numpy as np
 
 from ilk.arrays import Floats, Ints, Sparse, sigmoid, softmax
 from ilk.classifiers.base import Queries
-from ilk.classifiers.baselines.tfidf import Terms
+from ilk.classifiers.baselines.tfidf import Tfidf
+from ilk.errors import plural
 from ilk.parallel import slices
 
 ROWS_AT_ONCE = 512
 
 
 @dataclass(frozen=True)
-class Plan:
+class Architecture:
     """A network's shape, and how its study trained it."""
 
     hidden: tuple[tuple[int, bool], ...]
@@ -21,17 +22,18 @@ class Plan:
     optimizer: str
     epochs: int
     batch: int
-    validates: bool
+    validates: bool = False
     """It holds out a validation set, and keeps the weights of its best epoch there."""
 
 
-PLANS = {
-    "mlp": Plan(((128, True), (64, True)), "adam", 10, 32, False),
-    "shallow": Plan(((32, True),), "adam", 10, 32, False),
-    "deep": Plan(((2000, False), (750, False), (250, False), (50, True)), "sgd", 300, 100, True),
-    "lstm": Plan(((1024, True),), "sgd", 50, 128, True),
+_DEEP_LAYERS = ((2000, False), (750, False), (250, False), (50, True))
+ARCHITECTURES = {
+    "mlp": Architecture(((128, True), (64, True)), "adam", epochs=10, batch=32),
+    "shallow": Architecture(((32, True),), "adam", epochs=10, batch=32),
+    "deep": Architecture(_DEEP_LAYERS, "sgd", epochs=300, batch=100, validates=True),
+    "lstm": Architecture(((1024, True),), "sgd", epochs=50, batch=128, validates=True),
 }
-EMBEDDING, MEMORY = 256, 512
+EMBEDDING_DIM, LSTM_UNITS = 256, 512
 LENGTH = 1_000  # words: nearly all that anyone wrote in the MBTI study's data
 
 
@@ -57,9 +59,9 @@ class Lstm:
         hidden, cell = np.zeros((2, len(ids), len(self.recurrent)), np.float32)
         for step in ids.T:
             gates = self.embedding[step] @ self.kernel + hidden @ self.recurrent + self.bias
-            enter, keep, new, show = np.split(gates, 4, axis=1)
-            cell = sigmoid(keep) * cell + sigmoid(enter) * np.tanh(new)
-            hidden = sigmoid(show) * np.tanh(cell)
+            input_gate, forget_gate, candidate, output_gate = np.split(gates, 4, axis=1)
+            cell = sigmoid(forget_gate) * cell + sigmoid(input_gate) * np.tanh(candidate)
+            hidden = sigmoid(output_gate) * np.tanh(cell)
         state: Floats = hidden
         return state
 
@@ -74,15 +76,15 @@ class History:
 
 @dataclass(frozen=True)
 class Network:
-    """It reads a text's vector, or with `terms` its TF-IDF, or with `lstm` too its words."""
+    """The input is a text's vector; with `vectorizer`, its TF-IDF; with `lstm` too, word ids."""
 
-    terms: Terms | None
+    vectorizer: Tfidf | None
     lstm: Lstm | None
     layers: tuple[Layer, ...]
     multi_label: bool
     history: History
 
-    def probabilities(self, queries: Queries) -> Floats:
+    def predict_proba(self, queries: Queries) -> Floats:
         parts = slices(len(queries), ROWS_AT_ONCE, ROWS_AT_ONCE)
         logits = np.vstack([self._logits(queries.take(rows)) for rows in parts])
         if self.multi_label:
@@ -91,12 +93,18 @@ class Network:
             return sigmoid(np.hstack([-logits, logits]))
         return softmax(logits)
 
+    def describe(self) -> str:
+        text = plural(len(self.history.training), "epoch")
+        if self.history.validation:
+            text += f" (best: {1 + int(np.argmin(self.history.validation))})"
+        return f"{text}, {plural(self.lstm.length, 'word')}" if self.lstm else text
+
     def _logits(self, queries: Queries) -> Floats:
         values: Floats | Sparse = queries.vectors
-        if self.terms and self.lstm:
-            values = self.lstm(self.terms.sequences(queries.texts, self.lstm.length))
-        elif self.terms:
-            values = self.terms(queries.texts)
+        if self.vectorizer and self.lstm:
+            values = self.lstm(self.vectorizer.sequences(queries.texts, self.lstm.length))
+        elif self.vectorizer:
+            values = self.vectorizer(queries.texts)
         for layer in self.layers:
             values = values @ layer.kernel + layer.bias
             values = np.maximum(values, 0) if layer.relu else values

@@ -8,21 +8,21 @@ from typing import Any, TypeVar
 from ilk.arrays import Floats, Ints, Mask
 from ilk.classifiers.base import Queries
 
-PARTS = 9  # one is the validation set, so that beside a test set of a tenth the split is 8:1:1
+N_PARTS = 9  # one is the validation set, so that beside a test set of a tenth the split is 8:1:1
 
 Made = TypeVar("Made")
 
 
-class Shared:
-    """Work that several methods need is done once, but counts in the time of each."""
+class TimedCache:
+    """Work that several methods need is done once, but counted in the fit time of each."""
 
     def __init__(self) -> None:
         self._made: dict[Hashable, tuple[Any, float]] = {}
-        self._spared = 0.0
+        self._saved_seconds = 0.0
 
-    def __call__(self, key: Hashable, make: Callable[[], Made]) -> Made:
+    def get(self, key: Hashable, make: Callable[[], Made]) -> Made:
         if key in self._made:
-            self._spared += self._made[key][1]
+            self._saved_seconds += self._made[key][1]
         else:
             start = time.perf_counter()
             self._made[key] = make(), time.perf_counter() - start
@@ -30,24 +30,28 @@ class Shared:
         return made
 
     def clock(self) -> float:
-        """Seconds, as they would pass if nothing were shared."""
-        return time.perf_counter() + self._spared
+        """Seconds, as they would pass if nothing were cached."""
+        return time.perf_counter() + self._saved_seconds
 
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """A row per example, copies too."""
+    """One row per example, duplicates included."""
 
     queries: Queries
     labels: tuple[str, ...]
     targets: Floats
-    """(rows, labels), 0 or 1."""
+    """(rows, outputs), 0 or 1. An output is a label, or a bit of an output code."""
     multi_label: bool
     parts: Ints
-    """Each row's number below `PARTS`. They are stratified, and split no group or duplicates."""
+    """Stratified inner folds, numbered below `N_PARTS`, that split no group."""
     group_sizes: Ints
     """The rows in each row's group; 1 without groups."""
-    shared: Shared = field(default_factory=Shared)
+    cache: TimedCache = field(default_factory=TimedCache)
+
+    @property
+    def n_outputs(self) -> int:
+        return self.targets.shape[1]
 
     @property
     def validation(self) -> Mask:

@@ -19,24 +19,26 @@ class Tree:
     """Node 0 is the root, and a child comes after its parent."""
 
     feature: Ints
-    """`LEAF`, or what to compare: up to `cut` goes to the first child, more to the second."""
-    cut: Floats
+    """`LEAF`, or the feature to split on: values up to `threshold` go to the first child."""
+    threshold: Floats
     children: Ints
-    shares: Floats
+    probabilities: Floats
     """(nodes, labels), among the training rows that reach each."""
 
     def leaves(self, features: Floats) -> Ints:
         nodes = np.zeros(len(features), int)
         while len(rows := np.flatnonzero(self.feature[nodes] != LEAF)):
             at = nodes[rows]
-            nodes[rows] = self.children[at, 1 * (features[rows, self.feature[at]] > self.cut[at])]
+            nodes[rows] = self.children[
+                at, 1 * (features[rows, self.feature[at]] > self.threshold[at])
+            ]
         return nodes
 
     def pruned(self, features: Floats, targets: Floats) -> "Tree":
-        """From the bottom up, without each split that is no help on these validation rows."""
-        reaching = np.zeros(self.shares.shape)
+        """Reduced-error pruning: drop each split that does not help on these validation rows."""
+        reaching = np.zeros(self.probabilities.shape)
         np.add.at(reaching, self.leaves(features), targets)
-        best, feature = self.shares.argmax(axis=1), self.feature.copy()
+        best, feature = self.probabilities.argmax(axis=1), self.feature.copy()
         hits = reaching[np.arange(len(best)), best]
         for node in np.flatnonzero(feature != LEAF)[::-1]:
             reaching[node] = reaching[self.children[node]].sum(axis=0)
@@ -46,7 +48,7 @@ class Tree:
                 feature[node] = LEAF
         return replace(self, feature=feature)
 
-    def size(self, node: int = 0) -> int:
+    def n_leaves(self, node: int = 0) -> int:
         """The leaves under a node."""
         leaves, waiting = 0, [node]
         while waiting:
@@ -63,12 +65,15 @@ class Forest:
 
     trees: tuple[Tree, ...]
 
-    def probabilities(self, queries: Queries) -> Floats:
+    def predict_proba(self, queries: Queries) -> Floats:
         features = count_parts_of_speech(queries.texts)
-        shares: Floats = np.mean(
-            [tree.shares[tree.leaves(features)] for tree in self.trees], axis=0
-        )
-        return shares
+        each = [tree.probabilities[tree.leaves(features)] for tree in self.trees]
+        mean: Floats = np.mean(each, axis=0)
+        return mean
+
+    def describe(self) -> str:
+        leaves = round(float(np.mean([tree.n_leaves() for tree in self.trees])))
+        return "1 leaf" if leaves == 1 else f"{leaves:,} leaves"
 
 
 def fit_forest(spec: MethodSpec, training_set: TrainingSet) -> Forest:
@@ -80,7 +85,7 @@ def fit_forest(spec: MethodSpec, training_set: TrainingSet) -> Forest:
     # balanced tree back to the majority label.
     samples = (resample(labels, rows, spec.sampling, rng) for rows in (~held_out, held_out))
     for train, validation in zip(*samples, strict=True):
-        tree = grow(features[train], labels[train], len(training_set.labels))
+        tree = grow(features[train], labels[train], training_set.n_outputs)
         if "pruned" in spec and len(validation):
             tree = tree.pruned(features[validation], training_set.targets[validation])
         trees.append(tree)
@@ -92,9 +97,9 @@ def resample(
 ) -> list[Ints]:
     """The rows for each tree.
 
-    "over25" repeats the other labels' rows until each stands to the largest as 25 to 75, and
-    "under25" drops rows until the smallest stands so to each of the others. In the "ensemble"
-    each tree has a tenth of the largest label, and all the rest.
+    "over25" repeats each smaller label's rows until its ratio to the largest is 25:75. "under25"
+    drops rows of the larger labels until the smallest has that ratio to each. In an "ensemble",
+    each tree gets a tenth of the largest label's rows, and all the rest.
     """
     members = [
         rng.permutation(np.flatnonzero(rows & (labels == k))) for k in np.unique(labels[rows])

@@ -1,8 +1,7 @@
 """Several methods, fitted on the same rows and scored on the same texts."""
 
-from ilk.pipelines.compare.diagnostics import evaluate_with_report
 from ilk.pipelines.compare.options import CompareOptions
-from ilk.pipelines.compare.results import Comparison, MethodResult
+from ilk.pipelines.compare.results import Comparison
 from ilk.pipelines.compare.run import compare
 
-__all__ = ["CompareOptions", "Comparison", "MethodResult", "compare", "evaluate_with_report"]
+__all__ = ["CompareOptions", "Comparison", "compare"]

@@ -9,6 +9,7 @@ from ilk.arrays import Ints
 from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.calibration import RejectionPolicy
 from ilk.encoders import DEFAULT_MODEL, WORD2VEC, Encoder
+from ilk.pipelines.compare.predictions import Predictions
 from ilk.pipelines.compare.splits import TrainTestSplit
 from ilk.records import Example, Progress, no_progress
 from ilk.storage import embedding_cache
@@ -17,7 +18,7 @@ from ilk.storage.embedding_cache import Embeddings
 from ilk.text.keys import text_keys
 
 EncoderChoice = str | Encoder
-"""One that is given by name and learns from texts is fitted on each training part."""
+"""An encoder, or its name. Word2Vec, by name, is fitted on the training rows of each split."""
 
 
 def name_of(source: EncoderChoice) -> str:
@@ -26,38 +27,40 @@ def name_of(source: EncoderChoice) -> str:
 
 @dataclass(frozen=True)
 class Experiment:
-    """With one label a text, a test row that has none is out of scope, and should be rejected."""
+    """Unless multi-label, a test row with no label is out of scope, and should be rejected."""
 
     examples: Sequence[Example]
     fold_groups: Ints
     """Per example, a key. Those that share one are never split, and are resampled together."""
     splits: Sequence[TrainTestSplit]
     split_description: str
-    """How the rows were split, in words."""
-    specs: Sequence[MethodSpec]
+    specs: Sequence[MethodSpec] = ()
     encoders: Sequence[EncoderChoice] = (DEFAULT_MODEL,)
     multi_label: bool = False
     group: str | None = None
     policy: RejectionPolicy = field(default_factory=RejectionPolicy)
     measure: str = "accuracy"
-    """The figure that decides which method leads."""
+    """The metric by which methods are ranked."""
     notes: Sequence[str] = ()
 
     @property
     def labels(self) -> tuple[str, ...]:
         return tuple(sorted({label for example in self.examples for label in example.labels}))
 
+    def in_scope(self, predictions: Predictions) -> Predictions:
+        return predictions if self.multi_label else predictions.take(predictions.truth.any(axis=1))
+
 
 @dataclass
 class RunContext:
-    """The store whose cache gives the vectors."""
+    """What the experiments of one call share: the embedding cache, and the progress callback."""
 
     database: Database
     progress: Progress = no_progress
-    unsaved: str | None = None
+    uncached_encoder: str | None = None
     """The one encoder whose new vectors do not go into the cache."""
     times_encoders: bool = False
-    """Speeds include the encoder's, which takes encoding a few texts again."""
+    """Whether speeds include encoding. To time it, a few texts are encoded again."""
     known: dict[str, Embeddings] = field(default_factory=dict)
     """By fingerprint, the vectors that the user gave and those read so far."""
 
@@ -65,7 +68,7 @@ class RunContext:
         database, name, fingerprint = self.database, encoder.spec.name, encoder.spec.fingerprint
         if name == WORD2VEC:  # quick, and fitted for one split only
             return embedding_cache.embed(database, encoder, texts, progress=self.progress)
-        known, save = self.known.get(fingerprint), name != self.unsaved
+        known, save = self.known.get(fingerprint), name != self.uncached_encoder
         if known is not None and np.isin(text_keys(texts), known.keys).all():
             return known
         if save:

@@ -1,14 +1,13 @@
-"""What the caller of `compare` asks for, and which methods run when it does not say."""
+"""What the caller of `compare` asks for, and which methods can run."""
 
-import os
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from importlib import import_module
 from importlib.util import find_spec
 from numbers import Integral
-from pathlib import Path
 from typing import Any, TypedDict
 
-from ilk.classifiers.baselines.fitted import prepare
+from ilk.classifiers.baselines import english
 from ilk.classifiers.baselines.specs import LIKENESS_NAMES, MethodSpec
 from ilk.errors import IlkError, InputError, missing_extra, quote
 from ilk.pipelines.compare.experiment import Experiment
@@ -28,8 +27,6 @@ QUICK_LINEAR_WORK = 2_000_000_000  # characters x (labels + READING_COST)
 READING_COST = 50
 QUICK_TAGGING_CHARACTERS = 10_000_000
 
-FilePath = str | os.PathLike[str]
-
 
 class CompareOptions(TypedDict, total=False):
     methods: Iterable[str] | None
@@ -43,7 +40,6 @@ class CompareOptions(TypedDict, total=False):
     epochs: int | None
     length: int | None
     """How many words of a text the LSTM reads."""
-    report: FilePath | None
     vectors: Any
     """The test texts', in a collection that was built from your own."""
     progress: Progress
@@ -57,15 +53,13 @@ class CheckedOptions:
     save: Iterable[str] = ()
     epochs: int | None = None
     length: int | None = None
-    report: FilePath | None = None
     vectors: Any = None
     progress: Progress = no_progress
 
     def __post_init__(self) -> None:
-        check_count(self.folds, "folds", 2, MAX_FOLDS)
-        check_count(self.epochs, "epochs", 1, MAX_EPOCHS)
-        check_count(self.length, "length", 1, MAX_WORDS)
-        check_report(self.report)
+        _check_count(self.folds, "folds", 2, MAX_FOLDS)
+        _check_count(self.epochs, "epochs", 1, MAX_EPOCHS)
+        _check_count(self.length, "length", 1, MAX_WORDS)
 
     def specs(self, methods: Iterable[str], option: str) -> list[MethodSpec]:
         given = names(methods, option)
@@ -78,27 +72,35 @@ def names(values: Iterable[str], option: str) -> list[str]:
     return [required_name(value, f"one of the {option}") for value in one_each(values, option)]
 
 
-def check_count(value: object, name: str, least: int, most: int) -> None:
+def _check_count(value: object, name: str, least: int, most: int) -> None:
     if value is not None and not (isinstance(value, Integral) and least <= int(value) <= most):
         raise InputError(f"{name} is {quote(value)}; give a whole number from {least} to {most:,}")
 
 
-def check_report(path: FilePath | None) -> None:
-    """Fail now, not after the work."""
-    if path is None:
-        return
-    if find_spec("matplotlib") is None:
-        raise missing_extra("a report", "report")
-    if Path(path).is_dir() or not os.access(Path(path).parent, os.W_OK):
-        raise InputError(f"cannot write {path}; name a file in a folder that can be written")
+def prepare(spec: MethodSpec, experiment: Experiment) -> None:
+    """Load what the method needs, or say why it cannot run on such labels or on this machine."""
+    if spec.family == "tree" and experiment.multi_label:
+        raise InputError(f"{spec.name} gives one label a text; choose another method")
+    if "axes" in spec and (
+        experiment.multi_label or not all(map(english.TYPE_CODE.fullmatch, experiment.labels))
+    ):
+        raise InputError(f"{spec.name} needs labels like INFP, one a text; leave out -axes")
+    if spec.family == "tree":
+        english.count_parts_of_speech(["a text"])
+    elif spec.needs_nltk:
+        english.lemmas("a text")
+    if spec.family == "network":
+        if not (find_spec("keras") and find_spec("tensorflow")):
+            raise missing_extra(spec.name, "neural")
+        import_module("ilk.classifiers.baselines.keras_training")
 
 
-def why_not(spec: MethodSpec, experiment: Experiment, in_a_hurry: bool) -> str | None:
-    """The reason to leave out a method that was not asked for by name."""
-    if in_a_hurry and _slow(spec, experiment):
+def why_skipped(spec: MethodSpec, experiment: Experiment, skip_slow: bool) -> str | None:
+    """The reason, if any, to leave out a method that was not asked for by name."""
+    if skip_slow and _slow(spec, experiment):
         return "slow; ask for it with --methods"
     try:
-        prepare(spec, experiment.labels, experiment.multi_label)
+        prepare(spec, experiment)
     except IlkError as error:
         return str(error)
     return None

@@ -1,16 +1,16 @@
-"""One method's answers to the test rows, and the figures that they come to."""
+"""One method's predictions for the test rows, their metrics, and bootstrap intervals."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import scipy.sparse as sp
 
 from ilk.arrays import Floats, Ints, Mask, Sparse
-from ilk.pipelines.evaluate import auroc
+from ilk.classifiers.metrics import LabelTotals, auroc
 
-DRAWS, DRAWS_AT_ONCE = 1_000, 100
+RESAMPLES, RESAMPLES_AT_ONCE = 1_000, 100
 CONFIDENCE = 0.95
 
 
@@ -18,13 +18,13 @@ CONFIDENCE = 0.95
 class Predictions:
     labels: tuple[str, ...]
     rows: Ints
-    """The places of the test rows among the examples."""
+    """The positions of the test rows among the experiment's examples."""
     truth: Mask
-    """(rows, labels), like `probabilities` and `chosen`."""
+    """(rows, labels), like `probabilities` and `predicted`."""
     probabilities: Floats
     predicted: Mask
-    right: Floats
-    """From 0 to 1. With several labels a text, it is right if its best label is a true one."""
+    correct: Floats
+    """From 0 to 1. A multi-label row is correct if its most probable label is a true one."""
     kept: Mask | None = None
     """None for a method that cannot reject."""
 
@@ -35,92 +35,91 @@ class Predictions:
         rows: Ints,
         truth: Mask,
         probabilities: Floats,
-        chosen: Mask | None = None,
+        predicted: Mask | None = None,
         kept: Mask | None = None,
-    ) -> "Predictions":
-        """Without `chosen`, each row's answer is its likeliest label."""
+    ) -> Self:
+        """`predicted` defaults to each row's most probable label."""
         best = probabilities.argmax(axis=1)[:, None] == np.arange(len(labels))
-        chosen = best if chosen is None else chosen
-        right = np.where(truth.any(axis=1), (best & truth).any(axis=1), ~chosen.any(axis=1))
-        return cls(labels, rows, truth, probabilities, chosen, right.astype(np.float32), kept)
+        predicted = best if predicted is None else predicted
+        correct = np.where(truth.any(axis=1), (best & truth).any(axis=1), ~predicted.any(axis=1))
+        return cls(labels, rows, truth, probabilities, predicted, correct.astype(np.float32), kept)
 
-    def _columns(self) -> dict[str, Any]:
+    def _arrays(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if isinstance(value, np.ndarray)}
 
     @classmethod
-    def join(cls, parts: "Sequence[Predictions]") -> "Predictions":
+    def join(cls, parts: Sequence[Self]) -> Self:
         joined: dict[str, Any] = {
-            n: np.concatenate([getattr(p, n) for p in parts]) for n in parts[0]._columns()
+            name: np.concatenate([getattr(part, name) for part in parts])
+            for name in parts[0]._arrays()
         }
         return replace(parts[0], **joined)
 
-    def take(self, rows: Ints | Mask) -> "Predictions":
-        return replace(self, **{name: value[rows] for name, value in self._columns().items()})
+    def take(self, rows: Ints | Mask) -> Self:
+        return replace(self, **{name: value[rows] for name, value in self._arrays().items()})
 
-    def tallies(self) -> Sparse:
-        """What `figures` needs the sum of, per row."""
-        columns = (self.truth & self.predicted, self.truth, self.predicted)
-        rest = np.column_stack([self.right, np.ones_like(self.right)])
-        return sp.hstack([sp.csr_array(part, dtype=np.float64) for part in (*columns, rest)], "csr")
+    def counts(self) -> Sparse:
+        """Per row: true positives, true labels, predicted labels, `correct`, and a 1."""
+        last = np.column_stack([self.correct, np.ones_like(self.correct)])
+        blocks = (self.truth & self.predicted, self.truth, self.predicted, last)
+        return sp.hstack([sp.csr_array(block, dtype=np.float64) for block in blocks], "csr")
 
     def metrics(self) -> dict[str, float]:
-        totals = self.tallies().sum(axis=0)[None]
-        return {name: float(values[0]) for name, values in _figures(totals).items()}
+        return {name: float(value) for name, value in _metrics(self.counts().sum(axis=0)).items()}
 
     def recalls(self) -> dict[str, float]:
-        hits, sizes = (self.truth & self.predicted).sum(axis=0), self.truth.sum(axis=0)
-        return {self.labels[at]: float(hits[at] / sizes[at]) for at in np.flatnonzero(sizes)}
+        totals = _label_totals(self.counts().sum(axis=0))
+        recalls = totals.recall.tolist()
+        return {self.labels[column]: recalls[column] for column in np.flatnonzero(totals.support)}
 
     def confidence(self) -> tuple[Floats, Mask]:
         """Each row's highest probability, and whether that label is a true one."""
         best = np.arange(len(self.rows)), self.probabilities.argmax(axis=1)
         return self.probabilities[best], self.truth[best]
 
+    def one_vs_rest(self) -> Iterator[tuple[Mask, Floats]]:
+        """The truth and the probabilities of each label that some rows have and others lack."""
+        for truth, probabilities in zip(self.truth.T, self.probabilities.T, strict=True):
+            if truth.any() and not truth.all():
+                yield truth, probabilities
+
     def roc_auc(self) -> float | None:
-        """The mean over labels, each against the rest."""
-        each = [
-            auroc(probabilities[true], probabilities[~true])
-            for probabilities, true in zip(self.probabilities.T, self.truth.T, strict=True)
-            if true.any() and not true.all()
-        ]
+        each = [auroc(scores[truth], scores[~truth]) for truth, scores in self.one_vs_rest()]
         return float(np.mean(each)) if each else None
 
 
-def _figures(totals: Floats) -> dict[str, Floats]:
-    """Per row of summed `tallies`. A macro mean is over the labels that are true or chosen."""
-    hits, true, said = np.split(totals[:, :-2], 3, axis=1)
-    used = np.maximum(np.count_nonzero(true + said, axis=1), 1)
-    recalls = (hits / np.maximum(true, 1)).sum(axis=1)
+def _label_totals(sums: Floats) -> LabelTotals:
+    return LabelTotals(*np.split(sums[..., :-2], 3, axis=-1))
+
+
+def _metrics(sums: Floats) -> dict[str, Floats]:
+    """From `Predictions.counts`, summed over the rows of one sample or of each resample."""
+    totals = _label_totals(sums)
     return {
-        "accuracy": totals[:, -2] / totals[:, -1],
-        "macro_precision": (hits / np.maximum(said, 1)).sum(axis=1) / used,
-        "macro_recall": recalls / used,
-        "macro_f1": (2 * hits / np.maximum(true + said, 1)).sum(axis=1) / used,
-        "balanced_accuracy": recalls / np.maximum(np.count_nonzero(true, axis=1), 1),
+        "accuracy": sums[..., -2] / sums[..., -1],
+        **totals.macro_averages(),
+        "balanced_accuracy": totals.balanced_accuracy,
     }
 
 
-def bootstrap(all_predictions: Sequence[Predictions], keys: Ints) -> list[Mapping[str, Floats]]:
-    """Each predictions's figures in the same `DRAWS` resamplings of the same rows.
+def bootstrap(methods: Sequence[Predictions], groups: Ints) -> list[Mapping[str, Floats]]:
+    """Each method's metrics in the same `RESAMPLES` resamples of the same rows.
 
-    Rows that share a key are drawn together: one artist's thousand works are not a thousand
-    independent pieces of evidence.
+    The rows of a group are drawn together: one artist's thousand works are not a thousand
+    independent observations.
     """
-    distinct, unit_of = np.unique(keys, return_inverse=True)
-    count, rng = len(distinct), np.random.default_rng(0)
-    gather = sp.csr_array((np.ones(len(keys)), (unit_of, np.arange(len(keys)))))
-    tallies = sp.hstack(
-        [gather @ predictions.tallies() for predictions in all_predictions]
-    ).T.tocsr()
-    totals = []
-    for _ in range(DRAWS // DRAWS_AT_ONCE):
-        drawn = [
-            np.bincount(rng.integers(count, size=count), None, count) for _ in range(DRAWS_AT_ONCE)
-        ]
-        totals.append((tallies @ np.column_stack(drawn)).T)
-    return [_figures(part) for part in np.split(np.vstack(totals), len(all_predictions), axis=1)]
+    distinct, group_of = np.unique(groups, return_inverse=True)
+    size, rng = len(distinct), np.random.default_rng(0)
+    members = sp.csr_array((np.ones(len(groups)), (group_of, np.arange(len(groups)))))
+    counts = sp.hstack([members @ method.counts() for method in methods]).T.tocsr()
+    sums = []
+    for _ in range(RESAMPLES // RESAMPLES_AT_ONCE):
+        draws = (rng.integers(size, size=size) for _ in range(RESAMPLES_AT_ONCE))
+        times_drawn = np.column_stack([np.bincount(draw, minlength=size) for draw in draws])
+        sums.append((counts @ times_drawn).T)
+    return [_metrics(part) for part in np.split(np.vstack(sums), len(methods), axis=1)]
 
 
-def interval(draws: Floats) -> tuple[float, float]:
-    low, high = np.quantile(draws, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
+def interval(resampled: Floats) -> tuple[float, float]:
+    low, high = np.quantile(resampled, [(1 - CONFIDENCE) / 2, (1 + CONFIDENCE) / 2]).tolist()
     return low, high

@@ -5,192 +5,139 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ilk.arrays import Floats, Mask
-from ilk.classifiers.baselines.fitted import Trained, prepare
-from ilk.classifiers.baselines.networks import Network
+from ilk.classifiers.baselines.fitted import FittedBaseline
 from ilk.classifiers.baselines.specs import MethodSpec
-from ilk.classifiers.baselines.trees import Forest
-from ilk.errors import plural
+from ilk.classifiers.metrics import calibration_error, mean_or_none
 from ilk.pipelines.compare.experiment import Experiment, RunContext, name_of
+from ilk.pipelines.compare.options import prepare
 from ilk.pipelines.compare.predictions import Predictions, bootstrap, interval
 from ilk.pipelines.compare.results import Comparison, MethodResult
 from ilk.pipelines.compare.split_runner import SplitResult, SplitRunner
-from ilk.pipelines.compare.splits import TrainTestSplit, stratified_folds
-from ilk.pipelines.evaluate import calibration_error
 
-LEARNING_CURVE_TENTHS = (1, 2, 5)
+MAX_CHARTED = 5
 
 
 @dataclass(frozen=True)
 class MethodRun:
-    """A method's answers over all the splits."""
+    """A method's predictions over all the splits."""
 
     spec: MethodSpec
     encoder: str | None
     """None if it reads no vectors."""
-    unit_vectors: bool
     title: str
     predictions: Predictions
-    fit_seconds: float
+    unit_vectors: bool = False
+    fit_seconds: float = 0
     """Per split."""
-    texts_per_second: float | None
-    baseline: Trained | None
-    """A baseline as it was fitted on the first split."""
+    texts_per_second: float | None = None
+    baseline: FittedBaseline | None = None
+    """As it was fitted on the first split."""
 
 
-def run(context: RunContext, experiment: Experiment) -> list[MethodRun]:
+def run_experiment(context: RunContext, experiment: Experiment) -> list[MethodRun]:
+    """The first encoder runs every method, and the others only those that read vectors."""
     for spec in experiment.specs:
-        prepare(spec, experiment.labels, experiment.multi_label)
-    method_runs: list[MethodRun] = []
+        prepare(spec, experiment)
     first, *others = experiment.encoders
     on_vectors = [spec for spec in experiment.specs if spec.reads_vectors]
-    turns = [(first, experiment.specs), *((other, on_vectors) for other in others)]
-    done, total = 0, len(experiment.splits) * sum(len(specs) for _, specs in turns)
-    for source, specs in turns:
-        attempts: dict[MethodSpec, list[SplitResult]] = {spec: [] for spec in specs}
+    jobs = [(first, experiment.specs), *((other, on_vectors) for other in others)]
+    done, total = 0, len(experiment.splits) * sum(len(specs) for _, specs in jobs)
+    method_runs = []
+    for encoder, specs in jobs:
+        results: dict[MethodSpec, list[SplitResult]] = {spec: [] for spec in specs}
         for split in experiment.splits:
-            this = SplitRunner(context, experiment, split, source)
-            for spec, earlier in attempts.items():
+            runner = SplitRunner(context, experiment, split, encoder)
+            for spec, earlier in results.items():
                 context.progress("Comparing", done, total)
-                attempt, done = this.run(spec), done + 1
-                earlier.append(replace(attempt, baseline=None) if earlier else attempt)
-        unit = bool(on_vectors) and this.has_unit_vectors
-        method_runs += [_entrant(*a, name_of(source), unit, bool(others)) for a in attempts.items()]
+                result = runner.run(spec)
+                earlier.append(replace(result, baseline=None) if earlier else result)
+                done += 1
+        short_name = name_of(encoder).rstrip("/").rpartition("/")[2]
+        for spec, parts in results.items():
+            predictions = Predictions.join([part.predictions for part in parts])
+            run = MethodRun(
+                spec,
+                encoder=name_of(encoder) if spec.reads_vectors else None,
+                title=f"{spec.name} ({short_name})" if others and spec.reads_vectors else spec.name,
+                predictions=predictions,
+                unit_vectors=spec.reads_vectors and runner.has_unit_vectors,
+                fit_seconds=float(np.mean([part.fit_seconds for part in parts])),
+                texts_per_second=len(predictions.rows) / sum(p.predict_seconds for p in parts),
+                baseline=parts[0].baseline,
+            )
+            method_runs.append(run)
     return method_runs
-
-
-def _entrant(
-    spec: MethodSpec, attempts: Sequence[SplitResult], encoder: str, unit: bool, titled: bool
-) -> MethodRun:
-    predictions = Predictions.join([attempt.predictions for attempt in attempts])
-    short = encoder.rstrip("/").rpartition("/")[2]
-    return MethodRun(
-        spec,
-        encoder if spec.reads_vectors else None,
-        unit,
-        f"{spec.name} ({short})" if titled and spec.reads_vectors else spec.name,
-        predictions,
-        float(np.mean([attempt.fit_seconds for attempt in attempts])),
-        len(predictions.rows) / sum(attempt.seconds for attempt in attempts),
-        attempts[0].baseline,
-    )
-
-
-def in_scope(experiment: Experiment, predictions: Predictions) -> Predictions:
-    return (
-        predictions
-        if experiment.multi_label
-        else predictions.take(np.flatnonzero(predictions.truth.any(axis=1)))
-    )
 
 
 def rank(experiment: Experiment, method_runs: Sequence[MethodRun]) -> Comparison:
     """Best first; among equals, in the order given."""
     measure = experiment.measure
-    judged = [in_scope(experiment, method_run.predictions) for method_run in method_runs]
-    figures = [predictions.metrics() for predictions in judged]
-    draws = bootstrap(judged, experiment.fold_groups[judged[0].rows])
-    order = sorted(range(len(method_runs)), key=lambda at: -figures[at][measure])
-    results = []
-    for at in order:
-        method_run, predictions = method_runs[at], judged[at]
-        gap = interval(draws[order[0]][measure] - draws[at][measure])
-        kept, all_kept = predictions.kept, method_run.predictions.kept
-        outside = ~np.isin(method_run.predictions.rows, predictions.rows)
-        results.append(
-            MethodResult(
-                method_run.spec.name,
-                method_run.encoder,
-                method_run.title,
-                **figures[at],
-                roc_auc=predictions.roc_auc(),
-                calibration_error=calibration_error(*predictions.confidence()),
-                recalls=predictions.recalls(),
-                intervals={name: interval(values) for name, values in draws[at].items()},
-                behind_leader=gap,
-                significantly_behind=gap[0] > 0,
-                kept=None if kept is None else _mean(kept),
-                accuracy_when_kept=None if kept is None else _mean(predictions.right[kept]),
-                out_of_scope_recall=None if all_kept is None else _mean(~all_kept[outside]),
-                fit_seconds=method_run.fit_seconds,
-                texts_per_second=method_run.texts_per_second,
-                detail=_detail(method_run.baseline),
-            )
+    in_scope = [experiment.in_scope(run.predictions) for run in method_runs]
+    metrics = [predictions.metrics() for predictions in in_scope]
+    resampled = bootstrap(in_scope, experiment.fold_groups[in_scope[0].rows])
+    order = sorted(range(len(method_runs)), key=lambda at: -metrics[at][measure])
+    leader = order[0]
+
+    def summarize(at: int) -> MethodResult:
+        run, predictions = method_runs[at], in_scope[at]
+        gap = interval(resampled[leader][measure] - resampled[at][measure])
+        kept, all_kept = predictions.kept, run.predictions.kept
+        outside = ~np.isin(run.predictions.rows, predictions.rows)
+        return MethodResult(
+            run.spec.name,
+            run.encoder,
+            run.title,
+            **metrics[at],
+            roc_auc=predictions.roc_auc(),
+            calibration_error=calibration_error(*predictions.confidence()),
+            recalls=predictions.recalls(),
+            intervals={name: interval(values) for name, values in resampled[at].items()},
+            behind_leader=gap,
+            significantly_behind=gap[0] > 0,
+            kept=None if kept is None else mean_or_none(kept),
+            accuracy_when_kept=None if kept is None else mean_or_none(predictions.correct[kept]),
+            out_of_scope_recall=None if all_kept is None else mean_or_none(~all_kept[outside]),
+            fit_seconds=run.fit_seconds,
+            texts_per_second=run.texts_per_second,
+            detail=run.baseline.describe() if run.baseline else None,
         )
-    # A method that gives the leader's very answers, as knn's two metrics may, is no rival.
-    leading = judged[order[0]].predicted
-    rivals = (
-        r for r, at in zip(results, order, strict=True) if (judged[at].predicted != leading).any()
-    )
-    rival = next(rivals, None)
+
+    results = {at: summarize(at) for at in order}
+    # A method that repeats the leader's predictions, as knn's two metrics may, is no runner-up.
+    others = (at for at in order if (in_scope[at].predicted != in_scope[leader].predicted).any())
+    runner_up = next((results[at] for at in others), None)
     return Comparison(
-        results,
-        measure,
-        results[0].title,
-        rival.title if rival else None,
-        bool(rival and rival.significantly_behind),
-        len(judged[0].rows),
-        experiment.split_description,
-        [*experiment.notes, *_agreement(method_runs)],
+        methods=list(results.values()),
+        measure=measure,
+        leader=results[leader].title,
+        runner_up=runner_up.title if runner_up else None,
+        lead_is_significant=bool(runner_up and runner_up.significantly_behind),
+        texts=len(in_scope[0].rows),
+        split=experiment.split_description,
+        notes=[*experiment.notes, *_notes_on_distance(method_runs)],
     )
 
 
-def _agreement(method_runs: Sequence[MethodRun]) -> list[str]:
+def leaders(method_runs: Sequence[MethodRun], result: Comparison) -> list[MethodRun]:
+    """The methods worth charting: the best few whose predictions differ, and always blend."""
+    by_title = {run.title: run for run in method_runs}
+    distinct: list[MethodRun] = []
+    for run in (by_title[method.title] for method in result.methods):
+        repeats = any(
+            (run.predictions.predicted == e.predictions.predicted).all() for e in distinct
+        )
+        if not distinct or not (repeats or run.spec.model == "majority"):
+            distinct.append(run)
+    blend = next((run for run in distinct if run.spec.model == "blend"), None)
+    return [run for place, run in enumerate(distinct) if place < MAX_CHARTED or run is blend]
+
+
+def _notes_on_distance(method_runs: Sequence[MethodRun]) -> list[str]:
     euclidean = (e for e in method_runs if "euclidean" in e.spec and e.spec.model != "centroid")
     return [
         f"The vectors of {encoder} have length 1, so cosine and Euclidean distance find the same "
         "neighbors: knn and threshold must agree in both. Centroids are shorter, and may differ."
         if unit
         else f"The vectors of {encoder} differ in length, so the two metrics need not agree."
-        for encoder, unit in {e.encoder: e.unit_vectors for e in euclidean}.items()
+        for encoder, unit in {run.encoder: run.unit_vectors for run in euclidean}.items()
     ]
-
-
-def _mean(values: Floats | Mask) -> float | None:
-    return float(values.mean()) if len(values) else None
-
-
-def _detail(trained: Trained | None) -> str | None:
-    model = trained and trained.model
-    if isinstance(model, Forest):
-        leaves = round(float(np.mean([tree.size() for tree in model.trees])))
-        return f"{leaves:,} {'leaf' if leaves == 1 else 'leaves'}"
-    if not isinstance(model, Network):
-        return None
-    detail = plural(len(model.history.training), "epoch")
-    if losses := model.history.validation:
-        detail += f" (best: {1 + int(np.argmin(losses))})"
-    return f"{detail}, {plural(model.lstm.length, 'word')}" if model.lstm else detail
-
-
-def learning_curves(
-    context: RunContext, experiment: Experiment, method_runs: Sequence[MethodRun]
-) -> dict[str, dict[int, float]]:
-    """By title, then by the number of training rows: the measure on the first split's test rows."""
-    split = experiment.splits[0]
-    examples = [experiment.examples[row] for row in split.train]
-    tenths = stratified_folds(examples, experiment.fold_groups[split.train], 10)
-    curves: dict[str, dict[int, float]] = {method_run.title: {} for method_run in method_runs}
-    sources = {name_of(source): source for source in experiment.encoders}
-
-    def record(title: str, rows: int, predictions: Predictions) -> None:
-        curves[title][rows] = in_scope(experiment, predictions).metrics()[experiment.measure]
-
-    for done, count in enumerate(LEARNING_CURVE_TENTHS):
-        context.progress("Learning curves", done, len(LEARNING_CURVE_TENTHS))
-        part = TrainTestSplit(split.train[tenths < count], split.test)
-        if not any(experiment.examples[row].labels for row in part.train):
-            continue
-        rounds = {
-            name: SplitRunner(context, experiment, part, each) for name, each in sources.items()
-        }
-        for method_run in method_runs:
-            attempt = rounds[method_run.encoder or next(iter(rounds))].run(method_run.spec)
-            record(method_run.title, len(part.train), attempt.predictions)
-    for method_run in method_runs:
-        record(
-            method_run.title,
-            len(split.train),
-            method_run.predictions.take(np.arange(len(split.test))),
-        )
-    return curves

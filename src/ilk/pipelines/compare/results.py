@@ -60,11 +60,10 @@ class Comparison:
     @property
     def remarks(self) -> list[str]:
         """The notes, what was left out, and what was saved, as sentences."""
-        reasons = dict.fromkeys(self.left_out.values())
-        names = ([n for n, why in self.left_out.items() if why == reason] for reason in reasons)
-        left_out = [
-            f"Left out {', '.join(n)}: {why}." for n, why in zip(names, reasons, strict=True)
-        ]
+        by_reason: dict[str, list[str]] = {}
+        for name, reason in self.left_out.items():
+            by_reason.setdefault(reason, []).append(name)
+        left_out = [f"Left out {', '.join(names)}: {why}." for why, names in by_reason.items()]
         saved = [f"Saved {name}; classify with --method {name}." for name in self.saved]
         return [*self.notes, *left_out, *saved]
 

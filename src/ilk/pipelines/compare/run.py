@@ -1,4 +1,4 @@
-"""`compare`: from a collection and its caller's choices to an experiment, and what comes of it."""
+"""`compare`: from a collection and the options to an experiment and its result."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -7,13 +7,13 @@ from typing import Any, Unpack
 import numpy as np
 
 from ilk import validation
-from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.encoders import PRECOMPUTED, WORD2VEC, Encoder, base_name, is_fitted, load_encoder
 from ilk.errors import InputError
 from ilk.pipelines.compare import ranking
-from ilk.pipelines.compare.design import plan
+from ilk.pipelines.compare.design import design_experiment
+from ilk.pipelines.compare.diagnostics import Diagnostics, diagnose
 from ilk.pipelines.compare.experiment import EncoderChoice, Experiment, RunContext, name_of
-from ilk.pipelines.compare.options import CheckedOptions, CompareOptions, names, why_not
+from ilk.pipelines.compare.options import CheckedOptions, CompareOptions, names, why_skipped
 from ilk.pipelines.compare.results import Comparison
 from ilk.pipelines.compare.split_runner import SplitRunner
 from ilk.pipelines.compare.splits import TrainTestSplit
@@ -24,67 +24,68 @@ from ilk.storage.embedding_cache import Embeddings
 
 
 def compare(
-    handle: Handle, test: Sequence[Example] | None = None, **options: Unpack[CompareOptions]
-) -> Comparison:
-    choices = CheckedOptions(**options)
-    asked = ["all"] if choices.methods is None else names(choices.methods, "methods")
-    to_save = choices.specs(choices.save, "methods to save")
+    handle: Handle,
+    test: Sequence[Example] | None,
+    with_diagnostics: bool,
+    **given: Unpack[CompareOptions],
+) -> tuple[Comparison, Diagnostics | None]:
+    options = CheckedOptions(**given)
+    asked = ["all"] if options.methods is None else names(options.methods, "methods")
+    to_save = options.specs(options.save, "methods to save")
     if needless := [spec.name for spec in to_save if spec.family == "likeness"]:
         raise InputError(f"{needless[0]} needs no saving; `classify` has it already")
-    required = choices.specs([name for name in asked if name != "all"], "methods") + to_save
-    specs = dict.fromkeys(choices.specs(["majority", *asked], "methods") + to_save)
+    required = options.specs([name for name in asked if name != "all"], "methods") + to_save
+    specs = dict.fromkeys(options.specs(["majority", *asked], "methods") + to_save)
 
     with handle.reading() as (entry, table):
         examples = table.all()
     if to_save:
         with handle.database.writing():  # fail now, not after the work
             pass
-    experiment, own = plan(entry, examples, test, choices.folds), handle.encoder(entry)
-    experiment = _with_encoders(experiment, own, choices, held_out=test is None)
-    context = RunContext(handle.database, choices.progress, own.spec.name, times_encoders=True)
-    if choices.vectors is not None:
-        context.known[own.spec.fingerprint] = _given(choices.vectors, test, own)
-    hurry = choices.methods is None
-    reasons: dict[MethodSpec, str | None] = {
-        spec: why_not(spec, experiment, hurry) for spec in specs if spec not in required
+    experiment = design_experiment(entry, examples, test, options.folds)
+    own = handle.encoder(entry)
+    experiment = _with_encoders(experiment, own, options, held_out=test is None)
+    context = RunContext(handle.database, options.progress, own.spec.name, times_encoders=True)
+    if options.vectors is not None:
+        context.known[own.spec.fingerprint] = _given(options.vectors, test, own)
+    left_out = {
+        spec.name: reason
+        for spec in specs
+        if spec not in required
+        if (reason := why_skipped(spec, experiment, skip_slow=options.methods is None))
     }
-    experiment = replace(experiment, specs=[r for r in specs if not reasons.get(r)])
+    experiment = replace(experiment, specs=[spec for spec in specs if spec.name not in left_out])
 
-    method_runs = ranking.run(context, experiment)
+    runs = ranking.run_experiment(context, experiment)
     stored = np.arange(len(experiment.examples)) if test is None else experiment.splits[0].train
-    whole = SplitRunner(context, experiment, TrainTestSplit(stored, stored[:0]), own)
+    on_all_examples = SplitRunner(context, experiment, TrainTestSplit(stored, stored[:0]), own)
     for spec in to_save:
-        saved_models.save(handle, entry, spec, whole.train(spec)[0])
-    result = replace(
-        ranking.rank(experiment, method_runs),
-        left_out={spec.name: reason for spec, reason in reasons.items() if reason},
-        saved=[spec.name for spec in to_save],
-    )
-    if choices.report is not None:
-        from ilk.reports.comparison import write_comparison
-
-        write_comparison(choices.report, handle.name, context, experiment, method_runs, result)
-    return result
+        saved_models.save(handle, entry, spec, on_all_examples.fit(spec)[0])
+    result = ranking.rank(experiment, runs)
+    result = replace(result, left_out=left_out, saved=[spec.name for spec in to_save])
+    if not with_diagnostics:
+        return result, None
+    return result, diagnose(context, experiment, runs, ranking.leaders(runs, result))
 
 
 def _with_encoders(
-    experiment: Experiment, own: Encoder, choices: CheckedOptions, held_out: bool
+    experiment: Experiment, own: Encoder, options: CheckedOptions, held_out: bool
 ) -> Experiment:
     first: EncoderChoice = own
     notes = list(experiment.notes)
     if is_fitted(own.spec) and held_out:
-        first = _source(base_name(own.spec))
-        stand_in = "is fitted anew on each training part"
+        first = _encoder_choice(base_name(own.spec))
+        remedy = "is fitted anew on each training part"
         if not isinstance(first, str):
-            stand_in = "is used as it was before tuning; a test file would judge the tuned one"
-        notes.append(f"The collection's encoder has learned from the test rows, so it {stand_in}.")
-    sources = {name_of(first): first}
-    for source in map(_source, names(choices.encoders, "encoders")):
-        sources.setdefault(name_of(source), source)
-    return replace(experiment, encoders=list(sources.values()), notes=notes)
+            remedy = "is used as it was before tuning; a test file would judge the tuned one"
+        notes.append(f"The collection's encoder has learned from the test rows, so it {remedy}.")
+    encoders = {name_of(first): first}
+    for encoder in map(_encoder_choice, names(options.encoders, "encoders")):
+        encoders.setdefault(name_of(encoder), encoder)
+    return replace(experiment, encoders=list(encoders.values()), notes=notes)
 
 
-def _source(name: str) -> EncoderChoice:
+def _encoder_choice(name: str) -> EncoderChoice:
     return WORD2VEC if name.casefold() == WORD2VEC else load_encoder(name)
 
 

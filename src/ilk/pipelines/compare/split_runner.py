@@ -11,9 +11,9 @@ import numpy as np
 
 from ilk.arrays import Ints, Mask, lengths
 from ilk.classifiers.base import Queries
-from ilk.classifiers.baselines.fitted import Trained, train
+from ilk.classifiers.baselines.fitted import FittedBaseline, fit_baseline
 from ilk.classifiers.baselines.specs import MethodSpec
-from ilk.classifiers.baselines.training_set import PARTS, TrainingSet
+from ilk.classifiers.baselines.training_set import N_PARTS, TrainingSet
 from ilk.classifiers.blend import projection
 from ilk.classifiers.methods import Method
 from ilk.encoders import PRECOMPUTED, Encoder, encode, encoder_for
@@ -23,12 +23,13 @@ from ilk.model.label_counts import label_matrix
 from ilk.model.predict import KEPT, Answers, answer, applying
 from ilk.model.snapshot import Snapshot
 from ilk.parallel import batches, slices
+from ilk.pipelines.compare.axes import axes_code
 from ilk.pipelines.compare.experiment import EncoderChoice, Experiment, RunContext
 from ilk.pipelines.compare.predictions import Predictions
 from ilk.pipelines.compare.splits import TrainTestSplit, stratified_folds
 from ilk.records import Example, Metric
 from ilk.runtime.query import BATCH
-from ilk.runtime.saved_models import EVEN_CHANCE
+from ilk.runtime.saved_models import LABEL_THRESHOLD
 from ilk.storage.embedding_cache import Embeddings
 from ilk.storage.examples import CalibrationSample
 from ilk.text.keys import text_keys
@@ -40,13 +41,12 @@ TIMED_TEXTS = 128  # or fewer long ones
 class SplitResult:
     predictions: Predictions
     fit_seconds: float
-    seconds: float
-    """To answer the test rows."""
-    baseline: Trained | None = None
+    predict_seconds: float
+    baseline: FittedBaseline | None = None
 
 
 class SplitRunner:
-    """Each part is made when a method first needs it."""
+    """The encoder, the vectors and the fitted model are each made when a method first needs it."""
 
     def __init__(
         self,
@@ -63,7 +63,7 @@ class SplitRunner:
         self._examples = [examples[row] for row in self._train]
         self._texts = [examples[row].text for row in split.test]
         self._labels = experiment.labels
-        self._truth = _marks([examples[row] for row in split.test], self._labels)
+        self._truth = _indicators([examples[row] for row in split.test], self._labels)
 
     @functools.cached_property
     def encoder(self) -> Encoder:
@@ -75,53 +75,58 @@ class SplitRunner:
     def embeddings(self) -> Embeddings:
         return self._context.embed(self.encoder, [e.text for e in self._examples] + self._texts)
 
-    @property
+    @functools.cached_property
     def has_unit_vectors(self) -> bool:
         return bool(np.allclose(lengths(self.embeddings.of(self._texts)), 1, atol=1e-3))
 
     def run(self, spec: MethodSpec) -> SplitResult:
-        return self._likeness(spec) if spec.family == "likeness" else self._baseline(spec)
+        return self._run_built_in(spec) if spec.family == "likeness" else self._run_baseline(spec)
 
     def predictions(self, answers: Sequence[Answers], labels: tuple[str, ...]) -> Predictions:
-        """From a collection's answers to the test rows, in its own labels."""
-        widen, chosen = projection(labels, self._labels, {}), None
+        """From a collection's answers in its `labels`. Answers past the test rows are ignored."""
+        count, widen = len(self._rows), projection(labels, self._labels, {})
+        predicted = None
         if self._experiment.multi_label:
-            chosen = np.vstack([part.applies for part in answers]) @ widen > 0
-        probabilities = np.vstack([part.probabilities for part in answers]) @ widen
-        kept = np.concatenate([part.reasons == KEPT for part in answers])
-        return Predictions.of(self._labels, self._rows, self._truth, probabilities, chosen, kept)
+            predicted = np.vstack([part.applies for part in answers])[:count] @ widen > 0
+        probabilities = np.vstack([part.probabilities for part in answers])[:count] @ widen
+        kept = np.concatenate([part.reasons == KEPT for part in answers])[:count]
+        return Predictions.of(self._labels, self._rows, self._truth, probabilities, predicted, kept)
 
-    def train(self, spec: MethodSpec) -> tuple[Trained, float]:
+    def fit(self, spec: MethodSpec) -> tuple[FittedBaseline, float]:
         """A baseline, and the seconds that it took."""
-        training_set, texts = self._course, self._course.queries.texts
+        training_set, texts = self._training_set, self._training_set.queries.texts
         if spec.reads_vectors:
-            training_set = replace(
-                training_set, queries=Queries.of(texts, self.embeddings.of(texts))
-            )
-        start = training_set.shared.clock()
-        return train(
-            spec, training_set, self._context.progress
-        ), training_set.shared.clock() - start
+            queries = Queries.of(texts, self.embeddings.of(texts))
+            training_set = replace(training_set, queries=queries)
+        output_code = axes_code(training_set.labels) if "axes" in spec else None
+        start = training_set.cache.clock()
+        baseline = fit_baseline(spec, training_set, output_code, self._context.progress)
+        return baseline, training_set.cache.clock() - start
 
-    def _baseline(self, spec: MethodSpec) -> SplitResult:
-        trained, fit_seconds = self.train(spec)
+    def _run_baseline(self, spec: MethodSpec) -> SplitResult:
+        baseline, fit_seconds = self.fit(spec)
         vectors = self.embeddings.of(self._texts) if spec.reads_vectors else None
         seconds = self._encoding_seconds if spec.reads_vectors else 0.0
-        queries, start = Queries.of(self._texts, vectors), time.perf_counter()
-        parts = [trained.score(queries.take(rows)) for rows in slices(len(queries), BATCH, BATCH)]
+        queries = Queries.of(self._texts, vectors)
+        start = time.perf_counter()
+        parts = [
+            baseline.predict_proba(queries.take(s)) for s in slices(len(queries), BATCH, BATCH)
+        ]
         seconds += time.perf_counter() - start
-        probabilities = np.vstack([part.by_label for part in parts])
-        probabilities, chosen = probabilities @ projection(trained.labels, self._labels, {}), None
+        probabilities = np.vstack(parts) @ projection(baseline.labels, self._labels, {})
+        predicted = None
         if self._experiment.multi_label:
-            chosen = applying(probabilities, EVEN_CHANCE, all(e.labels for e in self._examples))
-        predictions = Predictions.of(self._labels, self._rows, self._truth, probabilities, chosen)
-        return SplitResult(predictions, fit_seconds, seconds, trained)
+            always_labelled = all(example.labels for example in self._examples)
+            predicted = applying(probabilities, LABEL_THRESHOLD, always_labelled)
+        result = Predictions.of(self._labels, self._rows, self._truth, probabilities, predicted)
+        return SplitResult(result, fit_seconds, seconds, baseline)
 
-    def _likeness(self, spec: MethodSpec) -> SplitResult:
+    def _run_built_in(self, spec: MethodSpec) -> SplitResult:
         """The answers of `classify`, in a collection of the training rows."""
         metric: Metric = "euclidean" if "euclidean" in spec else "cosine"
         method = Method(spec.model, spec.k, metric, spec.weighted, spec.threshold)
-        (snapshot, fit_seconds), vectors = self._snapshot, self.embeddings.of(self._texts)
+        snapshot, fit_seconds = self._snapshot
+        vectors = self.embeddings.of(self._texts)
         start = time.perf_counter()
         snapshot.calibration(method)  # all the fitting that a method without training has
         ready = time.perf_counter()
@@ -150,24 +155,25 @@ class SplitRunner:
         return Snapshot.detached(self.encoder, settings, model), time.perf_counter() - start
 
     @functools.cached_property
-    def _course(self) -> TrainingSet:
+    def _training_set(self) -> TrainingSet:
         examples, experiment = self._examples, self._experiment
         labels = tuple(sorted({label for example in examples for label in example.labels}))
         members = group_members(examples, experiment.group)
-        sizes, group_sizes = Counter(name for _, name in members), np.ones(len(examples), int)
+        sizes = Counter(name for _, name in members)
+        group_sizes = np.ones(len(examples), int)
         group_sizes[[row for row, _ in members]] = [sizes[name] for _, name in members]
         return TrainingSet(
             Queries.of([example.text for example in examples], None),
             labels,
-            _marks(examples, labels).astype(np.float32),
+            _indicators(examples, labels).astype(np.float32),
             experiment.multi_label,
-            stratified_folds(examples, experiment.fold_groups[self._train], PARTS),
+            stratified_folds(examples, experiment.fold_groups[self._train], N_PARTS),
             group_sizes,
         )
 
     @functools.cached_property
     def _encoding_seconds(self) -> float:
-        """What the test rows would take the encoder, going by a few of them."""
+        """The time to encode the test rows, extrapolated from a few of them."""
         if not self._context.times_encoders or self.encoder.spec.name == PRECOMPUTED:
             return 0.0
         step = max(len(self._texts) // TIMED_TEXTS, 1)
@@ -178,8 +184,8 @@ class SplitRunner:
         return (time.perf_counter() - start) * sum(map(len, self._texts)) / sum(map(len, sample))
 
 
-def _marks(examples: Sequence[Example], labels: Sequence[str]) -> Mask:
+def _indicators(examples: Sequence[Example], labels: Sequence[str]) -> Mask:
     rows: Ints = np.arange(len(examples))
     counts = label_matrix([example.labels for example in examples], labels, rows, len(rows))
-    marks: Mask = counts.astype(bool).toarray()
-    return marks
+    indicators: Mask = counts.astype(bool).toarray()
+    return indicators
