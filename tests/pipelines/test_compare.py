@@ -240,3 +240,23 @@ def test_a_report_stands_alone_and_labels_stay_text(run, store, topical, tmp_pat
     images = (base64.b64decode(data) for data in re.findall(r'base64,([^"]*)', page))
     drawn = {text for image in images for text in ElementTree.fromstring(image).itertext()}
     assert {"<script>x</script>", r"$\frac$ \x"} <= drawn
+
+
+def test_a_report_of_an_evaluation_classifies_each_text_once(store, monkeypatch, tmp_path):
+    from ilk.runtime.query import Query
+
+    labels = np.arange(12) % 2
+    vectors = np.random.default_rng(0).normal(size=(12, 4)) + 5 * np.eye(4)[labels]
+    names = [f"doc {number}" for number in range(12)]
+    collection = store.build("own", names[:6], labels[:6], vectors=vectors[:6])
+    test = {"texts": names[6:10], "labels": labels[6:10], "out_of_scope": names[10:]}
+    plain = collection.evaluate(**test, vectors=vectors[6:])
+    asked, answers = [], Query.answers
+
+    def recording(query, texts, *rest):
+        asked.extend(texts)
+        return answers(query, texts, *rest)
+
+    monkeypatch.setattr(Query, "answers", recording)
+    assert collection.evaluate(**test, vectors=vectors[6:], report=tmp_path / "page.html") == plain
+    assert asked == names[6:]

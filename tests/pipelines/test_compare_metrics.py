@@ -8,6 +8,7 @@ from sklearn import metrics
 
 from ilk import Example
 from ilk.arrays import softmax
+from ilk.model.fold_groups import group_examples
 from ilk.pipelines.compare.predictions import Predictions, bootstrap, interval
 from ilk.pipelines.compare.splits import stratified_folds
 
@@ -57,7 +58,7 @@ def rows():
 
 
 def folds_by_text(examples, group):
-    folds = stratified_folds(examples(examples, group), 5)
+    folds = stratified_folds(examples, group_examples(examples, group), 5)
     return {example.text: fold for example, fold in zip(examples, folds.tolist(), strict=True)}
 
 
@@ -74,7 +75,7 @@ def test_folds_are_stratified_whatever_the_order_and_keep_duplicates_together():
 def test_a_group_stays_in_one_fold(all_share_a_text):
     shared = [Example("Untitled", e.labels, None, e.metadata) for e in rows()[::5]]
     examples = rows() + shared * all_share_a_text
-    folds = stratified_folds(examples(examples, "author"), 5)
+    folds = stratified_folds(examples, group_examples(examples, "author"), 5)
     assert (
         len({(e.metadata["author"], fold) for e, fold in zip(examples, folds, strict=True)}) == 40
     )

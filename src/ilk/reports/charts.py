@@ -168,12 +168,13 @@ def embedding_map(vectors: Floats, labels: Sequence[str], encoder: str) -> Figur
     tsne = TSNE(perplexity=perplexity, max_iter=500, init="random", random_state=0)
     points, members = tsne.fit_transform(flat), np.array(labels, object)
     style: Any = {"s": np.clip(20_000 / len(points), 16, 40), "alpha": 0.8, "lw": 0}
+    style["rasterized"] = True
     names, sizes = np.unique(members, return_counts=True)
     names = names[np.argsort(-sizes, kind="stable")]
     with canvas(11, 6.2) as drawn:
         dots = [
-            drawn.axes.scatter(*points[members == name].T, c=color, rasterized=True, **style)
-            for name, color in zip(names, cycle(COLORS))
+            drawn.axes.scatter(points[members == name, 0], points[members == name, 1], c=c, **style)
+            for name, c in zip(names, cycle(COLORS))
         ]
         if len(names) <= len(COLORS):
             drawn.legend(dots, list(map(short, names)))

@@ -76,7 +76,7 @@ class Tfidf:
         """Keep the commonest terms of those seen `min_count` times. Also gives the texts' rows."""
         counts, terms = _count(analyzer, texts)
         seen = counts.sum(axis=0)
-        kept = np.argsort(-seen, analyzer="stable")[
+        kept = np.argsort(-seen, kind="stable")[
             : min(max_features, np.count_nonzero(seen >= min_count))
         ]
         counts = counts[:, kept]

@@ -51,7 +51,7 @@ class TrainingSet:
 
     @property
     def n_outputs(self) -> int:
-        return self.targets.shape[1]
+        return len(self.targets.T)
 
     @property
     def validation(self) -> Mask:

@@ -48,7 +48,9 @@ class Experiment:
         return tuple(sorted({label for example in self.examples for label in example.labels}))
 
     def in_scope(self, predictions: Predictions) -> Predictions:
-        return predictions if self.multi_label else predictions.take(predictions.truth.any(axis=1))
+        if self.multi_label:
+            return predictions
+        return predictions.take(np.flatnonzero(predictions.truth.any(axis=1)))
 
 
 @dataclass
