@@ -7,7 +7,7 @@ from itertools import chain, islice
 from typing import Any
 
 from ilk.errors import IlkError, IlkWarning, InputError, missing_extra
-from ilk.io.cells import plain, unescape_xlsx
+from ilk.io.cells import jsonable, unescape_xlsx
 from ilk.io.header import (
     HEADER_SEARCH_ROWS,
     column_names,
@@ -50,7 +50,7 @@ def read_parquet(source: Source) -> Records:
         nonlocal done
         with _reading(source.name, "Parquet"):
             for batch in file.iter_batches(_PARQUET_BATCH_ROWS, use_threads=False):
-                for cells in zip(*(plain(column.to_pylist()) for column in batch), strict=True):
+                for cells in zip(*(jsonable(column.to_pylist()) for column in batch), strict=True):
                     done += 1
                     yield done, dict(zip(columns, cells, strict=False))
 
@@ -118,15 +118,15 @@ def _sheet_rows(name: str, sheet: Any, load: Callable[[bool], Any]) -> Iterator[
         for number, row in enumerate(sheet.iter_rows(), 1):
             if any(cell.data_type == "f" for cell in row):
                 if results is None:
-                    twin = load(True)[sheet.title]
-                    twin.reset_dimensions()
-                    results = enumerate(twin.iter_rows(), 1)
+                    with_results = load(True)[sheet.title]
+                    with_results.reset_dimensions()
+                    results = enumerate(with_results.iter_rows(), 1)
                 saved = next(cells for at, cells in results if at == number)
                 row = [
                     typed if result.value is None and result.data_type == "n" else result
                     for typed, result in zip(row, saved, strict=True)
                 ]
-            values = [plain(cell.value) for cell in row]
+            values = [jsonable(cell.value) for cell in row]
             while values and values[-1] in (None, ""):
                 values.pop()
             yield [unescape_xlsx(value) if isinstance(value, str) else value for value in values]

@@ -1,4 +1,4 @@
-"""Single values: their plain spelling, JSON text, and the escapes that spreadsheets need."""
+"""Single values: as JSON types, as text, and the escapes that spreadsheets need."""
 
 import datetime
 import json
@@ -18,44 +18,46 @@ _XLSX_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
 CONTROL_CODES = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def plain(value: Any) -> Any:
+def jsonable(value: Any) -> Any:
     """`value` in the types that JSON has. NaN and the infinities become None."""
     if value is None or isinstance(value, str | int):
         return value
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
     if isinstance(value, Mapping):
-        return {str(key): plain(item) for key, item in value.items()}
+        return {str(key): jsonable(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [jsonable(item) for item in value]
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, bytes):
         return value.decode(errors="backslashreplace")
     if hasattr(value, "tolist"):  # NumPy's scalars and arrays
-        return plain(value.tolist())
+        return jsonable(value.tolist())
     return str(value)
 
 
 JSON_DECODER = json.JSONDecoder(
-    parse_float=lambda s: plain(float(s)), parse_constant=lambda _: None
+    parse_float=lambda s: jsonable(float(s)), parse_constant=lambda _: None
 )
-_JSON_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=plain)
+_JSON_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, default=jsonable)
 
 
 def to_json(value: Any) -> str:
     try:
         return _JSON_ENCODER.encode(value)
     except ValueError:  # NaN, which is too rare to search every value for
-        return _JSON_ENCODER.encode(plain(value))
+        return _JSON_ENCODER.encode(jsonable(value))
 
 
 def to_text(value: Any) -> str:
-    """How a value is spelled in a cell that holds only text."""
+    """The value as it is written in a cell that holds only text."""
     if isinstance(value, str):
         return value
-    value = plain(value)
-    return "" if value is None else value if isinstance(value, str) else to_json(value)
+    value = jsonable(value)
+    if value is None:
+        return ""
+    return value if isinstance(value, str) else to_json(value)
 
 
 def escape_formula(cell: str) -> str:

@@ -33,12 +33,12 @@ def looks_like_header(line: str, options: ReadOptions) -> bool:
 
 
 def read_delimited(
-    source: Source, lines: Iterator[str], usual: str, options: ReadOptions
+    source: Source, lines: Iterator[str], default: str, options: ReadOptions
 ) -> Records:
-    """Read a table whose delimiter is `usual` unless its header shows another."""
+    """Read a table whose delimiter is `default` unless its header shows another."""
     head: list[str] = []
     for line in islice(lines, HEADER_SEARCH_ROWS):
-        delimiter = _delimiter(line, usual, options)
+        delimiter = _delimiter(line, default, options)
         above = [_split(earlier, delimiter) for earlier in head]
         head.append("" if _EXCEL_HINT.fullmatch(line) else line)
         if is_header(_split(line, delimiter), above, options):
@@ -48,11 +48,10 @@ def read_delimited(
         start = next((at for at, line in enumerate(head) if line.strip(" ,;\t\r\n")), -1)
         if start < 0:
             raise InputError(f"{source.name} is empty; it needs a header row, such as text,label")
-        delimiter = _delimiter(head[start], usual, options)
+        delimiter = _delimiter(head[start], default, options)
     # Leading spaces belong to a value, unless the header has them too.
-    padded = (
-        0 < head[start].count(delimiter + " ") >= count_filled(head[start].split(delimiter)) - 1
-    )
+    spaced = head[start].count(delimiter + " ")
+    padded = spaced > 0 and spaced >= count_filled(head[start].split(delimiter)) - 1
     rows = _rows(source.name, chain(head[start:], lines), start, delimiter, padded)
     header = next(rows)[1]
     columns = column_names(f"{source.name}, line {start + 1}", header)
@@ -62,18 +61,16 @@ def read_delimited(
 
 def _split(line: str, delimiter: str) -> list[str]:
     csv.field_size_limit(max(csv.field_size_limit(), _MAX_FIELD_CHARACTERS))
-    cells = next(
-        csv.reader([line[:_MAX_FIELD_CHARACTERS]], delimiter=delimiter, skipinitialspace=True)
-    )
-    return [unescape_formula(cell) for cell in cells]
+    reader = csv.reader([line[:_MAX_FIELD_CHARACTERS]], delimiter=delimiter, skipinitialspace=True)
+    return [unescape_formula(cell) for cell in next(reader)]
 
 
-def _delimiter(header: str, usual: str, options: ReadOptions) -> str:
-    def merit(delimiter: str) -> tuple[int, int]:
+def _delimiter(header: str, default: str, options: ReadOptions) -> str:
+    def score(delimiter: str) -> tuple[int, int]:
         cells = _split(header, delimiter)
         return count_known(cells, options), len(cells)
 
-    return max(usual + ",\t;|", key=merit)
+    return max(default + ",\t;|", key=score)
 
 
 def _rows(

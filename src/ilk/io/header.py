@@ -63,7 +63,7 @@ def match_rows(
             if not count_filled(cells):
                 continue
             if not width <= len(cells) <= len(header) or count_filled(cells[width:]):
-                raise mistake(name, line, _misfit(len(cells), width))
+                raise mistake(name, line, _wrong_width(len(cells), width))
         if cells == header and width > 1:
             raise mistake(name, line, "the header is repeated here; delete this line")
         if blank_lines:
@@ -72,11 +72,12 @@ def match_rows(
         yield line, dict(zip(columns, cells))  # noqa: B905 (the keyword costs a tenth of a read)
 
 
-def _misfit(found: int, width: int) -> str:
+def _wrong_width(found: int, width: int) -> str:
     if found < width:
         remedy = "add the missing separators, or put quotes around a text that spans lines"
     elif width == 1:
         remedy = "put quotes around a text that holds a comma, or pass --format tsv to keep commas"
     else:
         remedy = "put quotes around a text that holds the separator, or name the extra column"
-    return f"{found} field{'s' * (found != 1)} where the header names {width}; {remedy}"
+    fields = "1 field" if found == 1 else f"{found} fields"
+    return f"{fields} where the header names {width}; {remedy}"

@@ -13,11 +13,11 @@ from types import SimpleNamespace
 from typing import IO, Any
 
 from ilk.errors import missing_extra
-from ilk.io.cells import escape_formula, escape_xlsx, plain, to_json, to_text
+from ilk.io.cells import escape_formula, escape_xlsx, jsonable, to_json, to_text
 
 Put = Callable[[Mapping[str, Any]], object]
 
-# From Excel's published limits. openpyxl cuts a longer cell without a word.
+# From Excel's published limits. openpyxl cuts a longer cell silently.
 _XLSX_MAX_ROWS = 1_048_576
 _XLSX_MAX_CELL_LENGTH = 32_767
 _MAX_EXACT_INTEGER = 10**15 - 1  # Excel keeps 15 digits, and so does a double
@@ -29,7 +29,7 @@ class DoesNotFitError(Exception):
 
 
 def _cell(value: Any) -> Any:
-    """Empty cells and plain numbers need no escape, and the csv module spells them faster."""
+    """Empty cells and plain numbers need no escape, and the csv module writes them faster."""
     kind = type(value)
     if value is None or kind is int or (kind is float and math.isfinite(value)):
         return value
@@ -59,7 +59,7 @@ def _json(file: IO[bytes], columns: Sequence[str]) -> Iterator[Put]:
 
 def _scalar(value: Any) -> str | float | None:
     """What a typed cell can hold: lists, objects and very long integers become text."""
-    value = plain(value)
+    value = jsonable(value)
     too_long = isinstance(value, int) and abs(value) > _MAX_EXACT_INTEGER
     return to_json(value) if too_long or isinstance(value, list | dict) else value
 
@@ -98,6 +98,11 @@ def _xlsx(file: IO[bytes], columns: Sequence[str]) -> Iterator[Put]:
     file.write(packed.getbuffer())
 
 
+def _parquet_column(arrow_type: str, cells: Sequence[Any]) -> list[Any]:
+    as_text = arrow_type == "string"
+    return [to_text(cell) if as_text and cell is not None else cell for cell in cells]
+
+
 @contextmanager
 def _parquet(file: IO[bytes], columns: Sequence[str]) -> Iterator[Put]:
     try:
@@ -129,13 +134,7 @@ def _parquet(file: IO[bytes], columns: Sequence[str]) -> Iterator[Put]:
         with pyarrow.parquet.ParquetWriter(file, schema) as writer:
             while lines := spool.readlines(_PARQUET_GROUP_BYTES):
                 by_column = zip(*map(json.loads, lines), strict=True)
-                arrays = [
-                    [
-                        to_text(cell) if kind == "string" and cell is not None else cell
-                        for cell in cells
-                    ]
-                    for kind, cells in zip(types, by_column, strict=True)
-                ]
+                arrays = list(map(_parquet_column, types, by_column))
                 writer.write_table(pyarrow.table(arrays, schema=schema))
 
 

@@ -1,4 +1,4 @@
-"""An open file or pipe, and the shape in which every format hands over its records."""
+"""An open file or pipe, and the `Records` that every format's reader returns."""
 
 import codecs
 import gzip

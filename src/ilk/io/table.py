@@ -72,10 +72,8 @@ class Table:
                 labels: tuple[str, ...] = (label,) if (label := label.strip()) else ()
             else:
                 labels = self.labels_in(line, label)
-            id = id_key and (self._spell(line, id_key, fields.get(id_key)).strip() or None)
-            group = group_key and (
-                self._spell(line, group_key, fields.get(group_key)).strip() or None
-            )
+            id = id_key and self._optional(line, id_key, fields)
+            group = group_key and self._optional(line, group_key, fields)
             yield new(Row, (line, text, labels, id, group, fields))
 
     def metadata(self, row: Row) -> dict[str, Any]:
@@ -116,30 +114,33 @@ class Table:
             )
         return self.columns
 
-    def _spell(self, line: int, column: str, value: Any) -> str:
+    def _as_text(self, line: int, column: str, value: Any) -> str:
         if isinstance(value, dict | list):
             kind = "an object" if isinstance(value, dict) else "a list"
             problem = f"{column!r} holds {kind} where a text should be"
             raise mistake(self.name, line, f"{problem}; flatten it, or name another column")
         return to_text(int(value) if isinstance(value, float) and value.is_integer() else value)
 
+    def _optional(self, line: int, column: str, fields: dict[str, Any]) -> str | None:
+        return self._as_text(line, column, fields.get(column)).strip() or None
+
     def _text(self, line: int, fields: dict[str, Any]) -> str:
         if fields.keys().isdisjoint(self.text_columns):
             problem = f"the record has no {self.text_columns[0]!r}, only {list(fields)}"
             raise mistake(self.name, line, f"{problem}; add it, or name another key with --text")
-        parts = (self._spell(line, column, fields.get(column)) for column in self.text_columns)
+        parts = (self._as_text(line, column, fields.get(column)) for column in self.text_columns)
         return "\n".join(part for part in parts if part.strip())
 
     def labels_in(self, line: int, cell: Any) -> tuple[str, ...]:
         if isinstance(cell, str) and self._separator:
             cell = _split_labels(cell, self._separator)
         items = cell if isinstance(cell, list) else [cell]
-        labels = (self._spell(line, self._label_key, item).strip() for item in items)
+        labels = (self._as_text(line, self._label_key, item).strip() for item in items)
         return tuple(dict.fromkeys(filter(None, labels)))
 
 
 def _split_labels(cell: str, separator: str) -> list[Any]:
-    """Split a cell, unless it spells a list as JSON does (our output) or Python (pandas')."""
+    """Split a cell, unless it is a list in JSON (as ilk writes) or in Python (as pandas does)."""
     if cell.lstrip().startswith("["):
         for parse in (JSON_DECODER.decode, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):

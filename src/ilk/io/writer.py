@@ -75,7 +75,7 @@ def open_writer(
 
 
 class _Terminal:
-    """Spells control codes out as JSON does, but for the tabs and line ends that lay out rows."""
+    """Escapes control codes as JSON does, but for the tabs and line ends that lay out rows."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
