@@ -1,6 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
-PARALLEL ?= --numprocesses auto --maxprocesses 4 --dist worksteal
+WORKERS ?= auto
+# Idle threads of OpenMP and OpenBLAS sleep: spinning would take the other workers' cores.
+PYTEST := OMP_WAIT_POLICY=passive OPENBLAS_THREAD_TIMEOUT=4 \
+	$(BIN)/pytest --numprocesses $(WORKERS) --maxprocesses 4 --dist worksteal
 
 LOWEST := .venv/lowest
 # What exercises each dependency of the core and the service, without torch or TensorFlow.
@@ -16,11 +19,11 @@ demo: .venv/.core
 	$(BIN)/ilk demo
 
 test: .venv/.dev
-	$(BIN)/pytest $(PARALLEL)
+	$(PYTEST)
 
 # No download, torch, TensorFlow or browser: see tests/conftest.py.
 test-fast: .venv/.dev
-	$(BIN)/pytest $(PARALLEL) --fast
+	$(PYTEST) --fast
 
 # With a cache of its own, so that these versions also prepare the encoder.
 test-lowest: $(LOWEST)/.installed

@@ -1,10 +1,12 @@
 """Damaged and partial caches: ilk's own, and the hub's."""
 
+import json
 import shutil
 
 import numpy as np
 import pytest
 from huggingface_hub import constants, errors
+from safetensors.numpy import load_file, save_file
 
 import ilk
 from ilk.encoders import encode, load_encoder, reopen_encoder
@@ -59,6 +61,18 @@ def test_every_damaged_file_is_prepared_again(checksums, snapshot, copied_cache)
         encode(reopen_encoder(encoder.spec), TEXTS), encode(encoder, TEXTS)
     )
     assert all(file.read_bytes() == before[file] for file in before if file.suffix != ".json")
+
+
+def test_a_fingerprint_hashes_adjusted_settings_under_their_stored_keys(snapshot):
+    """Here ilk adjusts the length limit and the prompt. Stores hold this very value."""
+    config = json.loads((snapshot / "config.json").read_text())
+    (snapshot / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 2048}))
+    (snapshot / "sentence_bert_config.json").write_text('{"max_seq_length": 2048}')
+    weights = load_file(snapshot / "model.safetensors")
+    weights["embeddings.position_embeddings.weight"] = np.zeros((2048, 32), np.float32)
+    save_file(weights, snapshot / "model.safetensors")
+    spec = load_encoder(f"{NAME}#prompt=my").spec
+    assert spec.fingerprint == "07a868062794eedf1c52736aff92c6a8"
 
 
 def test_a_cache_that_is_deleted_before_the_model_is_loaded_comes_back(model_folder, own_cache):
