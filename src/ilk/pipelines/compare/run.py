@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from ilk import validation
-from ilk.encoders import PRECOMPUTED, WORD2VEC, Encoder, base_name, is_fitted, load_encoder
+from ilk.encoders import WORD2VEC, Encoder, base_name, is_fitted, load_encoder
 from ilk.errors import InputError
 from ilk.pipelines.compare import ranking
 from ilk.pipelines.compare.design import design_experiment
@@ -90,7 +90,7 @@ def _encoder_choice(name: str) -> EncoderChoice:
 
 
 def _given(vectors: Any, test: Sequence[Example] | None, own: Encoder) -> Embeddings:
-    if test is None or own.spec.name != PRECOMPUTED:
+    if test is None or not own.spec.is_precomputed:
         raise InputError(
             "vectors are those of the test texts, in a collection of your own; leave them out"
         )

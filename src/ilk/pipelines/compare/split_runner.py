@@ -16,7 +16,7 @@ from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.baselines.training_set import N_PARTS, TrainingSet
 from ilk.classifiers.blend import projection
 from ilk.classifiers.methods import Method
-from ilk.encoders import PRECOMPUTED, Encoder, encode, encoder_for
+from ilk.encoders import Encoder, encode, encoder_for
 from ilk.model.fit import fit_model
 from ilk.model.fold_groups import group_members
 from ilk.model.label_counts import label_matrix
@@ -174,7 +174,7 @@ class SplitRunner:
     @functools.cached_property
     def _encoding_seconds(self) -> float:
         """The time to encode the test rows, extrapolated from a few of them."""
-        if not self._context.times_encoders or self.encoder.spec.name == PRECOMPUTED:
+        if not self._context.times_encoders or self.encoder.spec.is_precomputed:
             return 0.0
         step = max(len(self._texts) // TIMED_TEXTS, 1)
         sample = next(batches(self._texts[::step], TIMED_TEXTS))
