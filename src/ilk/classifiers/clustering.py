@@ -1,4 +1,4 @@
-"""Finding structure in unlabelled vectors: clusters, and the few that stand for the most.
+"""Finding structure in unlabelled vectors: clusters, and representative texts.
 
 The constants were chosen on validation splits of several data sets together.
 """
@@ -15,13 +15,8 @@ from ilk.parallel import slices
 
 MAX_PAIRED = 5_000  # texts that are compared pair by pair: 100 MB of cosines
 ROWS_AT_ONCE = 500
-LINKAGE_THRESHOLD = (
-    1.1  # texts cluster while they are about as near each other as they are to the examples
-)
-GAP_RANGE = (
-    0.1,
-    0.55,
-)  # a wider gap would join all that is far off; unrelated texts are 1 distances
+LINK_DISTANCE = 1.1  # texts join while they are about as near each other as to the examples
+MIN_GAP, MAX_GAP = 0.1, 0.55  # where unrelated texts are 1 apart; wider would join all far texts
 
 
 @dataclass(frozen=True)
@@ -45,10 +40,10 @@ class _Texts:
 
 
 def cluster(unit_vectors: Floats, tfidf: Sparse, gaps: Floats, mean_cosine_distance: float) -> Ints:
-    """A cluster number for each text, by average linkage. `tfidf` is TF-IDF at length 1.
+    """A cluster number for each text, by average linkage. `tfidf` is L2-normalized.
 
-    `gaps` are the cosine distances to the nearest examples, and are the yardstick: a missing label
-    among close ones is a tight cluster, and one in open country a loose one. Texts past the first
+    Distances are relative to `gaps`, each text's cosine distance to its nearest examples. So a
+    cluster must be tight among known labels, and may be loose far from them. Texts past the first
     `MAX_PAIRED` join a cluster of those, or get -1.
     """
     from scipy.cluster.hierarchy import fcluster, linkage
@@ -56,25 +51,19 @@ def cluster(unit_vectors: Floats, tfidf: Sparse, gaps: Floats, mean_cosine_dista
 
     if len(gaps) < 2:
         return np.zeros(len(gaps), int)
-    texts = _Texts(
-        unit_vectors,
-        tfidf,
-        gaps.clip(GAP_RANGE[0] * mean_cosine_distance, GAP_RANGE[1] * mean_cosine_distance),
-    )
+    gaps = gaps.clip(MIN_GAP * mean_cosine_distance, MAX_GAP * mean_cosine_distance)
+    texts = _Texts(unit_vectors, tfidf, gaps)
     first, rest = texts.take(slice(MAX_PAIRED)), texts.take(slice(MAX_PAIRED, None))
     blocks = slices(len(first.gaps), ROWS_AT_ONCE)
-    pairs = squareform(
-        np.vstack([first.take(rows).distances(first) for rows in blocks]), checks=False
-    )
-    numbers = fcluster(linkage(pairs, "average"), LINKAGE_THRESHOLD, "distance") - 1
+    pairs = np.vstack([first.take(rows).distances(first) for rows in blocks])
+    pairs = squareform(pairs, checks=False)
+    numbers = fcluster(linkage(pairs, "average"), LINK_DISTANCE, "distance") - 1
 
     centers = first.means(sp.csr_array((np.ones(len(numbers)), (numbers, np.arange(len(numbers))))))
     found = [numbers]
     for rows in slices(len(rest.gaps), ROWS_AT_ONCE):
         distances = rest.take(rows).distances(centers)
-        found.append(
-            np.where(distances.min(axis=1) <= LINKAGE_THRESHOLD, distances.argmin(axis=1), -1)
-        )
+        found.append(np.where(distances.min(axis=1) <= LINK_DISTANCE, distances.argmin(axis=1), -1))
     return np.concatenate(found)
 
 
@@ -82,14 +71,11 @@ def representatives(unit_vectors: Floats, covered: Floats, uncertainty: Floats, 
     """Up to `count` rows, each the one that brings the most uncertain vectors nearer to a label.
 
     `covered` is each vector's cosine with its nearest example. This is greedy facility location:
-    a pick lowers the gain of its neighbors, so the picks vary, and a lone oddity gains little.
+    a pick lowers the gain of its neighbors, so the picks vary, and an outlier gains little.
     """
     rows = np.sort(np.argsort(-uncertainty, kind="stable")[:MAX_PAIRED])
-    cosines, covered, uncertainty = (
-        unit_vectors[rows] @ unit_vectors[rows].T,
-        covered[rows],
-        uncertainty[rows],
-    )
+    cosines = unit_vectors[rows] @ unit_vectors[rows].T
+    covered, uncertainty = covered[rows], uncertainty[rows]
 
     def entry(row: int) -> tuple[float, int]:
         return -float(np.maximum(cosines[row] - covered, 0) @ uncertainty), row

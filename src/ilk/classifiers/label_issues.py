@@ -1,4 +1,4 @@
-"""How much the other examples speak against an example's label.
+"""Scores for label errors: how much the other examples contradict an example's label.
 
 The constants were chosen on several data sets together, with labels flipped at random and to
 similar labels.
@@ -17,9 +17,9 @@ VOTE_SHARPNESS = 10.0
 VOTE_FLOOR, VOTE_POWER = 0.02, 0.5  # how a label's share of the vote scales its probability
 CENTROID_SHARPNESS = 3.0
 SIZE_POWER = 0.5  # a label's votes are divided by this power of its size
-MULTI_LABEL_VOTE_SHARE = 0.3  # with several labels a text
-LIKELY_ODDS, RIVALS_POWER = 10.0, 2 / 3  # against a label with one rival; more raise the bar
-MIN_PROBABILITY = 1e-6  # no label is taken to be more certain, or less, than this
+VOTE_WEIGHT = 0.3  # of the neighbors' vote, beside the heads, in a multi-label collection
+LIKELY_ODDS, ODDS_POWER = 10.0, 2 / 3  # odds for a likely error; they grow with the labels
+MIN_PROBABILITY = 1e-6  # it keeps logits finite
 
 
 @dataclass(frozen=True)
@@ -35,10 +35,9 @@ class LabelIssues:
 def neighbor_votes(
     points: Points, own: Ints, stored: Floats, near: Neighbors, mean_cosine_distance: float
 ) -> Floats:
-    """Each label's share among an example's neighbors and its other copies, by nearness."""
-    weights = np.exp(VOTE_SHARPNESS / mean_cosine_distance * (near.similarity - 1)) * (
-        near.points != own[:, None]
-    )
+    """Each label's share of a similarity-weighted vote of the neighbors and the other copies."""
+    weights = np.exp(VOTE_SHARPNESS / mean_cosine_distance * (near.similarity - 1))
+    weights *= near.points != own[:, None]
     shares = combine(near.points, weights, points.targets) + (points.counts[own].toarray() - stored)
     if points.multi_label:
         total = weights.sum(axis=1) + (points.copies[own] - 1)
@@ -52,42 +51,36 @@ def neighbor_votes(
 def single_label_issues(
     head_proba: Floats, vote_shares: Floats, centrality: Floats, stored: Floats
 ) -> LabelIssues:
-    """With one label a text. `head_proba` are the probabilities of heads that did not see it.
+    """All are (examples, labels). `head_proba` comes from heads that did not see the example.
 
-    `centrality` is its cosine with each label's center, over the encoder's spread. Other wrong
-    labels hardly move a center, so it tells a far-fetched label from a close call.
+    `centrality` is the cosine with each label's centroid, over the mean cosine distance. Other
+    wrong labels hardly move a centroid, so it tells an implausible label from an ambiguous one.
     """
-    shares = (
-        head_proba
-        * (vote_shares + VOTE_FLOOR) ** VOTE_POWER
-        * softmax(CENTROID_SHARPNESS * centrality)
-        + TINY
-    )
+    by_neighbors = (vote_shares + VOTE_FLOOR) ** VOTE_POWER
+    shares = head_proba * by_neighbors * softmax(CENTROID_SHARPNESS * centrality) + TINY
     own, others = (shares * stored).sum(axis=1), shares * (1 - stored)
     suggested = np.arange(shares.shape[1]) == others.argmax(axis=1)[:, None]
     log_odds = np.log(others.sum(axis=1) / own) - _log_odds_threshold(shares.shape[1])
-    return LabelIssues(
-        log_odds, sp.csr_array(suggested, dtype=np.float32), others.max(axis=1) > own
-    )
+    disputed = others.max(axis=1) > own
+    return LabelIssues(log_odds, sp.csr_array(suggested, dtype=np.float32), disputed)
 
 
 def multi_label_issues(
     head_proba: Floats, vote_shares: Floats, stored: Floats, at_least_one: bool
 ) -> LabelIssues:
-    """With several labels a text: the odds of the likeliest set against the stored one."""
-    probabilities = (head_proba + MULTI_LABEL_VOTE_SHARE * (vote_shares - head_proba)).clip(
-        MIN_PROBABILITY, 1 - MIN_PROBABILITY
-    )
+    """The odds of the most probable set of labels against the stored set."""
+    probabilities = head_proba + VOTE_WEIGHT * (vote_shares - head_proba)
+    probabilities = probabilities.clip(MIN_PROBABILITY, 1 - MIN_PROBABILITY)
     logits = np.log(probabilities / (1 - probabilities))
     suggested = logits > 0
     suggested[np.arange(len(logits)), logits.argmax(axis=1)] |= at_least_one
     difference = suggested - stored
     changes = np.abs(difference).sum(axis=1)
-    # Labels come and go together, so a plain sum would count one doubt several times.
+    # Labels are correlated, so a plain sum would count one error several times.
     log_odds = (difference * logits).sum(axis=1) / np.sqrt(np.maximum(changes, 1))
     log_odds = np.where(changes, log_odds - _log_odds_threshold(logits.shape[1]), -np.inf)
     return LabelIssues(log_odds, sp.csr_array(suggested, dtype=np.float32), changes > 0)
 
 
 def _log_odds_threshold(labels: int) -> float:
-    return float(np.log(LIKELY_ODDS * max(labels - 1, 1) ** RIVALS_POWER))
+    return float(np.log(LIKELY_ODDS * max(labels - 1, 1) ** ODDS_POWER))

@@ -1,4 +1,8 @@
-"""The baselines' TF-IDF. It is fitted on training texts alone, and is plain data."""
+"""The baselines' TF-IDF. It is fitted on training texts alone, and is plain data.
+
+scikit-learn's `TfidfVectorizer` gives the same values, but takes three times as long for character
+n-grams (on banking77 and BBC News), and a saved model would wait a second to import it.
+"""
 
 import functools
 import re
@@ -76,9 +80,8 @@ class Tfidf:
         """Keep the commonest terms of those seen `min_count` times. Also gives the texts' rows."""
         counts, terms = _count(analyzer, texts)
         seen = counts.sum(axis=0)
-        kept = np.argsort(-seen, kind="stable")[
-            : min(max_features, np.count_nonzero(seen >= min_count))
-        ]
+        size = min(max_features, np.count_nonzero(seen >= min_count))
+        kept = np.argsort(-seen, kind="stable")[:size]
         counts = counts[:, kept]
         idf = 1 + np.log((1 + len(texts)) / (1 + np.bincount(counts.indices, minlength=len(kept))))
         fitted = cls(analyzer, tuple(terms[column] for column in kept.tolist()), idf.astype("f4"))

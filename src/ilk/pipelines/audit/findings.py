@@ -45,11 +45,11 @@ class Nearby(Finding):
 class Suspect(Finding):
     suggested: Label
     score: float
-    """From 0 to 1, how strongly the other examples speak against `label`."""
+    """From 0 to 1, how strongly the other examples contradict `label`."""
     likely: bool
     """The score is above a half: a likely error."""
     neighbors: Sequence[Nearby]
-    """The nearest examples that argue for `suggested`."""
+    """The nearest examples that support `suggested`."""
 
     def accept(self) -> Decision:
         return self.relabel(self.suggested)

@@ -23,13 +23,11 @@ SEARCH_BATCH = 8_192
 
 @dataclass(frozen=True)
 class NeighborGraph:
-    """A row is a distinct text. Rows are in the order of their hashes, so no result depends on
-    the order of the examples.
-    """
+    """A row is a distinct text. Rows are sorted by hash, so the examples' order cannot matter."""
 
     snapshot: Snapshot
     examples: Sequence[Example]
-    """Row by row."""
+    """Sorted by row."""
     starts: Ints
     """Row r has `examples[starts[r]:starts[r + 1]]`."""
     point_of: Ints
@@ -88,19 +86,16 @@ class NeighborGraph:
     def first(self, row: int) -> Example:
         return self.examples[int(self.starts[row])]
 
-    def others(self, most: int) -> Neighbors:
-        """Each row's nearest points but for its own."""
-        points, similarity = (
-            self.neighbors.points[:, : most + 1],
-            self.neighbors.similarity[:, : most + 1],
-        )
+    def others(self, k: int) -> Neighbors:
+        """Each row's `k` nearest points, other than its own."""
+        points = self.neighbors.points[:, : k + 1]
+        similarity = self.neighbors.similarity[:, : k + 1]
         order = np.argsort(points == self.point_of[:, None], axis=1, kind="stable")[:, :-1]
         return Neighbors(
             np.take_along_axis(points, order, 1), np.take_along_axis(similarity, order, 1)
         )
 
     def finding_fields(self, example: Example) -> tuple[str, str, Label]:
-        """The fields of a `Finding`."""
         return example.id or "", example.text, example.label(self.points.multi_label)
 
     def nearby(self, example: Example, similarity: float | Floats) -> Nearby:

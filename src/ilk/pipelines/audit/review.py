@@ -23,7 +23,7 @@ class _CheckedDecision:
     wanted: tuple[str, ...] | None
     """None removes."""
 
-    def fits(self, example: Example) -> bool:
+    def matches(self, example: Example) -> bool:
         return canonical(example.text) == self.text and example.labels in (self.seen, self.wanted)
 
 
@@ -41,14 +41,16 @@ def review_plan(decisions: Iterable[Decision]) -> Plan:
             if (example := table.with_id(identity)) is None:
                 if decided.wanted is not None or not table.versions(identity):
                     stale.append(identity)
-            elif not decided.fits(example):
+            elif not decided.matches(example):
                 stale.append(identity)
             elif example.labels != decided.wanted:
                 before.append(example)
                 if decided.wanted is not None:
                     after.append(replace(example, labels=decided.wanted))
         if stale:
-            ids = ", ".join(map(quote, stale[:IDS_SHOWN])) + ", ..." * (len(stale) > IDS_SHOWN)
+            ids = ", ".join(map(quote, stale[:IDS_SHOWN]))
+            if len(stale) > IDS_SHOWN:
+                ids += ", ..."
             raise InputError(
                 f"for {plural(len(stale), 'decision')} (id {ids}) the example is gone or has "
                 "another text or label, so nothing was applied; leave those out, or audit again"

@@ -28,12 +28,6 @@ MIN_TEXTS = 10  # accuracy climbs steeply up to about this many a label
 
 
 class AuditOptions(TypedDict, total=False):
-    """The keyword arguments of `Collection.audit`.
-
-    top: how many suspects to list. Default: every likely error, and at least a tenth of the
-         examples.
-    """
-
     top: int | None
     progress: Progress
 
@@ -70,9 +64,8 @@ def audit(handle: Handle, *, top: int | None = None, progress: Progress = no_pro
 def _duplicates(graph: NeighborGraph) -> Iterator[Duplicates]:
     from scipy.sparse.csgraph import connected_components
 
-    rows, places = (
-        graph.neighbors.similarity >= 1 - (1 - NEAR_DUPLICATE) * graph.mean_cosine_distance
-    ).nonzero()
+    min_similarity = 1 - (1 - NEAR_DUPLICATE) * graph.mean_cosine_distance
+    rows, places = (graph.neighbors.similarity >= min_similarity).nonzero()
     others = graph.row_at[graph.neighbors.points[rows, places]]
     # Texts of which the encoder knows no word all get one vector, however they differ.
     readable = ~(graph.tokens.all_unknown[rows] | graph.tokens.all_unknown[others])
@@ -99,15 +92,13 @@ def _outliers(graph: NeighborGraph) -> Iterator[Outlier]:
     gaps = 1 - others.similarity.mean(axis=1)
     low, high = np.quantile(gaps, [0.25, 0.75])
     fence = max(high + OUTLIER_FENCE * (high - low), OUTLIER_GAP * graph.mean_cosine_distance)
-    # A label with so few texts cannot but stand alone. It wants more examples, not fewer.
+    # The texts of so small a label are always isolated. It needs more examples, not fewer.
     in_tiny_label = points.counts[graph.point_of] @ (points.sizes <= OUTLIER_NEIGHBORS) > 0
     rows = np.flatnonzero((gaps > fence) & ~in_tiny_label)
     for row in rows[np.argsort(-gaps[rows], kind="stable")].tolist():
         nearest = graph.first(graph.row_at[others.points[row, 0]])
-        for example in graph.copies(row):
-            yield Outlier(
-                *graph.finding_fields(example), graph.nearby(nearest, others.similarity[row, 0])
-            )
+        nearby = graph.nearby(nearest, others.similarity[row, 0])
+        yield from (Outlier(*graph.finding_fields(each), nearby) for each in graph.copies(row))
 
 
 def _overlaps(graph: NeighborGraph, issues: LabelIssues) -> list[Overlap]:
@@ -128,8 +119,8 @@ def _small_labels(graph: NeighborGraph) -> list[SmallLabel]:
     small = np.flatnonzero(points.sizes < MIN_TEXTS)
     if points.is_unlabelled or not len(small):
         return []
-    centers = unit(points.index.weighted_sums(points.targets))
-    cosines = centers[small] @ centers.T
+    centroids = unit(points.index.weighted_sums(points.targets))
+    cosines = centroids[small] @ centroids.T
     cosines[np.arange(len(small)), small] = -np.inf
     found = [
         SmallLabel(

@@ -26,7 +26,7 @@ from ilk.pipelines.audit.findings import Nearby, Suspect
 from ilk.pipelines.audit.neighbor_graph import NeighborGraph
 from ilk.records import Example, Progress
 
-MAX_IN_FIVE_FOLDS = 25_000  # texts; with more, two fits judge as well as five
+MAX_IN_FIVE_FOLDS = 25_000  # texts; with more, two folds find errors as well as five
 EXAMPLES_PER_TASK = 2_048
 ENOUGH_TEXTS = 8  # texts of a label; with fewer, a low probability says less
 EVIDENCE_NEIGHBORS = 3
@@ -49,7 +49,7 @@ def find_label_issues(graph: NeighborGraph, progress: Progress) -> LabelIssues:
     names, numbers = label_names(points, snapshot.encoder), np.unique(folds).tolist()
     scored: list[tuple[Ints, LabelIssues]] = []
 
-    def judge(fold: int) -> None:
+    def score_fold(fold: int) -> None:
         scored.extend(_score_fold(graph, folds == fold, names))
         progress("Judging", sum(len(places) for places, _ in scored), count)
 
@@ -57,7 +57,7 @@ def find_label_issues(graph: NeighborGraph, progress: Progress) -> LabelIssues:
     with serial_blas():
         large = len(folds) * len(points.labels) > CELLS_IN_PARALLEL
         for together in [[number] for number in numbers] if large else [numbers]:
-            map_threads(judge, together)
+            map_threads(score_fold, together)
     # Each example takes its row among the parts, or else the one that suggests nothing.
     order, parts = np.arange(count), [nothing, *(issues for _, issues in scored)]
     places = np.concatenate([order[:0], *(places for places, _ in scored)])
@@ -72,42 +72,34 @@ def find_label_issues(graph: NeighborGraph, progress: Progress) -> LabelIssues:
 def _score_fold(
     graph: NeighborGraph, held_out: Mask, names: Names
 ) -> list[tuple[Ints, LabelIssues]]:
-    """The examples of the `held_out` rows, but for those whose label has no other example."""
+    """The examples of the `held_out` rows, except those whose label has no other example."""
     points, token_embeddings = graph.points, graph.snapshot.encoder.token_embeddings
     training = without(points, held_out[graph.row_at])
     if not training.can_answer:
         return []
-    heads = fit_heads(
-        training,
-        graph.tokens.take(graph.row_at),
-        names,
-        token_embeddings,
-        graph.mean_cosine_distance,
-    )
+    tokens, mean_distance = graph.tokens.take(graph.row_at), graph.mean_cosine_distance
+    heads = fit_heads(training, tokens, names, token_embeddings, mean_distance)
     has_label = (graph.label_matrix.sum(axis=1) > 0) | points.multi_label
     orphaned = graph.label_matrix @ (training.sizes == 0) > 0
     places = np.flatnonzero(held_out[graph.rows] & has_label & ~orphaned)
-    allowance = np.log(training.sizes.clip(1, ENOUGH_TEXTS) / ENOUGH_TEXTS)
-    centers = unit(points.index.weighted_sums(training.targets)) / graph.mean_cosine_distance
+    size_offsets = np.log(training.sizes.clip(1, ENOUGH_TEXTS) / ENOUGH_TEXTS)
+    centroids = unit(points.index.weighted_sums(training.targets)) / mean_distance
     at_least_one = graph.snapshot.always_labelled
 
-    def judge(part: slice) -> tuple[Ints, LabelIssues]:
+    def score(part: slice) -> tuple[Ints, LabelIssues]:
         rows, stored = graph.rows[places[part]], graph.label_matrix[places[part]].toarray()
         queries = Queries(points.index.unit_vectors(graph.point_of[rows]), graph.tokens.take(rows))
         head_proba = heads.predict_proba(queries, token_embeddings)
         near = Neighbors(graph.neighbors.points[rows], graph.neighbors.similarity[rows])
-        vote_shares = neighbor_votes(
-            points, graph.point_of[rows], stored, near, graph.mean_cosine_distance
-        )
+        vote_shares = neighbor_votes(points, graph.point_of[rows], stored, near, mean_distance)
         if points.multi_label:
             issues = multi_label_issues(head_proba, vote_shares, stored, at_least_one)
         else:
-            issues = single_label_issues(
-                head_proba, vote_shares, queries.vectors @ centers.T, stored
-            )
-        return places[part], replace(issues, log_odds=issues.log_odds + stored @ allowance)
+            centrality = queries.vectors @ centroids.T
+            issues = single_label_issues(head_proba, vote_shares, centrality, stored)
+        return places[part], replace(issues, log_odds=issues.log_odds + stored @ size_offsets)
 
-    return map_threads(judge, slices(len(places), EXAMPLES_PER_TASK, EXAMPLES_PER_TASK))
+    return map_threads(score, slices(len(places), EXAMPLES_PER_TASK, EXAMPLES_PER_TASK))
 
 
 def suspects(graph: NeighborGraph, issues: LabelIssues, top: int) -> list[Suspect]:
@@ -129,15 +121,10 @@ def suspects(graph: NeighborGraph, issues: LabelIssues, top: int) -> list[Suspec
         found = _evidence(graph, graph.rows[places[ranks]], label, applies)
         neighbors.update(zip(ranks, found, strict=True))
     scores = sigmoid(issues.log_odds[places].astype(float)).tolist()
+    proposed = [example.label(graph.points.multi_label) for example in corrected]
     return [
-        Suspect(
-            *graph.finding_fields(old),
-            graph.finding_fields(new)[2],
-            score,
-            score > 0.5,
-            neighbors[rank],
-        )
-        for rank, (old, new, score) in enumerate(zip(examples, corrected, scores, strict=True))
+        Suspect(*graph.finding_fields(example), proposed[rank], score, score > 0.5, neighbors[rank])
+        for rank, (example, score) in enumerate(zip(examples, scores, strict=True))
     ]
 
 

@@ -21,7 +21,7 @@ from ilk.model.label_counts import distinct
 from ilk.model.predict import KEPT, answer
 from ilk.model.snapshot import Snapshot
 from ilk.parallel import serial_blas, slices
-from ilk.pipelines.discover.drift import Seen, drift, nearest_operating_point
+from ilk.pipelines.discover.drift import drift, threshold_keeping
 from ilk.pipelines.discover.findings import Candidate, Cluster, Discovery
 from ilk.pipelines.discover.keywords import Keywords
 from ilk.records import Progress, no_progress
@@ -31,29 +31,30 @@ from ilk.storage import embedding_cache
 
 COUNT, SAMPLE = 100, 20_000
 GAP_NEIGHBORS = 5
-BARELY_KEPT = 0.8  # a missing label beside a known one is mostly answered, but by this narrow a cut
-MIN_MEMBERS, MIN_SHARE = 5, 0.001  # of a cluster, and of the traffic in one
-REJECTED_SHARE = 0.25  # of a cluster, unless it is large:
-LARGE, LARGE_SHARE = 9, 1 / 3  # texts, and of an average label's traffic
+# A missing label close to a known one is mostly kept, but fails a threshold that keeps this share.
+BARELY_KEPT = 0.8
+# A cluster with this share of rejected texts needs few members, and a small share of the traffic.
+REJECTED_SHARE, MIN_MEMBERS, MIN_SHARE = 0.25, 5, 0.001
+# Any other needs this many, and this share of an average label's traffic.
+LARGE, LARGE_SHARE = 9, 1 / 3
 TYPICAL = 3
 NAME_WORDS = 2
 
 
 class DiscoverOptions(TypedDict, total=False):
-    """The keyword arguments of `Collection.discover`.
-
-    count:  how many texts to suggest for labelling. Default: 100.
-    sample: of more texts than this, look at a random sample. Default: 20,000.
-    """
-
     count: int
     sample: int
     progress: Progress
 
 
 @dataclass(frozen=True)
-class _Traffic(Seen):
+class _Traffic:
+    """The distinct texts that are not examples, as `blend` scores them."""
+
     texts: list[str]
+    repeats: Ints
+    familiarity: Floats
+    probability: Floats
     unit_vectors: Floats
     nearest: Floats
     """The cosines with the nearest examples."""
@@ -63,11 +64,11 @@ class _Traffic(Seen):
     tokens: TokenBatch
 
 
-def sample_of(texts: Iterable[str], most: int) -> tuple[list[str], int]:
-    """A fair sample of the texts that are not empty, in one pass, and how many there were."""
+def sample_of(texts: Iterable[str], size: int) -> tuple[list[str], int]:
+    """A uniform sample of the texts that are not empty, in one pass, and how many there were."""
     draw, total = random.Random(0).random, itertools.count()
     filled = (text for text, _ in zip(filter(str.strip, texts), total, strict=False))
-    return heapq.nsmallest(most, filled, key=lambda _: draw()), next(total)
+    return heapq.nsmallest(size, filled, key=lambda _: draw()), next(total)
 
 
 def discover(
@@ -96,24 +97,23 @@ def discover(
     else:
         embeddings = validation.as_embeddings(texts, vectors)
     with serial_blas():
-        traffic = _read(snapshot, new, embeddings.of(new), repeats, progress)
-        clusters = sorted(
-            _clusters(snapshot, traffic), key=lambda c: (-c.rejected, -c.size, c.name)
-        )
+        traffic = _score(snapshot, new, embeddings.of(new), repeats, progress)
+        clusters = list(_clusters(snapshot, traffic))
         label_next = _label_next(snapshot, traffic, count)
+    calibration = snapshot.model.calibration
     return Discovery(
         name=snapshot.entry.name,
         revision=snapshot.entry.revision,
         texts=total,
         sampled=len(chosen),
         rejected=int(traffic.repeats[traffic.rejected].sum()),
-        drift=drift(snapshot.model.calibration, traffic),
-        clusters=clusters,
+        drift=drift(calibration, traffic.familiarity, traffic.probability, traffic.repeats),
+        clusters=sorted(clusters, key=lambda each: (-each.rejected, -each.size, each.name)),
         label_next=label_next,
     )
 
 
-def _read(
+def _score(
     snapshot: Snapshot, texts: list[str], vectors: Floats, repeats: Counter[str], progress: Progress
 ) -> _Traffic:
     points, parts = snapshot.points, []
@@ -123,29 +123,25 @@ def _read(
         answers = answer(snapshot, texts[rows], Method(fast_lane=False), vectors[rows])
         shares = answers.probabilities
         second, first = np.sort(np.pad(shares, ((0, 0), (2, 0))), axis=1)[:, -2:].T
-        # With several labels a text, two can be likely at once: the closest call is what counts.
+        # If multi-label, two labels can both be likely: the one nearest to 0.5 counts.
         margin = np.abs(2 * shares - 1).min(axis=1) if points.multi_label else first - second
         found = points.index.search(vectors[rows], GAP_NEIGHBORS, "cosine", points.labelled)
-        rejected = answers.reasons != KEPT
         parts.append(
-            (answers.familiarity, first, found.similarity, shares.argmax(axis=1), margin, rejected)
+            {
+                "familiarity": answers.familiarity,
+                "probability": first,
+                "nearest": found.similarity,
+                "best": shares.argmax(axis=1),
+                "margin": margin,
+                "rejected": answers.reasons != KEPT,
+            }
         )
-    familiarity, probability, nearest, best, margin, rejected = map(
-        np.concatenate, zip(*parts, strict=True)
-    )
-    tokens = TokenBatch.join([snapshot.encoder.tokenize(texts[rows]) for rows in batches])
-    times = np.array([repeats[text] for text in texts], int)
     return _Traffic(
-        familiarity,
-        probability,
-        times,
-        texts,
-        unit(vectors),
-        nearest,
-        best,
-        margin,
-        rejected,
-        tokens,
+        texts=texts,
+        repeats=np.array([repeats[text] for text in texts], int),
+        unit_vectors=unit(vectors),
+        tokens=TokenBatch.join([snapshot.encoder.tokenize(texts[rows]) for rows in batches]),
+        **{name: np.concatenate([part[name] for part in parts]) for name in parts[0]},
     )
 
 
@@ -153,11 +149,11 @@ def _best(snapshot: Snapshot, column: int) -> str | None:
     return None if snapshot.points.is_unlabelled else snapshot.points.labels[column]
 
 
-def _groups(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Ints]:
+def _cluster_members(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Ints]:
     """Among the rejected texts and the barely kept ones, the clusters that are worth a look."""
     uncertain = traffic.rejected.copy()
-    if cut := nearest_operating_point(snapshot.model.calibration, BARELY_KEPT):
-        uncertain |= traffic.familiarity < cut.threshold
+    if strict := threshold_keeping(snapshot.model.calibration, BARELY_KEPT):
+        uncertain |= traffic.familiarity < strict[0]
     if not len(rows := np.flatnonzero(uncertain & ~traffic.tokens.all_unknown)):
         return
     tokens, token_embeddings = traffic.tokens.take(rows), snapshot.encoder.token_embeddings
@@ -179,7 +175,7 @@ def _groups(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Ints]:
 
 def _clusters(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Cluster]:
     keywords, taken = Keywords(traffic.texts), set(snapshot.points.labels)
-    for members in sorted(_groups(snapshot, traffic), key=len, reverse=True):
+    for members in sorted(_cluster_members(snapshot, traffic), key=len, reverse=True):
         repeats, unit_vectors = traffic.repeats[members], traffic.unit_vectors[members]
         size, rejected = int(repeats.sum()), int(repeats[traffic.rejected[members]].sum())
         order = np.argsort(-unit_vectors @ unit_vectors.mean(axis=0), kind="stable")
@@ -195,12 +191,9 @@ def _clusters(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Cluster]:
 def _label_next(snapshot: Snapshot, traffic: _Traffic, count: int) -> list[Candidate]:
     rows = np.flatnonzero(~traffic.tokens.all_unknown)
     # A rejected text goes unanswered however clear its best label is.
-    uncertainty = np.where(traffic.rejected, 1, 1 - traffic.margin)[rows] * np.sqrt(
-        traffic.repeats[rows]
-    )
-    picks = representatives(
-        traffic.unit_vectors[rows], traffic.nearest[rows, 0], uncertainty.astype(np.float32), count
-    )
+    uncertainty = np.where(traffic.rejected, 1, 1 - traffic.margin) * np.sqrt(traffic.repeats)
+    weights = uncertainty[rows].astype(np.float32)
+    picks = representatives(traffic.unit_vectors[rows], traffic.nearest[rows, 0], weights, count)
     return [
         Candidate(
             traffic.texts[row],
