@@ -1,6 +1,6 @@
 """The charts of a comparison. Each takes predictions or curves by their titles."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import cycle
 from typing import Any
 
@@ -50,55 +50,52 @@ def _lines(drawn: Canvas, curves: Mapping[str, Curve], marker: str = "") -> None
     drawn.legend(lines, list(curves))
 
 
-def _each(
-    methods: Mapping[str, Predictions], curve: Callable[[Predictions], Curve]
-) -> dict[str, Curve]:
-    return {title: curve(predictions) for title, predictions in methods.items()}
+def _share_chart(
+    curves: Mapping[str, Curve], x: str, y: str, caption: str, marker: str = ""
+) -> Figure:
+    """Both axes run from 0 to 1, with the diagonal for reference."""
+    with canvas() as drawn:
+        drawn.axes.plot([0, 1], [0, 1], ":", color=GRAY)
+        _lines(drawn, curves, marker)
+        drawn.label(x, y, "xy")
+        return drawn.figure(caption)
 
 
 def roc(methods: Mapping[str, Predictions]) -> Figure:
-    def curve(predictions: Predictions) -> Curve:
+    curves = {}
+    for title, predictions in methods.items():
         each = [np.interp(_GRID, *roc_curve(*pair)[:2]) for pair in predictions.one_vs_rest()]
-        return np.append(0, _GRID), np.append(0, np.mean(each or [_GRID], axis=0))
-
-    with canvas() as drawn:
-        drawn.axes.plot([0, 1], [0, 1], ":", color=GRAY)
-        _lines(drawn, _each(methods, curve))
-        drawn.label("false positive rate", "true positive rate", "xy")
-        return drawn.figure("ROC: each label against the rest, averaged.")
+        curves[title] = np.append(0, _GRID), np.append(0, np.mean(each or [_GRID], axis=0))
+    caption = "ROC: each label against the rest, averaged."
+    return _share_chart(curves, "false positive rate", "true positive rate", caption)
 
 
 def reliability(methods: Mapping[str, Predictions]) -> Figure:
-    def curve(predictions: Predictions) -> Curve:
+    curves = {}
+    for title, predictions in methods.items():
         confidence, correct = predictions.confidence()
         bins = probability_bins(confidence, RELIABILITY_BINS)
         sizes = np.bincount(bins)
         shown = sizes >= min(10, sizes.max())
-        counts = sizes[shown]
-        return np.bincount(bins, confidence)[shown] / counts, np.bincount(bins, correct)[
-            shown
-        ] / counts
-
-    with canvas() as drawn:
-        drawn.axes.plot([0, 1], [0, 1], ":", color=GRAY)
-        _lines(drawn, _each(methods, curve), "o")
-        drawn.label("stated probability", "share right", "xy")
-        return drawn.figure("Reliability: below the diagonal, a method is too sure of itself.")
+        stated, found = (np.bincount(bins, e)[shown] / sizes[shown] for e in (confidence, correct))
+        curves[title] = stated, found
+    caption = "Reliability: below the diagonal, a method is too sure of itself."
+    return _share_chart(curves, "stated probability", "share right", caption, marker="o")
 
 
 def precision_by_share(methods: Mapping[str, Predictions]) -> Figure:
-    def curve(predictions: Predictions) -> Curve:
+    curves = {}
+    for title, predictions in methods.items():
         confidence, correct = predictions.confidence()
         order = np.argsort(-confidence)
         kept = np.arange(1, len(order) + 1)
-        # No cut falls between equal probabilities.
+        # No threshold falls between equal probabilities.
         ends = np.flatnonzero(np.append(np.diff(confidence[order]) < 0, True))
         ends = ends[kept[ends] >= MIN_KEPT * len(order)]
         ends = ends[np.unique(np.linspace(0, len(ends) - 1, len(_GRID)).astype(int))]
-        return kept[ends] / len(order), (correct[order].cumsum() / kept)[ends]
-
+        curves[title] = kept[ends] / len(order), (correct[order].cumsum() / kept)[ends]
     with canvas() as drawn:
-        _lines(drawn, _each(methods, curve))
+        _lines(drawn, curves)
         drawn.axes.set_xlim(0, 1.01)
         drawn.label("share kept", "precision", "xy")
         return drawn.figure("Precision when only the surest answers are kept.")

@@ -15,11 +15,7 @@ from ilk.model.fold_groups import group_examples
 from ilk.pipelines.compare.diagnostics import embedding_sample
 from ilk.pipelines.compare.experiment import Experiment
 from ilk.pipelines.compare.ranking import MethodRun, leaders
-from ilk.pipelines.compare.splits import (
-    TrainTestSplit,
-    fold_splits,
-    stratified_folds,
-)
+from ilk.pipelines.compare.splits import TrainTestSplit, fold_splits, stratified_folds
 from ilk.records import Example
 from ilk.reports import charts
 from ilk.reports import comparison as report
@@ -96,8 +92,8 @@ def _one_fold(
     """A fifth is the test, and so is every row without a label."""
     keys = group_examples(examples)
     folds = stratified_folds(examples, keys, FOLDS) * [bool(e.labels) for e in examples]
-    description = "a stratified fifth"
-    return Experiment(examples, keys, fold_splits(folds)[:1], description, methods, encoders)
+    splits = fold_splits(folds)[:1]
+    return Experiment(examples, methods, keys, splits, "a stratified fifth", encoders)
 
 
 def _which_book(runner: StudyRunner, books: list[Example], tweets: Sequence[Example]) -> None:
@@ -131,15 +127,8 @@ def _against_tweets(runner: StudyRunner, examples: Sequence[Example]) -> list[Me
     for percent in PERCENTS:
         rows = sample(examples, len(examples) * percent // 100)
         train, test = train_test_split(np.arange(len(rows)), test_size=0.2, random_state=STUDY_SEED)
-        description = f"80/20 with the seed {STUDY_SEED}"
-        experiment = Experiment(
-            rows,
-            group_examples(rows),
-            [TrainTestSplit(train, test)],
-            description,
-            methods,
-            ENCODERS,
-        )
+        splits, description = [TrainTestSplit(train, test)], f"80/20 with the seed {STUDY_SEED}"
+        experiment = Experiment(rows, methods, group_examples(rows), splits, description, ENCODERS)
         result, runs = runner.run_and_record(f"tweets, {percent}% of rows", experiment)
         for method in result.methods:
             if method.name in ("blend", "mlp", "shallow"):
@@ -171,10 +160,7 @@ def _against_authors(
 
     splits: dict[str, list[TrainTestSplit]] = {"": [], ", hard negatives": []}
     for fold in range(len(names)):
-        test = [
-            some(folds == fold, 0, TEST_ROWS),
-            some(author == fold, len(freud), TEST_ROWS),
-        ]
+        test = [some(folds == fold, 0, TEST_ROWS), some(author == fold, len(freud), TEST_ROWS)]
         train = [some(folds != fold, 0, TRAINING_ROWS), np.arange(first_tweet, len(examples))]
         hard = [*train, some(author != fold, len(freud), TRAINING_ROWS)]
         for each, rows in zip(splits.values(), (train, hard), strict=True):
@@ -184,7 +170,7 @@ def _against_authors(
     for negatives, each in splits.items():
         description = "books and authors held out"
         encoders = ENCODERS[:1] if runner.quick else ENCODERS
-        experiment = Experiment(examples, keys, each, description, methods, encoders, group="book")
+        experiment = Experiment(examples, methods, keys, each, description, encoders, group="book")
         experiment = replace(experiment, measure="balanced_accuracy")
         _, runs = runner.run_and_record(f"other authors{negatives}", experiment)
         rejecting = [_rejecting(run, runs) for run in runs]

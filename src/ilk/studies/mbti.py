@@ -7,7 +7,7 @@ import numpy as np
 
 from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.folds import FOLDS
-from ilk.encoders import DEFAULT_MODEL, load_encoder
+from ilk.encoders import load_encoder
 from ilk.errors import InputError
 from ilk.model.fold_groups import group_examples
 from ilk.pipelines.compare import Comparison
@@ -15,7 +15,6 @@ from ilk.pipelines.compare.axes import AXES, axes_code
 from ilk.pipelines.compare.experiment import Experiment
 from ilk.pipelines.compare.predictions import Predictions
 from ilk.pipelines.compare.ranking import MethodRun, leaders
-from ilk.pipelines.compare.splits import fold_splits, stratified_folds
 from ilk.records import Example
 from ilk.reports import comparison as report
 from ilk.reports.numbers import percent
@@ -58,32 +57,27 @@ def study(runner: StudyRunner) -> Headline:
     runner.draw(lambda: [*plots.type_frequencies(masked), plots.word_clouds(masked)])
 
     keys = group_examples(masked)
-    folds = fold_splits(stratified_folds(masked, keys, FOLDS))
-    in_folds = Experiment(masked, keys, folds, f"{FOLDS} folds", specs(OTHERS), measure="macro_f1")
     by_post = MeanOfPosts(runner.context, load_encoder())
-    in_folds = replace(in_folds, encoders=[by_post])
+    others = Experiment(masked, specs(OTHERS), encoders=[by_post], measure="macro_f1")
+    others = others.in_folds(keys, FOLDS, f"{FOLDS} folds")
     runner.section(
         "Cross-validation",
         "A method with -axes answers four questions of yes or no; the others choose among 16 "
         "types. A person's vector is the mean of their posts'. "
         "On the axes, each figure is the mean of the four.",
     )
-    result, _ = _by_axis_and_type(runner, "masked", in_folds)
-    _by_axis_and_type(runner, "unmasked", replace(in_folds, examples=unmasked))
+    result, _ = _by_axis_and_type(runner, "masked", others)
+    _by_axis_and_type(runner, "unmasked", replace(others, examples=unmasked))
 
-    tenth = fold_splits(stratified_folds(masked, keys, 10))[:1]
     model_1, model_2 = _networks(runner)
-    usual = specs(f"majority {BEST}") + model_1
-    networks = replace(in_folds, splits=tenth, split_description="8:1:1", specs=usual + model_2)
-    networks = replace(networks, encoders=[DEFAULT_MODEL])
+    networks = Experiment(masked, specs(f"majority {BEST}") + model_1 + model_2, measure="macro_f1")
+    networks = networks.in_folds(keys, 10, "8:1:1", only_one=True)
     runner.section("The study's networks", "deep is its Model 1, and lstm-axes its Model 2.")
     _, runs = _by_axis_and_type(runner, "networks, masked", networks)
     cheap = specs("majority") + [spec for spec in model_1 if "adam" in spec]
     networks = replace(networks, examples=unmasked, specs=cheap, encoders=[by_post])
     _by_axis_and_type(runner, "networks, unmasked", networks)
-    runner.build_collection(
-        "mbti", masked, [each for each in runs if each.spec.model != "majority"]
-    )
+    runner.build_collection("mbti", masked, [run for run in runs if run.spec.model != "majority"])
     return Headline(result.methods[0].macro_f1, "best mean macro F1 over the axes, masked")
 
 
@@ -119,6 +113,5 @@ def as_letters(predictions: Predictions) -> Predictions:
     truth, predicted = predictions.truth @ letters, predictions.predicted @ letters
     correct = (truth & predicted).sum(axis=1, dtype=np.float32) / len(AXES)
     probabilities = predictions.probabilities @ letters
-    return Predictions(
-        tuple("".join(AXES)), predictions.rows, truth, probabilities, predicted, correct
-    )
+    labels = tuple("".join(AXES))
+    return Predictions(labels, predictions.rows, truth, probabilities, predicted, correct)

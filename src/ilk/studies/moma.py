@@ -12,11 +12,6 @@ from ilk.errors import InputError
 from ilk.model.fold_groups import group_examples
 from ilk.pipelines.compare.experiment import Experiment
 from ilk.pipelines.compare.ranking import MethodRun, leaders
-from ilk.pipelines.compare.splits import (
-    TrainTestSplit,
-    fold_splits,
-    stratified_folds,
-)
 from ilk.records import Example
 from ilk.reports import charts
 from ilk.reports import comparison as report
@@ -61,11 +56,10 @@ def study(runner: StudyRunner) -> Headline:
         "resample whole artists. A random split flatters: it rewards memorizing a series.",
     )
     keys = text_keys(example.metadata["artist"] for example in works)
-    splits = fold_splits(stratified_folds(works, keys, FOLDS))
-    experiment = Experiment(works, keys, splits, f"{FOLDS} folds by artist", specs(ON_TITLES))
-    experiment = replace(experiment, group="artist", measure="balanced_accuracy")
+    experiment = Experiment(works, specs(ON_TITLES), group="artist", measure="balanced_accuracy")
+    experiment = experiment.in_folds(keys, FOLDS, f"{FOLDS} folds by artist")
     result, runs = runner.run_and_record("artists held out", experiment)
-    # A few artists have thousands of works each, and their luck is most of that interval.
+    # A few artists have thousands of works each, and they cause most of that interval's width.
     shuffled = np.random.default_rng(0).permutation(len(works))
     one_each = shuffled[np.unique(keys[runs[0].predictions.rows[shuffled]], return_index=True)[1]]
     evenly = [replace(run, predictions=run.predictions.take(one_each)) for run in runs]
@@ -74,12 +68,8 @@ def study(runner: StudyRunner) -> Headline:
     runner.draw(lambda: [charts.ranking(result), *report.curves(experiment, best)[:2]])
     runner.draw(lambda: report.confusions(experiment, best))
 
-    keys = np.random.default_rng(0).permutation(len(works))
-    splits = fold_splits(stratified_folds(works, keys, FOLDS))[:1]
-    random = replace(
-        experiment, fold_groups=keys, splits=splits, split_description="a random fifth", group=None
-    )
-    runner.run_and_record("random split", random)
+    random = experiment.in_folds(shuffled, FOLDS, "a random fifth", only_one=True)
+    runner.run_and_record("random split", replace(random, group=None))
     runner.build_collection("moma", works, [e for e in runs if e.spec.model == "hybrid"], "artist")
     runner.build_collection("moma-trees", rows, trees)
     return Headline(result.methods[0].balanced_accuracy, "best balanced accuracy, artists held out")
@@ -98,32 +88,20 @@ def _trees(runner: StudyRunner, rows: Sequence[Example]) -> list[MethodRun]:
     runner.section(
         "The study's trees",
         "They see how many nouns, foreign words, prepositions, determiners and adjectives a title "
-        "has. Rows are split at random, as in the study. "
-        "Test rows are never resampled.",
+        "has. Rows are split at random, as in the study. Test rows are never resampled.",
     )
     keys = np.random.default_rng(0).permutation(len(rows))
-    (last, *_) = fold_splits(stratified_folds(rows, keys, 10))
-    inner = stratified_folds([rows[row] for row in last.train], keys[last.train], 10)
-    splits = [
-        TrainTestSplit(last.train[each.train], last.train[each.test]) for each in fold_splits(inner)
-    ]
-    in_folds = Experiment(
-        rows, keys, splits, "10 folds of the other 90%", specs(f"majority {TREES}")
-    )
-    in_folds = replace(in_folds, measure="balanced_accuracy", notes=[chance])
-    tested = replace(in_folds, splits=[last], split_description="a stratified tenth")
+    methods = specs(f"majority {TREES}")
+    trees = Experiment(rows, methods, measure="balanced_accuracy", notes=[chance])
+    tested = trees.in_folds(keys, 10, "a stratified tenth", only_one=True)
     _, runs = runner.run_and_record("trees, test set", tested)
-    runner.run_and_record("trees, 10 folds", in_folds)
+    rest = tested.splits[0].train
+    inner = replace(trees, examples=[rows[row] for row in rest])
+    inner = inner.in_folds(keys[rest], 10, "10 folds of the other 90%")
+    runner.run_and_record("trees, 10 folds", inner)
     # Copies of a title have the same counts, which a tree can memorize.
-    titles = group_examples(rows)
-    splits = fold_splits(stratified_folds(rows, titles, 10))
-    apart = replace(
-        in_folds,
-        fold_groups=titles,
-        splits=splits,
-        split_description="10 folds that split no copies",
-    )
-    runner.run_and_record("trees, new titles", apart)
+    by_title = trees.in_folds(group_examples(rows), 10, "10 folds that split no copies")
+    runner.run_and_record("trees, new titles", by_title)
     drawn = [run for run in runs if run.spec.name in DRAWN]
     runner.draw(lambda: map(plots.tree, drawn))
     return drawn

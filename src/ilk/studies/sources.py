@@ -49,10 +49,8 @@ def _cells(path: Path, *columns: str) -> Iterator[tuple[int, list[str]]]:
         if missing := [name for name in columns if column_key(name) not in names]:
             raise InputError(f"{path} has no column {missing[0]!r}; use the file as published")
         for row in table:
-            yield (
-                row.line,
-                [str(row.fields.get(names[column_key(c)]) or "").strip() for c in columns],
-            )
+            cells = (row.fields.get(names[column_key(column)]) for column in columns)
+            yield row.line, [str(cell or "").strip() for cell in cells]
 
 
 def read_tweets(path: Path) -> list[str]:

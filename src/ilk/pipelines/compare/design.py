@@ -11,11 +11,7 @@ from ilk.classifiers.folds import FOLDS
 from ilk.errors import InputError, plural
 from ilk.model.fold_groups import group_examples
 from ilk.pipelines.compare.experiment import Experiment
-from ilk.pipelines.compare.splits import (
-    TrainTestSplit,
-    fold_splits,
-    stratified_folds,
-)
+from ilk.pipelines.compare.splits import TrainTestSplit, fold_splits, stratified_folds
 from ilk.pipelines.evaluate import scorable_rows
 from ilk.records import Example
 from ilk.storage.catalog import Entry
@@ -53,9 +49,9 @@ def design_experiment(
         notes.append(f"No training row had the label of {plural(unseen, 'test row')}.")
     return Experiment(
         examples,
-        groups,
-        splits,
-        description,
+        fold_groups=groups,
+        splits=splits,
+        description=description,
         multi_label=multi_label,
         group=group,
         # A comparison calibrates its thresholds; one set by hand belongs to the collection's fit.

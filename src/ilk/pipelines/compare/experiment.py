@@ -1,7 +1,8 @@
 """What is to be compared, and what it is run with."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -10,7 +11,7 @@ from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.calibration import RejectionPolicy
 from ilk.encoders import DEFAULT_MODEL, WORD2VEC, Encoder
 from ilk.pipelines.compare.predictions import Predictions
-from ilk.pipelines.compare.splits import TrainTestSplit
+from ilk.pipelines.compare.splits import TrainTestSplit, fold_splits, stratified_folds
 from ilk.records import Example, Progress, no_progress
 from ilk.storage import embedding_cache
 from ilk.storage.database import Database
@@ -30,11 +31,12 @@ class Experiment:
     """Unless multi-label, a test row with no label is out of scope, and should be rejected."""
 
     examples: Sequence[Example]
-    fold_groups: Ints
-    """Per example, a key. Those that share one are never split, and are resampled together."""
-    splits: Sequence[TrainTestSplit]
-    split_description: str
     specs: Sequence[MethodSpec] = ()
+    fold_groups: Ints = field(default_factory=lambda: np.arange(0))
+    """Per example, a key. Those that share one are never split, and are resampled together."""
+    splits: Sequence[TrainTestSplit] = ()
+    description: str = ""
+    """Of the splits, for a report."""
     encoders: Sequence[EncoderChoice] = (DEFAULT_MODEL,)
     multi_label: bool = False
     group: str | None = None
@@ -46,6 +48,12 @@ class Experiment:
     @property
     def labels(self) -> tuple[str, ...]:
         return tuple(sorted({label for example in self.examples for label in example.labels}))
+
+    def in_folds(self, groups: Ints, count: int, description: str, only_one: bool = False) -> Self:
+        """Split into `count` stratified folds, of which all are tested or `only_one`."""
+        splits = fold_splits(stratified_folds(self.examples, groups, count))
+        splits = splits[:1] if only_one else splits
+        return replace(self, fold_groups=groups, splits=splits, description=description)
 
     def in_scope(self, predictions: Predictions) -> Predictions:
         if self.multi_label:

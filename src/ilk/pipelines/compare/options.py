@@ -30,18 +30,12 @@ QUICK_TAGGING_CHARACTERS = 10_000_000
 
 class CompareOptions(TypedDict, total=False):
     methods: Iterable[str] | None
-    """Names such as "knn" or "tree-pruned", or "all". Default: those that take minutes at most."""
     encoders: Iterable[str]
-    """Other encoders, to compare with the collection's own."""
     folds: int | None
-    """Cross-validate over this many. Default: as many of five as give enough test rows."""
     save: Iterable[str]
-    """Baselines to fit on all the examples afterwards, and keep for `classify`."""
     epochs: int | None
     length: int | None
-    """How many words of a text the LSTM reads."""
     vectors: Any
-    """The test texts', in a collection that was built from your own."""
     progress: Progress
 
 

@@ -113,7 +113,7 @@ def rank(experiment: Experiment, method_runs: Sequence[MethodRun]) -> Comparison
         runner_up=runner_up.title if runner_up else None,
         lead_is_significant=bool(runner_up and runner_up.significantly_behind),
         texts=len(in_scope[0].rows),
-        split=experiment.split_description,
+        split=experiment.description,
         notes=[*experiment.notes, *_notes_on_distance(method_runs)],
     )
 
