@@ -73,16 +73,18 @@ def read_xlsx(source: Source, options: ReadOptions) -> Records:
 
     with _reading(source.name, "xlsx"):
         sheets = [sheet for sheet in load(False).worksheets if sheet.sheet_state == "visible"]
-    found = []
+    with_header, without_header = [], []
     for sheet in sheets:
         total, rows = sheet.max_row, _sheet_rows(source.name, sheet, load)
         head = list(islice(rows, HEADER_SEARCH_ROWS))
         starts = [at for at, cells in enumerate(head) if is_header(cells, head[:at], options)]
-        if filled := [at for at, cells in enumerate(head) if cells]:
-            found.append((not starts, sheet.title, total, (starts or filled)[0], chain(head, rows)))
-    if not found:
+        if starts:
+            with_header.append((sheet.title, total, starts[0], chain(head, rows)))
+        elif filled := [at for at, cells in enumerate(head) if cells]:
+            without_header.append((sheet.title, total, filled[0], chain(head, rows)))
+    if not (found := with_header + without_header):
         raise InputError(f"{source.name} is empty; it needs a header row, such as text and label")
-    _, title, total, start, all_rows = min(found, key=lambda candidate: candidate[0])
+    title, total, start, all_rows = found[0]
     if len(found) > 1:
         message = f"{source.name} has {len(found)} sheets, and only {title!r} was read"
         warnings.warn(f"{message}; save any other as a file of its own", IlkWarning, stacklevel=2)
@@ -102,7 +104,7 @@ def read_xlsx(source: Source, options: ReadOptions) -> Records:
         columns,
         match_rows(source.name, columns, header, padded_rows()),
         lambda: line / total if total and line <= total else source.fraction_read(),
-        not count_known(header, options),
+        header_is_guess=not count_known(header, options),
     )
 
 

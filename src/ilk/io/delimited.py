@@ -56,7 +56,8 @@ def read_delimited(
     header = next(rows)[1]
     columns = column_names(f"{source.name}, line {start + 1}", header)
     records = match_rows(source.name, columns, header, rows)
-    return Records(columns, records, source.fraction_read, not count_known(header, options))
+    guessed = not count_known(header, options)
+    return Records(columns, records, source.fraction_read, header_is_guess=guessed)
 
 
 def _split(line: str, delimiter: str) -> list[str]:

@@ -24,7 +24,8 @@ def read_json_lines(source: Source, lines: Iterator[str], options: ReadOptions) 
     )
     # To look ahead in a pipe would hold back the first answer.
     ahead = 1 if source.size is None else _COLUMN_SEARCH_RECORDS
-    return Records(*_tabulate(source.name, values, ahead, options), source.fraction_read)
+    columns, records = _tabulate(source.name, values, ahead, options)
+    return Records(columns, records, source.fraction_read)
 
 
 def read_json(source: Source, lines: Iterator[str], options: ReadOptions) -> Records:
