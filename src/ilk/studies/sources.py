@@ -43,7 +43,8 @@ def _cells(path: Path, *columns: str) -> Iterator[tuple[int, list[str]]]:
     try:
         table = open_table(str(path), ReadOptions(text=columns[:1]))
     except InputError as error:  # its remedy would name options that a study does not have
-        raise InputError(f"{str(error).rsplit('; ', 1)[0]}; use the file as published") from None
+        problem = f"{path} is unreadable or has no column {columns[0]!r}"
+        raise InputError(f"{problem}; use the file as published") from error
     with table:
         names = {column_key(name): name for name in table.columns}
         if missing := [name for name in columns if column_key(name) not in names]:

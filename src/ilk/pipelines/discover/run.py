@@ -20,6 +20,7 @@ from ilk.errors import InputError
 from ilk.model.label_counts import distinct
 from ilk.model.predict import KEPT, answer
 from ilk.model.snapshot import Snapshot
+from ilk.options import COUNT, SAMPLE
 from ilk.parallel import serial_blas, slices
 from ilk.pipelines.discover.drift import drift, threshold_keeping
 from ilk.pipelines.discover.findings import Candidate, Cluster, Discovery
@@ -29,7 +30,6 @@ from ilk.runtime.handle import Handle
 from ilk.runtime.query import BATCH
 from ilk.storage import embedding_cache
 
-COUNT, SAMPLE = 100, 20_000
 GAP_NEIGHBORS = 5
 # A missing label close to a known one is mostly kept, but fails a threshold that keeps this share.
 BARELY_KEPT = 0.8
@@ -76,8 +76,8 @@ def discover(
     texts: list[str],
     vectors: Floats | None,
     *,
-    count: int = COUNT,
-    sample: int = SAMPLE,
+    count: int = COUNT.default,
+    sample: int = SAMPLE.default,
     progress: Progress = no_progress,
 ) -> Discovery:
     count, sample = validation.as_count(count, "count"), validation.as_count(sample, "sample")

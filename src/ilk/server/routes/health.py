@@ -4,9 +4,7 @@ import functools
 
 from fastapi import APIRouter
 
-from ilk import Collection
-from ilk.pipelines.audit import Audit, Decision
-from ilk.pipelines.discover import Discovery
+from ilk import Audit, Collection, Decision, Discovery
 from ilk.server import schemas
 from ilk.server.route import EDITS, Authenticated
 
