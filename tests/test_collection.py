@@ -176,7 +176,7 @@ def test_another_language_is_noticed_and_reembedding_mends_it(store):
         ["我的包裹还没有到", "快递太慢了", "我忘记了密码", "无法登录账户"],
         ["delivery"] * 2 + ["login"] * 2,
     )
-    with pytest.warns(ilk.IlkWarning, match="--encoder multilingual"):
+    with pytest.warns(ilk.IlkWarning, match="encoder='multilingual'"):
         collection = store.build("c", texts, labels)
     collection.add(["账单有误"], ["billing"])
     collection.remove(labels=["billing"])

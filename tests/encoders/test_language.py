@@ -30,7 +30,7 @@ CHAT = [
 @pytest.mark.parametrize("texts", FOREIGN.values(), ids=FOREIGN)
 def test_only_an_english_encoder_warns_of_other_languages(texts):
     message = language_warning(load_encoder(), texts)
-    assert "--encoder multilingual" in message
+    assert "encoder='multilingual'" in message
     assert "\n" not in message
     assert language_warning(load_encoder("multilingual"), texts) is None
     assert language_warning(reopen_encoder(precomputed_spec(3)), texts) is None

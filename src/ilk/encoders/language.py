@@ -10,6 +10,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ilk.encoders.base import Encoder
+from ilk.errors import parameter
 
 SAMPLED_TEXTS = 300
 SAMPLED_CHARACTERS = 300  # characters of each text
@@ -35,7 +36,7 @@ def language_warning(encoder: Encoder, texts: Iterable[str]) -> str | None:
     if foreign or _has_foreign_words(encoder, WORD.findall(" ".join(sample).lower())):
         return (
             f"many of the examples do not look like English, and the encoder {encoder.spec.name} "
-            "reads only English well; use --encoder multilingual"
+            f"reads only English well; use {parameter('encoder', 'multilingual')}"
         )
     return None
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from ilk.arrays import Floats
 from ilk.encoders.base import PRECOMPUTED, EncoderSpec, OffTopicVectors, TokenBatch
-from ilk.errors import InputError
+from ilk.errors import InputError, parameter
 
 
 def precomputed_spec(dimension: int) -> EncoderSpec:
@@ -38,5 +38,5 @@ class PrecomputedEncoder:
             return self.off_topic.vectors
         raise InputError(
             "this collection was built from your own vectors, so it cannot encode text; "
-            "pass vectors= with one vector for each text"
+            f"pass {parameter('vectors')} with one vector for each text"
         )

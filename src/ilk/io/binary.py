@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any
 
-from ilk.errors import IlkError, IlkWarning, InputError, missing_extra
+from ilk.errors import IlkError, IlkWarning, InputError, missing_extra, parameter
 from ilk.io.cells import jsonable, unescape_xlsx
 from ilk.io.header import (
     HEADER_SEARCH_ROWS,
@@ -32,7 +32,8 @@ def _reading(name: str, format: str) -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(error).split())
         raise InputError(
-            f"{name} is damaged or is not {format} ({cause}); save it again, or name its --format"
+            f"{name} is damaged or is not {format} ({cause}); "
+            f"save it again, or name its {parameter('format')}"
         ) from error
 
 

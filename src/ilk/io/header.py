@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
-from ilk.errors import InputError
+from ilk.errors import InputError, parameter
 from ilk.io.options import ReadOptions, column_key
 from ilk.io.source import Record, mistake
 
@@ -76,7 +76,10 @@ def _wrong_width(found: int, width: int) -> str:
     if found < width:
         remedy = "add the missing separators, or put quotes around a text that spans lines"
     elif width == 1:
-        remedy = "put quotes around a text that holds a comma, or pass --format tsv to keep commas"
+        remedy = (
+            "put quotes around a text that holds a comma, "
+            f"or pass {parameter('format', 'tsv')} to keep commas"
+        )
     else:
         remedy = "put quotes around a text that holds the separator, or name the extra column"
     fields = "1 field" if found == 1 else f"{found} fields"

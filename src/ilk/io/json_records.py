@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Any
 
+from ilk.errors import parameter
 from ilk.io.cells import JSON_DECODER, to_json
 from ilk.io.header import refuse_duplicates
 from ilk.io.options import ReadOptions, column_key
@@ -70,7 +71,9 @@ def _bad_json(name: str, first_line: int, error: Exception) -> Exception:
     if isinstance(error, json.JSONDecodeError):
         line += error.lineno - 1
         cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
-    return mistake(name, line, f"bad JSON ({cause}); mend it, or name another --format")
+    return mistake(
+        name, line, f"bad JSON ({cause}); mend it, or name another {parameter('format')}"
+    )
 
 
 def _refuse_surrogates(name: str, line: int, text: str, value: Any) -> None:

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO, Any
 
-from ilk.errors import InputError
+from ilk.errors import InputError, parameter
 from ilk.io.options import is_gzipped
 
 Record = tuple[int, dict[str, Any]]
@@ -67,7 +67,8 @@ class Source:
             text = io.TextIOWrapper(raw, codec, newline="")
         except LookupError:
             raise InputError(
-                f"unknown encoding {encoding!r}; give --encoding a name such as cp1252 or utf-16"
+                f"unknown encoding {encoding!r}; "
+                f"give {parameter('encoding')} a name such as cp1252 or utf-16"
             ) from None
         self.stack.callback(text.detach)  # or it would close standard input
         count = 0
@@ -82,7 +83,7 @@ class Source:
                 self.name,
                 count + len((ahead + b".").splitlines()),
                 f"this is not {encoding} text; save the file as UTF-8, or name its encoding, "
-                "as in --encoding cp1252 or --encoding utf-16",
+                f"as in {parameter('encoding', 'cp1252')} or {parameter('encoding', 'utf-16')}",
             ) from error
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             problem = f"the gzip data is damaged ({error}); get a fresh copy of the file"

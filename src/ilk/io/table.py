@@ -10,7 +10,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-from ilk.errors import IlkWarning, InputError
+from ilk.errors import IlkWarning, InputError, parameter
 from ilk.io.binary import read_parquet, read_xlsx
 from ilk.io.cells import JSON_DECODER, to_json, to_text
 from ilk.io.delimited import looks_like_header, read_delimited
@@ -43,10 +43,10 @@ class Table:
         self.name, self.columns = name, records.columns
         self._records, self._stack, self._separator = records, stack, options.multi_label
         self._by_key = {column_key(column): column for column in self.columns}
-        self.label_column = self._find(options.label, "--label") or self._by_key.get("label")
+        self.label_column = self._find(options.label, "label") or self._by_key.get("label")
         self.text_columns = self._find_text(options)
-        self._id_column = self._find(options.id, "--id")
-        self.group_column = self._find(options.group, "--group")
+        self._id_column = self._find(options.id, "id")
+        self.group_column = self._find(options.group, "group")
         # In JSON, the first label may come after the records that gave the columns.
         self._label_key = self.label_column or "label"
         self._not_metadata = {*self.text_columns, self._label_key, self._id_column}
@@ -95,20 +95,22 @@ class Table:
         """From 0 to 1, or None if the size is unknown, as for a pipe."""
         return self._records.fraction_read()
 
-    def _find(self, name: str | None, flag: str) -> str | None:
+    def _find(self, name: str | None, option: str) -> str | None:
         if name is not None and column_key(name) not in self._by_key:
             listed = ", ".join(repr(column[:60]) for column in self.columns)
             problem = f"{self.name} has no column {name!r}"
-            raise InputError(f"{problem}; name one of its columns with {flag}: {listed}")
+            raise InputError(
+                f"{problem}; name one of its columns with {parameter(option)}: {listed}"
+            )
         return None if name is None else self._by_key[column_key(name)]
 
     def _find_text(self, options: ReadOptions) -> tuple[str, ...]:
         if options.text or len(self.columns) != 1 or self.label_column:
-            return tuple(str(self._find(name, "--text")) for name in options.text or ["text"])
+            return tuple(str(self._find(name, "text")) for name in options.text or ["text"])
         if self._records.header_is_guess:
             warnings.warn(
                 f"{self.name}: {self.columns[0][:60]!r} was taken as the column's name, not as a "
-                "text; confirm that with --text, or put the header 'text' above it",
+                f"text; confirm that with {parameter('text')}, or put the header 'text' above it",
                 IlkWarning,
                 stacklevel=2,
             )
@@ -127,7 +129,9 @@ class Table:
     def _text(self, line: int, fields: dict[str, Any]) -> str:
         if fields.keys().isdisjoint(self.text_columns):
             problem = f"the record has no {self.text_columns[0]!r}, only {list(fields)}"
-            raise mistake(self.name, line, f"{problem}; add it, or name another key with --text")
+            raise mistake(
+                self.name, line, f"{problem}; add it, or name another key with {parameter('text')}"
+            )
         parts = (self._as_text(line, column, fields.get(column)) for column in self.text_columns)
         return "\n".join(part for part in parts if part.strip())
 
@@ -157,9 +161,13 @@ def open_table(source: str | Path, options: ReadOptions = ReadOptions()) -> Tabl
     """
     if options.format not in (None, *READ_FORMATS):
         known = ", ".join(READ_FORMATS)
-        raise InputError(f"unknown format {options.format!r}; give --format one of {known}")
+        raise InputError(
+            f"unknown format {options.format!r}; give {parameter('format')} one of {known}"
+        )
     if options.multi_label == "":
-        raise InputError("the label separator is empty; give one, as in --multi-label ','")
+        raise InputError(
+            f"the label separator is empty; give {parameter('multi_label')} one, such as ','"
+        )
     if source == "":
         raise InputError("the file name is empty; name a file, or - for standard input")
     path = Path(source)

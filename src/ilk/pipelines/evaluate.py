@@ -11,7 +11,7 @@ import numpy as np
 from ilk.arrays import Floats, Mask
 from ilk.classifiers.methods import Method
 from ilk.classifiers.metrics import LabelTotals, auroc, calibration_error, mean_or_none
-from ilk.errors import InputError, plural, quote, warn
+from ilk.errors import InputError, parameter, plural, quote, warn
 from ilk.model.label_counts import label_matrix
 from ilk.model.predict import KEPT, Answers
 from ilk.records import Example, Progress
@@ -98,7 +98,9 @@ class EvaluationSet:
 def scorable_rows(examples: Sequence[Example], multi_label: bool) -> list[int]:
     rows = [row for row, e in enumerate(examples) if e.text.strip() and (e.labels or multi_label)]
     if not any(examples[row].labels for row in rows):
-        raise InputError("no test row has both a text and a label; check the columns (--label)")
+        raise InputError(
+            f"no test row has both a text and a label; check the columns ({parameter('labels')})"
+        )
     if left_out := len(examples) - len(rows):
         warn(f"left out {plural(left_out, 'test row')} with no text or no label")
     return rows

@@ -46,7 +46,7 @@ def _section(
         lines += own
     yield Table(header, lines, marked)
     if len(items) > limit:
-        yield Paragraph(f"... and {len(items) - limit:,} more; --json lists them.")
+        yield Paragraph(f"... and {len(items) - limit:,} more; the JSON result lists them.")
 
 
 def audit_blocks(

@@ -8,7 +8,7 @@ from ilk import validation
 from ilk.arrays import Ints
 from ilk.classifiers.calibration import RejectionPolicy
 from ilk.classifiers.folds import FOLDS
-from ilk.errors import InputError, plural
+from ilk.errors import InputError, parameter, plural
 from ilk.model.fold_groups import group_examples
 from ilk.pipelines.compare.experiment import Experiment
 from ilk.pipelines.compare.splits import TrainTestSplit, fold_splits, stratified_folds
@@ -75,7 +75,9 @@ def _cross_validation(
             splits.append(TrainTestSplit(split.train, unseen))
             rows += len(unseen)
     if not splits:
-        raise InputError("no example can be held out from the rest; give test rows (--test)")
+        raise InputError(
+            f"no example can be held out from the rest; give test rows ({parameter('test')})"
+        )
     return splits
 
 

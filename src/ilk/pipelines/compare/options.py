@@ -9,7 +9,7 @@ from typing import Any, TypedDict
 
 from ilk.classifiers.baselines import english
 from ilk.classifiers.baselines.specs import LIKENESS_NAMES, MethodSpec
-from ilk.errors import IlkError, InputError, missing_extra, quote
+from ilk.errors import IlkError, InputError, missing_extra, parameter, quote
 from ilk.pipelines.compare.experiment import Experiment
 from ilk.records import Progress, no_progress
 from ilk.validation import one_each, required_name
@@ -92,7 +92,7 @@ def prepare(spec: MethodSpec, experiment: Experiment) -> None:
 def why_skipped(spec: MethodSpec, experiment: Experiment, skip_slow: bool) -> str | None:
     """The reason, if any, to leave out a method that was not asked for by name."""
     if skip_slow and _slow(spec, experiment):
-        return "slow; ask for it with --methods"
+        return f"slow; ask for it with {parameter('methods')}"
     try:
         prepare(spec, experiment)
     except IlkError as error:

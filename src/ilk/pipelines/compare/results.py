@@ -3,6 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from ilk.errors import parameter
+
 MEASURES = {
     "accuracy": "accuracy",
     "macro_f1": "macro F1",
@@ -64,7 +66,7 @@ class Comparison:
         for name, reason in self.left_out.items():
             by_reason.setdefault(reason, []).append(name)
         left_out = [f"Left out {', '.join(names)}: {why}." for why, names in by_reason.items()]
-        saved = [f"Saved {name}; classify with --method {name}." for name in self.saved]
+        saved = [f"Saved {name}; classify with {parameter('method', name)}." for name in self.saved]
         return [*self.notes, *left_out, *saved]
 
     @property

@@ -49,5 +49,5 @@ def drift(rule: Calibration, familiarity: Floats, probability: Floats, repeats: 
         f"{rule.texts:,} that the threshold was set on"
     )
     if drifted:
-        explanation += "; add the missing labels or, if they are in scope, `calibrate --sample`"
+        explanation += "; add the missing labels or, if they are in scope, `calibrate` on a sample"
     return Drift(drifted, explanation, expected, observed, p_value)
