@@ -9,7 +9,7 @@ from ilk import validation
 from ilk.arrays import Floats
 from ilk.classifiers.methods import Method, MethodOptions, check_search
 from ilk.encoders import DEFAULT_MODEL, encoder_for
-from ilk.errors import InputError
+from ilk.errors import InputError, parameter
 from ilk.options import (
     COUNT,
     EDIT_OPTIONS,
@@ -518,7 +518,7 @@ class Collection:
         if not snapshot.entry.has_own_vectors:
             raise InputError(
                 f"{self.name!r} encodes its own texts, and other vectors must not mix with those; "
-                "leave out vectors=, or build a collection from them"
+                f"leave out {parameter('vectors')}, or build a collection from them"
             )
         return snapshot.points.index.dimension
 

@@ -17,7 +17,7 @@ import numpy as np
 from ilk import limits
 from ilk.arrays import Floats, lengths, same_vectors
 from ilk.classifiers.heads import label_phrase
-from ilk.errors import InputError, plural, quote, warn
+from ilk.errors import InputError, parameter, plural, quote, warn
 from ilk.records import Example
 from ilk.storage.embedding_cache import Embeddings
 from ilk.text.keys import text_keys
@@ -215,7 +215,8 @@ def check_label_counts(examples: Iterable[Example], multi_label: bool) -> None:
         if len(example.labels) > 1 and not multi_label:
             raise InputError(
                 f"{quote(example.text)} has several labels, {quote(list(example.labels))}, and the "
-                "collection takes one a text; give one, or build with --multi-label"
+                "collection takes one a text; "
+                f"give one, or build with {parameter('multi_label', True)}"
             )
 
 

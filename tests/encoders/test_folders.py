@@ -232,7 +232,7 @@ def test_a_declared_truncation_applies(model_folder, assert_parity):
 def test_changed_files_make_another_encoder(change, model_folder):
     before = load_encoder(str(model_folder))
     change(model_folder)
-    with pytest.raises(EncoderChangedError, match="ilk reembed"):
+    with pytest.raises(EncoderChangedError, match="`reembed` with encoder="):
         reopen_encoder(before.spec)
     assert not np.allclose(encode(load_encoder(str(model_folder)), TEXTS), encode(before, TEXTS))
 

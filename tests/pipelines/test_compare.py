@@ -195,14 +195,14 @@ def test_a_model_is_not_saved_over_a_purge(support):
 @pytest.mark.slow
 def test_a_saved_model_through_edits(support, full_store, run, assert_same):
     texts = ["I was charged twice", "the app crashes at start"]
-    with pytest.raises(ilk.NotFoundError, match="--save tfidf"):
+    with pytest.raises(ilk.NotFoundError, match=r"save=\['tfidf'\]"):
         support.classify(texts, method="tfidf")
     support.compare(texts, ["billing", "bug_report"], methods=[], save=["tfidf", "logistic"])
     answers = support.classify(texts, method="tfidf")
     assert [answer.label for answer in answers] == ["billing", "bug_report"]
     assert_same(answers[1:], support.classify(texts[1:], method="tfidf"))
     assert support.classify(texts, method="tfidf", allowed=["bug_report"])[0].best == "bug_report"
-    with pytest.raises(ilk.InputError, match="leave out --where"):
+    with pytest.raises(ilk.InputError, match="leave out where="):
         support.classify(texts, method="tfidf", where={"label": "billing"})
     assert not run("classify", "support", texts[0], "--method", "tfidf").err
 

@@ -49,7 +49,7 @@ def test_where_bounds_relabel_remove_and_purge(tenants):
     assert [new.id for _, new in tenants.relabel(labels=["login"], to="x", where=ACME).changed] == [
         "1"
     ]
-    with pytest.raises(ilk.NotFoundError, match="matches `where`"):
+    with pytest.raises(ilk.NotFoundError, match="matches where="):
         tenants.remove(["3"], where=ACME)
     with pytest.raises(ilk.InputError, match="does not match"):
         tenants.correct(["mine now"], ["x"], ids=["3"], where=ACME)
@@ -111,7 +111,7 @@ def test_a_rebuild_names_what_it_drops_and_undo_brings_it_back(store, sample):
     old.correct(["cancel my plan"], ["churn"])
     old.calibrate(keep=0.8, out_of_scope=["who won the cup"])
     examples, rejection = old.export(), old.info().rejection
-    with pytest.warns(ilk.IlkWarning, match="1 edit, calibration, --multi-label; `undo`"):
+    with pytest.warns(ilk.IlkWarning, match="1 edit, calibration, multi_label=True; `undo`"):
         store.build("c", texts[:30], labels[:30], replace=True)
     old.add(["later"], ["x"])
     old.undo()

@@ -90,7 +90,7 @@ def test_a_build_overwrites_only_when_told_and_only_when_it_succeeds(
     full_store, support, monkeypatch
 ):
     before = support.export()
-    with pytest.raises(ilk.InputError, match="--replace"):
+    with pytest.raises(ilk.InputError, match="replace=True"):
         full_store.build("support", ["cat"], ["pet"])
 
     def no_space(*arguments):
@@ -236,7 +236,7 @@ def test_a_changed_encoder_is_refused_until_the_collection_is_reembedded(
     pooling = model / "1_Pooling/config.json"
     pooling.write_text('{"pooling_mode_cls_token": true, "pooling_mode_mean_tokens": false}')
     reopened = ilk.Store(store.path)["pets"]
-    with pytest.raises(EncoderChangedError, match="ilk reembed pets"):
+    with pytest.raises(EncoderChangedError, match="`reembed` with encoder="):
         reopened.classify(["kitten"])
     assert len(reopened.export()) == 2
     reopened.reembed(str(model))

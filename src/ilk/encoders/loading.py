@@ -29,7 +29,7 @@ from ilk.encoders.source import (
     hub_name,
     hub_source,
 )
-from ilk.errors import EncoderError, IlkError
+from ilk.errors import EncoderError, IlkError, parameter
 
 # Part of every fingerprint. A change to how all vectors are computed must change it, and then needs
 # a migration for the stores that hold the old vectors. To change only some models' vectors, use
@@ -58,7 +58,7 @@ def recognize(spec: EncoderSpec) -> Identity:
     if found.spec.fingerprint != spec.fingerprint:
         raise EncoderChangedError(
             f"the encoder {spec.name} has changed since the collection's vectors were made; "
-            f"restore it, or run: ilk reembed NAME --encoder {spec.name}"
+            f"restore it, or run `reembed` with {parameter('encoder', spec.name)}"
         )
     return found
 

@@ -166,7 +166,7 @@ class Snapshot:
             fast = method.method == "fast"
             found = self.model.lane.calibration if fast else self.model.calibration
         else:
-            k = method.k if method.method == "knn" else 1
+            k = method.k if method.takes("k") else 1
             plain = Method(method.method, k, method.metric, method.weighted)
             if plain not in self._calibrations:
                 may_block()

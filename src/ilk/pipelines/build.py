@@ -9,7 +9,7 @@ from typing import Any
 
 from ilk.classifiers.calibration import RejectionPolicy
 from ilk.encoders import Encoder, language_warning
-from ilk.errors import InputError, plural, quote, warn
+from ilk.errors import InputError, parameter, plural, quote, warn
 from ilk.model.fit import fit_model
 from ilk.model.snapshot import Snapshot
 from ilk.pipelines.changes import standing
@@ -32,8 +32,8 @@ def check_name_is_free(handle: Handle) -> None:
         with handle.database.reading() as connection:
             if catalog.find(connection, handle.name):
                 raise InputError(
-                    f"the collection {quote(handle.name)} exists; overwrite it with --replace "
-                    "(replace=True), or change it with add or sync"
+                    f"the collection {quote(handle.name)} exists; overwrite it with "
+                    f"{parameter('replace', True)}, or change it with add or sync"
                 )
 
 
@@ -115,9 +115,9 @@ def _dropped_by(old: ExampleTable, new: Entry, connection: Connection) -> list[s
     if entry.settings["policy"] != new.settings["policy"] or old.on_damage("keep").sample().texts:
         dropped.append("calibration")
     if entry.multi_label and not new.multi_label:
-        dropped.append("--multi-label")
+        dropped.append(parameter("multi_label", True))
     if entry.settings["group"] not in (None, new.settings["group"]):
-        dropped.append(f"--group {entry.settings['group']}")
+        dropped.append(parameter("groups", entry.settings["group"]))
     if entry.encoder.name != new.encoder.name:
         dropped.append(f"encoder {entry.encoder.name}")
     if saved := models.names(connection, entry.id):

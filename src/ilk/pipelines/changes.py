@@ -3,7 +3,15 @@
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from ilk.errors import InputError, NotFoundError, OutdatedError, no_such_label, plural, quote
+from ilk.errors import (
+    InputError,
+    NotFoundError,
+    OutdatedError,
+    no_such_label,
+    parameter,
+    plural,
+    quote,
+)
 from ilk.records import Example, Revision
 from ilk.runtime.filters import NO_FILTER, Filter, values_of
 from ilk.storage.examples import ExampleTable, text_identity
@@ -99,7 +107,9 @@ def correct(table: ExampleTable, examples: Sequence[Example], where: Filter | No
     by_id: dict[str | None, Pair] = {}
     for new in examples:
         if (named := table.with_id(new.id) if new.id else None) and not scope.passes(named):
-            raise InputError(f"example {quote(new.id)} does not match `where`; give another id")
+            raise InputError(
+                f"example {quote(new.id)} does not match {parameter('where')}; give another id"
+            )
         copies = list(filter(scope.passes, table.copies(new.text)))
         if where is None:
             _check_one_owner(new, [*copies, *filter(None, [named])])
@@ -123,8 +133,8 @@ def _check_passes(new: Example, scope: Filter) -> None:
     for key, values in scope.where:
         if key != "label" and not values & values_of(new, key):
             raise InputError(
-                f"{quote(new.text)} is new, and its {quote(key)} would not match `where`; "
-                "give `where` one value for it, or metadata that matches"
+                f"{quote(new.text)} is new, and its {quote(key)} would not match; "
+                f"give {parameter('where')} one value for it, or metadata that matches"
             )
 
 
@@ -143,7 +153,7 @@ def _check_one_owner(new: Example, copies: Sequence[Example]) -> None:
         names = ", ".join(map(quote, sorted(set(differing))[:5]))
         raise InputError(
             f"the copies of {quote(new.text)} differ in their metadata ({names}); choose some with "
-            f"--where {key}=VALUE (where=), or all with --all-copies (where={{}})"
+            f"{parameter('where', {key: 'VALUE'})}, or all with {parameter('where', {})}"
         )
 
 
@@ -183,7 +193,7 @@ class Selection:
 
     def check(self, by_id: Sequence[object], by_text: Sequence[object]) -> None:
         """Refuse an id or a text for which nothing was found."""
-        none = "no example that matches `where`" if self.scope.where else "no example"
+        none = f"no example that matches {parameter('where')}" if self.scope.where else "no example"
         for identity, found in zip(self.ids, by_id, strict=True):
             if not found:
                 raise NotFoundError(f"{none} has the id {quote(identity)}; `export` lists them")
@@ -216,7 +226,7 @@ def remove(table: ExampleTable, selection: Selection) -> Change:
         if any(copy.metadata != copies[0].metadata for copy in copies):
             warning = (
                 f"the copies of {quote(text)} differ in their metadata, and all are removed; "
-                "--where (where=) chooses among them"
+                f"{parameter('where')} chooses among them"
             )
             return replace(change, warnings=[warning])
     return change

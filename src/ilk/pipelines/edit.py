@@ -7,7 +7,7 @@ from typing import Any, TypedDict
 
 from ilk import limits
 from ilk.classifiers.methods import Method
-from ilk.errors import IlkError, InputError, OutdatedError, StoreError, warn
+from ilk.errors import IlkError, InputError, OutdatedError, StoreError, parameter, warn
 from ilk.model.fit import fit_model
 from ilk.model.overlay import Edits
 from ilk.model.snapshot import Snapshot
@@ -178,7 +178,9 @@ def edit(
     progress: Progress = no_progress,
 ) -> Edit:
     if against is not None and not dry_run:
-        raise InputError("--against shows what an edit would do; add --dry-run (dry_run=True)")
+        raise InputError(
+            f"{parameter('against')} shows what an edit would do; add {parameter('dry_run', True)}"
+        )
     database = handle.database
     while True:
         snapshot = handle.snapshot()

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ilk.errors import InputError, NeedsRefitError, StoreError, quote
+from ilk.errors import InputError, NeedsRefitError, StoreError, parameter, quote
 from ilk.pipelines import build, changes
 from ilk.pipelines.edit import Edit, check_revision, edit
 from ilk.records import Progress, Revision, no_progress
@@ -37,13 +37,15 @@ def undo(
             progress=progress,
         )
     if against is not None:
-        raise InputError(f"undoing a {last.action} has no preview of answers; leave out --against")
+        raise InputError(
+            f"undoing a {last.action} has no preview of answers; leave out {parameter('against')}"
+        )
     if last.action == "build":
         return _undo_build(handle, entry, last, dry_run)
     if not refit:
         raise NeedsRefitError(
             "undoing a tuning encodes every example again, and refits; "
-            "run `ilk undo` without --no-refit"
+            f"undo without {parameter('refit', False)}"
         )
     if not dry_run:
         _undo_tuning(handle, entry, last, only_at, progress)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ilk.blocking import may_block
-from ilk.encoders import Encoder, EncoderChangedError, is_fitted, open_fitted, reopen_encoder
+from ilk.encoders import Encoder, is_fitted, open_fitted, reopen_encoder
 from ilk.errors import InputError, NotFoundError, StoreError, quote
 from ilk.model.fit import fit_model
 from ilk.model.fitted import PARTS, VERSION, Model
@@ -90,14 +90,11 @@ class Handle:
         loaded = self._snapshot.encoder if self._snapshot else self._given
         if loaded and loaded.spec == entry.encoder:
             return loaded
-        try:
-            if not is_fitted(entry.encoder):
-                return reopen_encoder(entry.encoder)
-            with self.database.reading() as connection:
-                archive = encoders.load(connection, entry.encoder)
-            return open_fitted(entry.encoder, archive)
-        except EncoderChangedError as error:
-            raise EncoderChangedError(str(error).replace(" NAME ", f" {self.name} ")) from None
+        if not is_fitted(entry.encoder):
+            return reopen_encoder(entry.encoder)
+        with self.database.reading() as connection:
+            archive = encoders.load(connection, entry.encoder)
+        return open_fitted(entry.encoder, archive)
 
     def snapshot(self) -> Snapshot:
         known = self._snapshot

@@ -8,7 +8,7 @@ import numpy as np
 
 from ilk.arrays import Floats
 from ilk.classifiers.methods import Method
-from ilk.errors import InputError, no_such_label
+from ilk.errors import InputError, no_such_label, parameter
 from ilk.model.predict import Answers, answer, embed_queries, predictions
 from ilk.model.snapshot import Snapshot, fit_id
 from ilk.parallel import batches
@@ -60,7 +60,8 @@ class Query:
         if self.filter.where:
             raise InputError(
                 f"the saved model {method.method} learned from all the examples, so it cannot "
-                "answer as only some would; leave out --where, or choose another method"
+                f"answer as only some would; leave out {parameter('where')}, "
+                "or choose another method"
             )
         saved = SavedModel.open(self._handle, self._whole, method.method)
         return saved.answer, fit_id(self._whole.entry.fit, saved.token)

@@ -12,7 +12,7 @@ from ilk.classifiers.baselines.fitted import FittedBaseline
 from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.blend import projection
 from ilk.classifiers.methods import Method
-from ilk.errors import InputError, NotFoundError, StoreError, plural, quote, warn
+from ilk.errors import InputError, NotFoundError, StoreError, parameter, plural, quote, warn
 from ilk.model.predict import Answers, answer, applying, embed_queries
 from ilk.model.snapshot import Snapshot
 from ilk.runtime.handle import Handle
@@ -49,7 +49,9 @@ class SavedModel:
         """It is read once for each save and snapshot, and warns at each call if it is outdated."""
         spec, entry = MethodSpec.named(name), snapshot.entry
         name = spec.name
-        remedy = f"run: ilk compare {handle.name} --methods {name} --save {name}"
+        remedy = (
+            f"run `compare` with {parameter('methods', [name])} and {parameter('save', [name])}"
+        )
         with handle.database.reading() as connection:
             if (saved := models.find(connection, entry.id, name)) is None:
                 others = ", ".join(models.names(connection, entry.id))

@@ -18,7 +18,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from ilk.errors import NotFoundError, StoreError
+from ilk.errors import NotFoundError, StoreError, parameter
 from ilk.storage import derived, schema
 from ilk.storage.connections import Connection, Pool, all_pools, inode
 
@@ -188,7 +188,7 @@ class Database:
         if not self.exists():
             raise NotFoundError(
                 f"there is no store at {self.folder}; "
-                "make one with `ilk build`, or name another with --store"
+                f"make one with `ilk build`, or name another with {parameter('path')}"
             )
         writable = os.access(self.folder, os.W_OK) and os.access(self.file, os.W_OK)
         # A reader that cannot write cannot start a log. With none there, the file is whole.

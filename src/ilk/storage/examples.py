@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
-from ilk.errors import StoreError, quote, warn
+from ilk.errors import StoreError, parameter, quote, warn
 from ilk.records import Example, Page, Revision
 from ilk.storage import catalog
 from ilk.storage.catalog import Entry
@@ -274,7 +274,9 @@ class ExampleTable:
             "ORDER BY key, labels"
         ):
             if key != text_key(text) and self._on_damage != "keep":
-                self._report_damage("the calibration sample", "run `calibrate --reset`")
+                self._report_damage(
+                    "the calibration sample", f"run `calibrate` with {parameter('reset', True)}"
+                )
             elif inside:
                 in_scope.append(Example(text, _labels(labels)))
             else:
