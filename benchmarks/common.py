@@ -100,10 +100,12 @@ def row(*cells):
 def cached_vectors(store, texts, encoder="default"):
     """The vectors that ilk itself uses, for a baseline to be fitted on."""
     from ilk.encoders import load_encoder
-    from ilk.storage.database import Database
+    from ilk.storage import open_storage
     from ilk.storage.embedding_cache import embed
 
-    return embed(Database(store), load_encoder(encoder), texts, save=True).of(texts)
+    storage = open_storage(store)
+    storage.create()
+    return embed(storage, load_encoder(encoder), texts, resumable=True).of(texts)
 
 
 def logistic_regression():

@@ -14,7 +14,7 @@ import ilk
 from ilk.classifiers.methods import Method
 from ilk.runtime.handle import Handle
 from ilk.runtime.query import Query
-from ilk.storage.database import Database
+from ilk.storage import open_storage
 
 SETS = ("banking77", "clinc150")
 SEEDS = 5
@@ -106,7 +106,7 @@ def missing_labels(data, store):
 
 def accuracy(store, name, texts, labels):
     """As `evaluate` gives it, from cached vectors."""
-    handle = Handle(Database(store), name)
+    handle = Handle(open_storage(store), name)
     query, vectors = Query(handle, handle.snapshot()), cached_vectors(store, texts)
     return np.mean(
         np.array([p.best for p in query.classify(texts, Method(), vectors=vectors)]) == labels

@@ -146,14 +146,13 @@ def measure(store, name, texts, labels, scratch):
 def in_own_store(source, train, test):
     """The examples' vectors are copied from the cache of `source`."""
     from ilk.encoders import load_encoder
-    from ilk.storage import embedding_cache
-    from ilk.storage.database import Database
+    from ilk.storage import embedding_cache, open_storage
 
     with tempfile.TemporaryDirectory() as scratch:
         store, encoder = Path(scratch, "store"), load_encoder()
-        embeddings = embedding_cache.embed(Database(source), encoder, train[0], save=True)
-        with Database(store).writing() as connection:
-            embeddings.save(connection, encoder.spec.fingerprint)
+        embeddings = embedding_cache.embed(open_storage(source), encoder, train[0], resumable=True)
+        (storage := open_storage(store)).create()
+        embedding_cache.save(storage, encoder.spec.fingerprint, embeddings)
         ilk.Store(store).build("c", *train)
         measure(store, "c", *test, Path(scratch))
 

@@ -18,9 +18,9 @@ import ilk
 from ilk.arrays import unit
 from ilk.classifiers.methods import Method
 from ilk.encoders import load_encoder
+from ilk.encoders.embeddings import Embeddings
 from ilk.model.predict import answer
-from ilk.storage import embedding_cache
-from ilk.storage.database import Database
+from ilk.storage import embedding_cache, open_storage
 from ilk.studies.books import read_book
 from ilk.text.keys import text_keys
 
@@ -77,9 +77,9 @@ def made_texts(store, texts, labels, count):
     for part in np.array_split(np.arange(count), count // 50_000 + 1):
         noise = unit(random.standard_normal((len(part), vectors.shape[1]), np.float32))
         mixed = unit(vectors[first[part]] + 0.7 * vectors[second[part]] + 0.2 * noise)
-        embeddings = embedding_cache.Embeddings(text_keys(made[at] for at in part), mixed)
-        with Database(store).writing() as connection:
-            embeddings.save(connection, load_encoder().spec.fingerprint)
+        embeddings = Embeddings(text_keys(made[at] for at in part), mixed)
+        (storage := open_storage(store)).create()
+        embedding_cache.save(storage, load_encoder().spec.fingerprint, embeddings)
     return made, [labels[at] for at in first]
 
 

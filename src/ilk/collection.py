@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any, Unpack
 from ilk import validation
 from ilk.arrays import Floats
 from ilk.classifiers.methods import Method, MethodOptions, check_search
+from ilk.config import CalibrationSample
 from ilk.encoders import DEFAULT_MODEL, encoder_for
+from ilk.encoders.embeddings import Embeddings
 from ilk.errors import InputError, parameter
 from ilk.options import (
     COUNT,
@@ -26,11 +28,12 @@ from ilk.options import (
     K,
     documented,
 )
-from ilk.pipelines import build, changes, describe
+from ilk.pipelines import changes, describe
 from ilk.pipelines.calibrate import RejectionTarget, recalibrate
 from ilk.pipelines.describe import Info, Rejection, Summary
 from ilk.pipelines.edit import Edit, EditOptions, edit
 from ilk.pipelines.evaluate import Evaluation, EvaluationSet, score_answers
+from ilk.pipelines.refit import reembed, refit, refit_if_due
 from ilk.pipelines.sync import sync
 from ilk.pipelines.undo import undo
 from ilk.records import (
@@ -47,8 +50,6 @@ from ilk.reports import check_report
 from ilk.runtime.filters import Filter, Where
 from ilk.runtime.handle import Handle
 from ilk.runtime.query import Query
-from ilk.storage.embedding_cache import Embeddings
-from ilk.storage.examples import CalibrationSample
 
 if TYPE_CHECKING:  # their libraries would slow every start
     from ilk.pipelines.audit import Audit, AuditOptions, Decision
@@ -75,7 +76,7 @@ class Collection:
         self._handle = handle
 
     def __repr__(self) -> str:
-        return f"<ilk.Collection {self.name!r} in {str(self._handle.database.folder)!r}>"
+        return f"<ilk.Collection {self.name!r} in {self._handle.storage.location!r}>"
 
     def __len__(self) -> int:
         return self.summary().examples
@@ -93,7 +94,7 @@ class Collection:
     @property
     def multi_label(self) -> bool:
         with self._handle.reading() as (entry, _):
-            return entry.multi_label
+            return entry.settings.multi_label
 
     def load(self) -> None:
         """Load now all that answering needs, so that no later call waits for it or needs a file."""
@@ -390,15 +391,16 @@ class Collection:
 
         With `if_due`, only if enough has changed and nobody else does it first. True if it did.
         """
-        if not if_due:
-            return build.refit(self._handle, progress=progress)
-        return build.refit_if_due(self._handle, progress)
+        if if_due:
+            return refit_if_due(self._handle, progress)
+        refit(self._handle, progress)
+        return True
 
     @documented(PROGRESS)
     def reembed(self, encoder: str = DEFAULT_MODEL, *, progress: Progress = no_progress) -> None:
         """Move to another `encoder`, named as in `Store.build`. Until then, the old one answers."""
         loaded = encoder_for(encoder, (example.text for example in self.export()))
-        build.refit(self._handle, encoder=loaded, progress=progress)
+        reembed(self._handle, loaded, progress)
 
     @documented(PROGRESS)
     def tune(self, *, minutes: float | None = None, progress: Progress = no_progress) -> "Tuning":
@@ -515,7 +517,7 @@ class Collection:
 
     def _dimension(self) -> int:
         snapshot = self._handle.snapshot()
-        if not snapshot.entry.has_own_vectors:
+        if not snapshot.entry.encoder.is_precomputed:
             raise InputError(
                 f"{self.name!r} encodes its own texts, and other vectors must not mix with those; "
                 f"leave out {parameter('vectors')}, or build a collection from them"

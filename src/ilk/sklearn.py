@@ -1,6 +1,5 @@
 """ilk as a scikit-learn estimator. It works in memory, and makes no store."""
 
-import dataclasses
 from collections.abc import Sequence
 from typing import Any, Self
 
@@ -11,9 +10,9 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from ilk import options, validation
-from ilk.classifiers.calibration import RejectionPolicy
 from ilk.classifiers.methods import Method
 from ilk.classifiers.registry import METHODS
+from ilk.config import RejectionPolicy, Settings
 from ilk.encoders import DEFAULT_MODEL
 from ilk.errors import InputError
 from ilk.model.in_memory import InMemoryModel
@@ -76,8 +75,8 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         looks_binary = multi_label and len(self._labels) == 2
         self.classes_ = np.array([[0, 1], [0, 1]]) if looks_binary else self._labels
         validation.check_label_limit(set(self._labels))
-        policy = dataclasses.asdict(RejectionPolicy(validation.as_share(self.keep, "keep")))
-        settings = {"multi_label": multi_label, "group": None, "policy": policy}
+        policy = RejectionPolicy(validation.as_share(self.keep, "keep"))
+        settings = Settings(multi_label, policy=policy)
         examples = [e for e in map(Example, texts, label_sets) if e.text.strip()]
         if not any(example.labels for example in examples):
             raise InputError("there are no labelled texts to fit on; give at least one")
@@ -86,7 +85,7 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
 
     def predict(self, X: Any) -> NDArray[Any]:
         probabilities, applies, kept = self._answer(X)
-        if self.fitted_.snapshot.entry.multi_label:
+        if self.fitted_.snapshot.entry.settings.multi_label:
             return (applies & kept[:, None]).astype(int)
         best: NDArray[Any] = self.classes_[probabilities.argmax(axis=1)]
         if self.reject_label is None:

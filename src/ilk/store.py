@@ -1,14 +1,13 @@
 """The public API of a store: a folder of named collections."""
 
-import dataclasses
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, Self
 
 from ilk import validation
-from ilk.classifiers.calibration import RejectionPolicy
 from ilk.collection import Collection, Column
+from ilk.config import RejectionPolicy, Settings
 from ilk.encoders import DEFAULT_MODEL, PrecomputedEncoder, encoder_for, precomputed_spec
 from ilk.errors import InputError, NotFoundError, quote
 from ilk.options import KEEP, PROGRESS, documented
@@ -16,9 +15,7 @@ from ilk.pipelines import build
 from ilk.pipelines.dask import encoding_on
 from ilk.records import Example, Progress, no_progress
 from ilk.runtime.handle import Handle
-from ilk.storage import catalog
-from ilk.storage.backup import back_up
-from ilk.storage.database import Database
+from ilk.storage import open_storage
 
 DEFAULT_FOLDER = "ilk-store"
 
@@ -36,7 +33,7 @@ class Store:
     def __init__(self, path: str | os.PathLike[str] | None = None) -> None:
         chosen = path or os.environ.get("ILK_STORE") or DEFAULT_FOLDER
         self.path = _folder(chosen)
-        self._database = Database(self.path)
+        self._storage = open_storage(self.path)
         self._handles: dict[str, Handle] = {}
 
     def __repr__(self) -> str:
@@ -63,11 +60,15 @@ class Store:
             self._handles.pop(handle.name, None)  # another process has dropped it
             raise
 
+    def exists(self) -> bool:
+        """Whether a build has made the store."""
+        return self._storage.exists()
+
     def names(self) -> list[str]:
-        if not self._database.exists():
+        if not self._storage.exists():
             return []
-        with self._database.reading() as connection:
-            return [entry.name for entry in catalog.entries(connection)]
+        with self._storage.reading() as transaction:
+            return [entry.name for entry in transaction.entries()]
 
     @documented(KEEP, PROGRESS)
     def build(
@@ -121,12 +122,13 @@ class Store:
         if not (examples := validation.storable(examples + described, bool(multi_label))):
             raise InputError("there are no texts to build from; give at least one")
         validation.check_label_limit({label for example in examples for label in example.labels})
-        settings = {
-            "multi_label": bool(multi_label),
-            "separator": multi_label if isinstance(multi_label, str) else None,
-            "group": groups if by_key else None if groups is None else validation.GROUP,
-            "policy": dataclasses.asdict(RejectionPolicy(validation.as_share(keep, "keep"))),
-        }
+        group = None if groups is None else validation.GROUP
+        settings = Settings(
+            multi_label=bool(multi_label),
+            group=groups if isinstance(groups, str) else group,
+            policy=RejectionPolicy(validation.as_share(keep, "keep")),
+            separator=multi_label if isinstance(multi_label, str) else None,
+        )
         if not replace:
             build.check_name_is_free(handle)
         if given is None:
@@ -146,13 +148,13 @@ class Store:
 
     def backup(self, folder: str | os.PathLike[str]) -> None:
         """Copy the store, even while others use it, to a new `folder`, which is then a store."""
-        back_up(self._database, _folder(folder))
+        self._storage.back_up(_folder(folder))
 
     def close(self) -> None:
         """Let go of the database file and the loaded indexes."""
-        self._database.close()
+        self._storage.close()
         self._handles.clear()
 
     def _handle(self, name: str) -> Handle:
         name = validation.required_name(name, "the collection's name")
-        return self._handles.get(name) or Handle(self._database, name)
+        return self._handles.get(name) or Handle(self._storage, name)

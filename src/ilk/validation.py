@@ -17,9 +17,10 @@ import numpy as np
 from ilk import limits
 from ilk.arrays import Floats, lengths, same_vectors
 from ilk.classifiers.heads import label_phrase
+from ilk.config import Entry
+from ilk.encoders.embeddings import Embeddings
 from ilk.errors import InputError, parameter, plural, quote, warn
 from ilk.records import Example
-from ilk.storage.embedding_cache import Embeddings
 from ilk.text.keys import text_keys
 
 DESCRIPTION = "describes_label"
@@ -286,14 +287,16 @@ def as_count(value: Any, name: str) -> int:
     return int(value)
 
 
-def with_ids(examples: Sequence[Example], prefix: str, next_id: int) -> tuple[list[Example], int]:
+def with_ids(examples: Sequence[Example], entry: Entry) -> tuple[list[Example], Entry]:
     """Give ids to the examples that have none: the prefix, and a number never used with it."""
+    prefix = entry.id_prefix
     given = (e.id.removeprefix(prefix) for e in examples if e.id and e.id.startswith(prefix))
     numbers = (int(n) for n in given if n.isascii() and n.isdecimal() and len(n) < 19)
-    next_id = max([next_id, *(number + 1 for number in numbers)])
+    next_id = max([entry.next_id, *(number + 1 for number in numbers)])
     numbered = []
     for example in examples:
         if example.id is None:
-            example, next_id = replace(example, id=f"{prefix}{next_id}"), next_id + 1
+            example = replace(example, id=f"{prefix}{next_id}")
+            next_id += 1
         numbered.append(example)
-    return numbered, next_id
+    return numbered, replace(entry, next_id=next_id)

@@ -112,7 +112,7 @@ def test_texts_with_no_label_are_held_out_like_the_rest_and_undo_restores_a_thre
     tagged.calibrate(threshold=0.3)
     assert tagged.tune().adopted
     model = tagged._handle.snapshot().model
-    bare = model.tally.counts.sum(axis=1) == 0
+    bare = model.label_counts.counts.sum(axis=1) == 0
     assert bare[model.folds != NEVER].mean() == pytest.approx(bare.mean(), abs=0.03)
     assert tagged.info().rejection.source == "folds"
     tagged.undo()
@@ -141,7 +141,7 @@ def test_groups_are_held_out_whole_and_a_lone_example_never(support):
     fold_groups = tune.FoldGroups(np.arange(count) // 3, np.arange(count), np.arange(count))
     held = tune._hold_out(snapshot.points, fold_groups, np.ones(count, bool), False)
     assert held.sum() == pytest.approx(0.2 * count, abs=3)
-    assert not set(fold_groups.families[held]) & set(fold_groups.families[~held])
+    assert not set(fold_groups.groups[held]) & set(fold_groups.groups[~held])
     assert (snapshot.points.counts.T @ ~held > 0).all()
 
 

@@ -9,7 +9,7 @@ import ilk
 from ilk.arrays import unit
 from ilk.classifiers import heads
 from ilk.index import ivf, vectors
-from ilk.storage import derived
+from ilk.storage.sqlite import artifacts
 
 COUNT, ASKED = 6_000, 200
 
@@ -19,7 +19,7 @@ def _low_limits():
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(vectors, "MAX_EXACT_POINTS", 1_000)
         patch.setattr(ivf, "POINTS_PER_TASK", 2_500)
-        patch.setattr(derived, "MIN_MAPPED_BYTES", 500_000)
+        patch.setattr(artifacts, "MIN_MAPPED_BYTES", 500_000)
         patch.setattr(heads, "MAX_TRAINING_ROWS", 1_500)
         yield
 

@@ -12,12 +12,12 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-import ilk
+from ilk.config import BeforeTuning
 from ilk.encoders import encoder_for
-from ilk.pipelines import build
+from ilk.pipelines.refit import change_encoder
+from ilk.records import no_progress
 from ilk.server.service import Service
 from ilk.server.settings import Settings
-from ilk.storage.examples import ExampleTable
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 
@@ -161,14 +161,13 @@ def test_a_blank_label_erases_none(server, fresh, label):
 
 @pytest.mark.slow
 def test_undoing_a_tuning_is_left_to_the_command_line(server, fresh):
-    def record(connection, now):
-        logged = ilk.Revision(2, now.fitted_at, "tune", 0, 0, 0)
-        ExampleTable(connection, now).add_to_log(logged)
-        return replace(now, revision=2).with_tunings({2: (now.encoder, None)})
+    def record(transaction, now):
+        tuned = transaction.add_revision(now, "tune")
+        return replace(tuned, tunings={2: BeforeTuning(now.encoder, None)})
 
     collection = fresh()
     encoder = encoder_for("word2vec", (example.text for example in collection.export()))
-    build.refit(collection._handle, encoder=encoder, record=record)  # as a tuning commits
+    change_encoder(collection._handle, encoder, record, no_progress)  # as a tuning commits
     server.post(collection.name, "remove", ids=[1])
     assert server.post(collection.name, "undo")["added"] == 1
     refused = server.http.post(server.path(collection.name, "undo"))

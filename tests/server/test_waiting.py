@@ -13,7 +13,7 @@ import httpx
 import pytest
 
 from ilk import Example
-from ilk.model import fit
+from ilk.model import cross_validation
 from ilk.parallel import map_threads
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
@@ -39,7 +39,7 @@ class Fits:
 
 @pytest.fixture
 def fits(server_here, monkeypatch):
-    monkeypatch.setattr(fit, "map_threads", watcher := Fits())
+    monkeypatch.setattr(cross_validation, "map_threads", watcher := Fits())
     yield watcher
     watcher.released.set()
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ilk
-from ilk.storage import derived
+from ilk.storage.sqlite import artifacts
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 ASKED = ["I was charged twice", "my parcel is late"]
@@ -64,7 +64,7 @@ def test_a_damaged_example_is_named_and_can_be_purged(store, small, tmp_path, da
 
 @pytest.mark.parametrize("place", ["mapped vectors", "array header"])
 def test_damage_anywhere_in_a_derived_file_is_found(store, sample, monkeypatch, assert_same, place):
-    monkeypatch.setattr(derived, "MIN_MAPPED_BYTES", 50_000)
+    monkeypatch.setattr(artifacts, "MIN_MAPPED_BYTES", 50_000)
     answers = store.build("c", sample[0][:60], sample[1][:60]).classify(ASKED)
     (file,) = (store.path / "derived").iterdir()
     content = file.read_bytes()
@@ -94,9 +94,9 @@ def test_a_file_that_cannot_be_deleted_yet_fails_no_refit_and_is_named_by_a_purg
 
 
 def test_where_a_mapped_file_cannot_be_deleted_none_is_mapped(tmp_path, monkeypatch):
-    monkeypatch.setattr(derived, "MIN_MAPPED_BYTES", 1)
+    monkeypatch.setattr(artifacts, "MIN_MAPPED_BYTES", 1)
     path = tmp_path / "fit.npz"
-    derived.write(path, (np.ones(4, "f4"),), "1", tmp_path)
-    assert not derived.read(path, "1", ())[0].flags.owndata
-    monkeypatch.setattr(derived, "MAP_FILES", False)
-    assert derived.read(path, "1", ())[0].flags.owndata
+    artifacts.write(path, (np.ones(4, "f4"),), "1", tmp_path)
+    assert not artifacts.read(path, "1", ())[0].flags.owndata
+    monkeypatch.setattr(artifacts, "MAP_FILES", False)
+    assert artifacts.read(path, "1", ())[0].flags.owndata

@@ -68,7 +68,7 @@ def test_a_child_forked_during_a_write_can_write(store, tiny):
     started = threading.Event()
 
     def write_slowly():
-        with store._database.writing():
+        with store._storage.database.writing():
             started.set()
             threading.Event().wait(0.3)
 
@@ -104,7 +104,7 @@ def test_a_restored_store_is_noticed_even_at_the_same_revision(store, tiny, tmp_
 
 def test_an_unlisted_error_and_an_old_sqlite_give_their_true_cause(store, tiny, monkeypatch):
     cause = pytest.raises(ilk.StoreError, match="no such function: nope")
-    with cause, store._database.reading() as connection:
+    with cause, store._storage.database.reading() as connection:
         connection.execute("SELECT nope()")
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 31, 1))
     with pytest.raises(ilk.StoreError, match=r"needs 3\.32 or later"):
@@ -121,7 +121,7 @@ def test_a_backup_and_new_derived_files_are_as_private_as_the_store(store, tiny,
 
 
 def test_a_killed_backup_does_not_block_its_rerun(store, tiny, tmp_path):
-    kill = "import os, ilk.storage.backup as b; b._check = lambda *a: os._exit(9); "
+    kill = "import os, ilk.storage.sqlite.backup as b; b._check = lambda *a: os._exit(9); "
     script = f"{kill}import ilk, sys; ilk.Store(sys.argv[1]).backup(sys.argv[2])"
     assert (
         subprocess.run([sys.executable, "-c", script, store.path, tmp_path / "copy"]).returncode

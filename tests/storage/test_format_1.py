@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 import ilk
-from ilk.storage.schema import MIGRATIONS
+from ilk.storage.sqlite.schema import MIGRATIONS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 

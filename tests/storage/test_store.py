@@ -12,8 +12,8 @@ import ilk
 from ilk.classifiers.registry import METHODS
 from ilk.encoders import DEFAULT_MODEL, EncoderChangedError
 from ilk.encoders.source import PINNED
-from ilk.pipelines import build
-from ilk.storage import embedding_cache, schema
+from ilk.storage import embedding_cache
+from ilk.storage.sqlite import artifacts, schema
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 ASKED = ["I was charged twice", "my parcel is late", "qzx vvk"]
@@ -93,11 +93,11 @@ def test_a_build_overwrites_only_when_told_and_only_when_it_succeeds(
     with pytest.raises(ilk.InputError, match="replace=True"):
         full_store.build("support", ["cat"], ["pet"])
 
-    def no_space(*arguments):
+    def no_space(*arguments, **options):
         raise OSError(28, "No space left on device")
 
     with monkeypatch.context() as patch:
-        patch.setattr(build, "write_model", no_space)
+        patch.setattr(artifacts, "write", no_space)
         with pytest.raises(ilk.StoreError, match="No space left"):
             full_store.build("support", ["cat"], ["pet"], replace=True)
     assert (support.export(), support.classify(ASKED)[0].label) == (before, "billing")
@@ -191,7 +191,7 @@ def test_a_damaged_database_is_a_clear_error(full_store, damage):
 
 def test_a_full_disk_is_a_clear_error_and_loses_nothing(full_store, support):
     before = support.export()
-    with full_store._database.reading() as connection:
+    with full_store._storage.database.reading() as connection:
         connection.execute("PRAGMA max_page_count = 1")  # SQLite raises it to the present size
     with pytest.raises(ilk.StoreError, match="full disk"):
         support.add([f"text {n}" for n in range(50)], ["x"] * 50)

@@ -35,7 +35,7 @@ class Points:
 
     @functools.cached_property
     def n_votes(self) -> Floats:
-        """Examples that teach. With several labels a text, having none is a lesson too."""
+        """The examples that count at each point. If multi-label, those with no label do too."""
         return np.asarray(self.copies if self.multi_label else self.counts.sum(axis=1), np.float32)
 
     @functools.cached_property
@@ -91,7 +91,7 @@ class Queries:
 
     @classmethod
     def of(cls, texts: Sequence[str], vectors: Floats | None) -> "Queries":
-        """For a baseline, which reads no pieces, and perhaps no vectors."""
+        """For a baseline, which reads no tokens, and perhaps no vectors."""
         count = len(texts)
         tokens = TokenBatch(np.zeros(0, int), np.zeros(count + 1, int), np.zeros(count, bool))
         return cls(np.zeros((count, 0), np.float32) if vectors is None else vectors, tokens, texts)
@@ -120,6 +120,11 @@ class Scores:
             np.concatenate([part.familiarity for part in parts]),
             np.concatenate([part.similarity for part in parts]),
         )
+
+
+def is_right(scores: Scores, targets: Floats) -> Floats:
+    """Per text, the target of its best label: 1 where that is right."""
+    return np.take_along_axis(targets, scores.by_label.argmax(axis=1)[:, None], axis=1)[:, 0]
 
 
 class Classifier(Protocol):

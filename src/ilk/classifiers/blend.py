@@ -1,7 +1,7 @@
-"""The default classifier: what the trained heads expect, corrected by the nearest examples.
+"""The default classifier: what the trained heads predict, corrected by the nearest examples.
 
-A kernel regression over a text's nearest examples predicts the heads' error at the text, and adds
-it. Those examples are the live ones, so an edit counts at once, and a text next to an example
+A kernel regression over a text's nearest examples predicts the heads' residual there, and adds it.
+Those examples are the live ones, so an edit counts at once, and a text next to an example
 gets that example's label whatever the heads say.
 
 The constants were chosen on training and validation splits of several data sets together.
@@ -19,7 +19,7 @@ from ilk.classifiers.kernel import NEIGHBORS, RIDGE, Neighborhood
 from ilk.parallel import map_threads, slices
 
 RIDGES = (RIDGE, 1.5, 100.0)  # from clean labels to very noisy ones; held-out folds choose
-HEAD_TRUST = 0.75
+HEAD_WEIGHT = 0.75
 SCORE_SHARE = 1 / 3  # of its support, what a text loses in familiarity when no label scores
 QUERIES_PER_TASK = 256
 
@@ -32,21 +32,21 @@ UNRELATED, PARAPHRASE = 0.25, 0.4  # cosines, on the scale where unrelated texts
 
 
 def projection(
-    source: tuple[str, ...], target: tuple[str, ...], moved: Mapping[str, str]
+    source: tuple[str, ...], target: tuple[str, ...], renamed: Mapping[str, str]
 ) -> Sparse:
     """The 0/1 matrix that carries columns of `source` labels to those of `target` labels."""
     column = {label: place for place, label in enumerate(target)}
-    places = np.array([column.get(moved.get(label, label), -1) for label in source], np.int32)
+    places = np.array([column.get(renamed.get(label, label), -1) for label in source], np.int32)
     starts = np.concatenate([[0], np.cumsum(places >= 0)]).astype(np.int32)
     ones = np.ones(starts[-1], np.float32)
     return sp.csr_array((ones, places[places >= 0], starts), (len(source), len(target)))
 
 
 class Blend:
-    """`head_proba` is `heads.predict_proba_sparse` at every point; `moved` maps renamed labels.
+    """`head_proba` is `heads.predict_proba_sparse` at every point; `renamed` maps renamed labels.
 
     `ridge` is the kernel ridge of the fitted examples, one of `RIDGES`. Examples edited since the
-    fit are never doubted.
+    fit always get the smallest.
     """
 
     sharpness = 6.0
@@ -57,12 +57,12 @@ class Blend:
         heads: Heads,
         token_embeddings: Floats,
         head_proba: Sparse,
-        moved: Mapping[str, str],
+        renamed: Mapping[str, str],
         ridge: float = RIDGES[0],
     ) -> None:
         self._points, self._heads, self._piece_vectors = points, heads, token_embeddings
         self._head_proba, self._ridge = head_proba, ridge
-        self._to_live = projection(heads.labels, points.labels, moved)
+        self._to_live = projection(heads.labels, points.labels, renamed)
         self._scarcity = _scarcity(points.sizes) * (not points.multi_label)
         untrained = self._to_live.sum(axis=0) == 0
         self._fewer_labels = self._to_live.nnz < len(heads.labels) and not points.multi_label
@@ -72,7 +72,7 @@ class Blend:
         return self.score_each(queries, [self._ridge])[0]
 
     def score_each(self, queries: Queries, ridges: Sequence[float]) -> list[Scores]:
-        """The scores under each of several doubts, from one search."""
+        """The scores under each of several ridges, from one search."""
         parts = slices(len(queries), QUERIES_PER_TASK) or [slice(0)]
         scored = map_threads(lambda rows: list(self._score(queries.take(rows), ridges)), parts)
         return [Scores.join(each) for each in zip(*scored, strict=True)]
@@ -80,36 +80,42 @@ class Blend:
     def _score(self, queries: Queries, ridges: Sequence[float]) -> Iterator[Scores]:
         points, heads = self._points, self._heads
         found = points.index.search(queries.vectors, NEIGHBORS, "cosine", points.labelled)
-        around, nearest = (
+        neighborhood, nearest = (
             Neighborhood.of(points.index, found, heads.mean_cosine_distance),
             found.similarity[:, 0],
         )
-        trusting = around.weights()
-        support = around.support(trusting)
+        default_weights = neighborhood.weights()
+        support = neighborhood.support(default_weights)
         fitted = found.points < len(points.index.segments[0].keys)
         head_proba = heads.predict_proba(queries, self._piece_vectors)
         vote = combine(found.points[:, :1], np.ones((len(queries), 1)), points.targets)
         for ridge in ridges:
-            weights = trusting if ridge == RIDGE else around.weights(np.where(fitted, ridge, RIDGE))
+            weights = (
+                default_weights
+                if ridge == RIDGE
+                else neighborhood.weights(np.where(fitted, ridge, RIDGE))
+            )
             residual = head_proba - combine(found.points, weights, self._head_proba)
             scores = combine(found.points, weights, points.targets)
-            scores += HEAD_TRUST * (residual @ self._to_live)
+            scores += HEAD_WEIGHT * (residual @ self._to_live)
             scores += self._gain * np.maximum(scores, 0) + SCARCE_VOTE * self._scarcity * vote
             familiarity = self._familiarity(scores, support, nearest)
             if self._fewer_labels:
                 # What the heads gave to absent labels counts against familiarity. Their second
                 # choices are noise, so the neighbors then share it among the labels that are left.
                 freed = 1 - (head_proba @ self._to_live).sum(axis=1, keepdims=True)
-                scores += HEAD_TRUST * freed * combine(found.points, trusting, points.targets)
+                scores += (
+                    HEAD_WEIGHT * freed * combine(found.points, default_weights, points.targets)
+                )
             yield Scores(scores, familiarity, nearest)
 
     def _familiarity(self, scores: Floats, support: Floats, nearest: Floats) -> Floats:
         # A lone example cannot support a text as many do. So near a scarce label, being as close
         # as a paraphrase makes up for the missing support.
         cosine = 1 - (1 - nearest) / self._heads.mean_cosine_distance
-        likeness = ((cosine - UNRELATED) / (PARAPHRASE - UNRELATED)).clip(0, 1)
+        closeness = ((cosine - UNRELATED) / (PARAPHRASE - UNRELATED)).clip(0, 1)
         missing = np.maximum(self._heads.usual_support - support, 0)
-        support = support + self._scarcity[scores.argmax(axis=1)] * likeness * missing
+        support = support + self._scarcity[scores.argmax(axis=1)] * closeness * missing
         familiarity: Floats = support * (1 - SCORE_SHARE * (1 - scores.max(axis=1).clip(0, 1)))
         return familiarity
 

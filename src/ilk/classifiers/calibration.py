@@ -1,31 +1,21 @@
 """When to answer "none of these": thresholds from texts that the classifier has not seen."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
 
 from ilk.arrays import Floats, Ints, Mask
-from ilk.classifiers.base import Points, Scores
+from ilk.classifiers.base import Points, Scores, is_right
 from ilk.classifiers.probability import PlattScaler, fit_label_thresholds, fit_scaler
+from ilk.config import RejectionPolicy
 
 MIN_LABELLED = 100  # from this many labels, a sample also calibrates the probabilities
 TRADE_OFF_KEEPS = (0.6, 0.7, 0.8, 0.85, 0.9, 0.93, 0.95, 0.97, 0.98, 0.99)
 
 ThresholdSource = Literal["folds", "sample", "hand", "encoder"]
-
-
-@dataclass(frozen=True)
-class RejectionPolicy:
-    """What the user asked of rejection. It outlives refits."""
-
-    keep: float = 0.95
-    precision: float | None = None
-    threshold: float | None = None
-    """Set by hand, for `blend`."""
-    balance: bool = False
-    """Ignore `keep`, and maximize the share kept plus the share of out-of-scope texts rejected."""
 
 
 @dataclass(frozen=True)
@@ -43,8 +33,7 @@ class HeldOutScores:
 
     @property
     def right(self) -> Floats:
-        best = self.scores.by_label.argmax(axis=1)
-        return np.take_along_axis(self.targets, best[:, None], axis=1)[:, 0]
+        return is_right(self.scores, self.targets)
 
 
 @dataclass(frozen=True)
@@ -73,6 +62,27 @@ class Calibration:
 
     def familiarity(self, scores: Scores) -> Floats:
         return scores.similarity if self.source == "encoder" else scores.familiarity
+
+    def is_unfamiliar(self, familiarity: Floats) -> Mask:
+        return familiarity < self.threshold
+
+    def is_uncertain(self, probabilities: Floats) -> Mask:
+        uncertain: Mask = probabilities.max(axis=1) < self.min_probability
+        return uncertain
+
+    def passes(self, scores: Scores) -> Mask:
+        """The texts that are not rejected."""
+        rejected = self.is_unfamiliar(self.familiarity(scores))
+        if self.min_probability:
+            rejected |= self.is_uncertain(self.scaler(scores.by_label))
+        return ~rejected
+
+    def thresholds_of(self, labels: Sequence[str], renamed: Mapping[str, str]) -> list[float]:
+        """A renamed label keeps its threshold, unless it was merged into one that has its own."""
+        own = self.label_thresholds
+        inherited = {renamed[label]: value for label, value in own.items() if label in renamed}
+        inherited |= {label: value for label, value in own.items() if label not in renamed}
+        return [inherited.get(label, self.shared_label_threshold) for label in labels]
 
 
 def min_texts_for(keep: float) -> int:
@@ -107,20 +117,20 @@ def calibrate(
     source: ThresholdSource = (
         "sample" if sample.in_scope.sum() >= max(min_texts_for(policy.keep), 1) else "folds"
     )
-    traffic = sample if source == "sample" else folds
-    inside = traffic.scores.familiarity[traffic.in_scope]
+    reference = sample if source == "sample" else folds
+    in_scope_familiarity = reference.scores.familiarity[reference.in_scope]
     out_of_scope = sample.scores.familiarity[sample.out_of_scope]
     if policy.threshold is not None:
         threshold: float | None = policy.threshold
         source = "hand"
-    elif policy.balance and len(inside) and len(out_of_scope):
-        threshold = _balanced_threshold(inside, out_of_scope)
+    elif policy.balance and len(in_scope_familiarity) and len(out_of_scope):
+        threshold = _balanced_threshold(in_scope_familiarity, out_of_scope)
     else:
-        threshold = conformal_threshold(inside, policy.keep)
+        threshold = conformal_threshold(in_scope_familiarity, policy.keep)
     if threshold is None:
         threshold, source = floor, "encoder"
 
-    result = Calibration(scaler, threshold, source, len(inside))
+    result = Calibration(scaler, threshold, source, len(in_scope_familiarity))
     if points.multi_label:
         shared, own = fit_label_thresholds(scaler(scores), targets >= 0.5)
         result = replace(
@@ -135,64 +145,65 @@ def calibrate(
         return result
 
     def cost(at: float) -> OperatingPoint:
-        return _cost(replace(result, threshold=at), traffic, has_label, sample)
+        return _cost(replace(result, threshold=at), reference, has_label, sample)
 
-    others = (conformal_threshold(inside, keep) for keep in TRADE_OFF_KEEPS)
+    others = (conformal_threshold(in_scope_familiarity, keep) for keep in TRADE_OFF_KEEPS)
     trade_off = tuple(cost(at) for at in others if at is not None)
     return replace(result, cost=cost(threshold), trade_off=trade_off)
 
 
-def passes(calibration: Calibration, scores: Scores) -> Mask:
-    familiar = calibration.familiarity(scores) >= calibration.threshold
-    if calibration.min_probability:
-        familiar &= calibration.scaler(scores.by_label).max(axis=1) >= calibration.min_probability
-    return familiar
-
-
-def _balanced_threshold(inside: Floats, out_of_scope: Floats) -> float:
-    inside, out_of_scope = np.sort(inside), np.sort(out_of_scope)
-    below: Ints = out_of_scope.searchsorted(inside)
-    best = int(np.argmax(below / len(out_of_scope) - inside.searchsorted(inside) / len(inside)))
+def _balanced_threshold(in_scope_familiarity: Floats, out_of_scope: Floats) -> float:
+    in_scope_familiarity, out_of_scope = np.sort(in_scope_familiarity), np.sort(out_of_scope)
+    below: Ints = out_of_scope.searchsorted(in_scope_familiarity)
+    best = int(
+        np.argmax(
+            below / len(out_of_scope)
+            - in_scope_familiarity.searchsorted(in_scope_familiarity) / len(in_scope_familiarity)
+        )
+    )
     # Halfway down to the next out-of-scope text, so that a clean gap is split evenly.
     return (
-        float(inside[best] + out_of_scope[below[best] - 1]) / 2
+        float(in_scope_familiarity[best] + out_of_scope[below[best] - 1]) / 2
         if below[best]
-        else float(inside[best])
+        else float(in_scope_familiarity[best])
     )
 
 
 def _probability_for(
-    precision: float, rule: Calibration, has_label: HeldOutScores, sample: HeldOutScores
+    precision: float, calibration: Calibration, has_label: HeldOutScores, sample: HeldOutScores
 ) -> float:
-    """The lowest cut above which answers are right that often, or the cut that comes closest.
+    """The lowest probability above which answers are right that often, or the closest to that.
 
     An answer to an out-of-scope text is wrong, and so is one extra, for the finite sample.
     """
     probabilities, right = [], []
-    for trial, rows in ((has_label, has_label.has_label), (sample, sample.out_of_scope)):
-        rows = rows & passes(rule, trial.scores)
-        probabilities.append(rule.scaler(trial.scores.by_label[rows]).max(axis=1))
-        right.append(trial.right[rows])
+    for held_out, rows in ((has_label, has_label.has_label), (sample, sample.out_of_scope)):
+        rows = rows & calibration.passes(held_out.scores)
+        probabilities.append(calibration.scaler(held_out.scores.by_label[rows]).max(axis=1))
+        right.append(held_out.right[rows])
     probability = np.concatenate(probabilities)
     if not len(probability):
         return precision
     order = np.argsort(-probability, kind="stable")
     probability = probability[order]
     reached = np.cumsum(np.concatenate(right)[order]) / (2 + np.arange(len(order)))
-    reached[:-1][probability[:-1] == probability[1:]] = 0  # no cut falls between equal chances
+    reached[:-1][probability[:-1] == probability[1:]] = 0  # no threshold falls between equals
     return float(probability[np.flatnonzero(reached >= min(precision, reached.max()))[-1]])
 
 
 def _cost(
-    rule: Calibration, traffic: HeldOutScores, has_label: HeldOutScores, sample: HeldOutScores
+    calibration: Calibration,
+    reference: HeldOutScores,
+    has_label: HeldOutScores,
+    sample: HeldOutScores,
 ) -> OperatingPoint:
     return OperatingPoint(
-        threshold=rule.threshold if math.isfinite(rule.threshold) else None,
-        kept=_mean(passes(rule, traffic.scores)[traffic.in_scope]),
+        threshold=calibration.threshold if math.isfinite(calibration.threshold) else None,
+        kept=_mean(calibration.passes(reference.scores)[reference.in_scope]),
         accuracy_when_kept=_mean(
-            has_label.right[has_label.has_label & passes(rule, has_label.scores)]
+            has_label.right[has_label.has_label & calibration.passes(has_label.scores)]
         ),
-        out_of_scope_recall=_mean(~passes(rule, sample.scores)[sample.out_of_scope]),
+        out_of_scope_recall=_mean(~calibration.passes(sample.scores)[sample.out_of_scope]),
     )
 
 

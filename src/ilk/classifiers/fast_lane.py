@@ -1,7 +1,7 @@
-"""The fast lane: which texts the lookup model may answer in place of `blend`.
+"""The fast lane: a cascade, in which the token classifier answers some texts in place of `blend`.
 
-A text takes the lane when its best label leads widely and its wording predicts that `blend` would
-find it familiar. The two cuts are set on held-out evidence.
+A gate admits a text when the best label's margin is wide, and its tokens predict that `blend` would
+find it familiar. Both thresholds are set on held-out texts.
 """
 
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ import numpy as np
 
 from ilk.arrays import Floats, Mask
 from ilk.classifiers.base import Scores
-from ilk.classifiers.token_classifier import MARGIN, TokenPrediction
+from ilk.classifiers.token_classifier import TokenPrediction
 
 MIN_HELD_OUT_FOR_LANE = 1_000
 EXPECTED_LOSS = 0.002  # of accuracy; the measured loss plus one standard error must stay under it
@@ -20,12 +20,12 @@ LOSS_BOUND = 0.005  # likewise with three
 LEAKED_HELD_OUT = 0.05
 LEAKED_OF_ALL = 0.003
 # The last texts that the bounds admit bring most of the risk when traffic shifts, which folds
-# cannot show. So the best label's logit must lead by this much, whatever the folds say, and a text
-# on which the two models disagree must buy this many more on the lane.
-LEAST_MARGIN = 1.4
+# cannot show. So the margin has a floor, whatever the folds say, and the lane takes one more text
+# on which the two models disagree only if that brings this many others with it.
+MIN_MARGIN = 1.4
 DISAGREEMENT_PRICE = 25
-NARROWEST = 0.1  # a narrower lane saves no time
-FAMILIARITY_CUTS = np.linspace(0, 0.8, 81)  # as quantiles of the held-out texts
+MIN_SHARE = 0.1  # a narrower lane saves no time
+FAMILIARITY_QUANTILES = np.linspace(0, 0.8, 81)  # as quantiles of the held-out texts
 
 
 @dataclass(frozen=True)
@@ -37,40 +37,42 @@ class Gate:
     loss: float
     """The accuracy that they lost by it."""
 
-    def admits(self, token_prediction: TokenPrediction, scores: Scores) -> Mask:
-        wide = token_prediction.gate_features[:, MARGIN] >= self.min_margin
+    def admits(self, predicted: TokenPrediction, scores: Scores) -> Mask:
+        wide = predicted.margin >= self.min_margin
         return wide & (scores.familiarity >= self.min_familiarity)
 
 
 @dataclass(frozen=True)
 class FamiliarityEstimator:
-    """`blend`'s familiarity, as a linear function of the lookup model's signals."""
+    """`blend`'s familiarity, as a linear function of the gate features."""
 
     weights: Floats
     offset: float
 
     @classmethod
-    def fit(cls, gate_features: Floats, familiarity: Floats) -> "FamiliarityEstimator":
-        design = np.column_stack([gate_features, np.ones(len(gate_features))]).astype(np.float64)
+    def fit(cls, predicted: TokenPrediction, familiarity: Floats) -> "FamiliarityEstimator":
+        design = np.column_stack([predicted.gate_features, np.ones(len(familiarity))]).astype(
+            np.float64
+        )
         ridge = 0.1 * np.eye(design.shape[1])
         solution = np.linalg.solve(design.T @ design + ridge, design.T @ familiarity)
         return cls(solution[:-1].astype(np.float32), float(solution[-1]))
 
-    def scores(self, token_prediction: TokenPrediction) -> Scores:
-        familiarity = np.vecdot(token_prediction.gate_features, self.weights) + self.offset
-        return Scores(token_prediction.logits, familiarity, familiarity)
+    def scores(self, predicted: TokenPrediction) -> Scores:
+        familiarity = np.vecdot(predicted.gate_features, self.weights) + self.offset
+        return Scores(predicted.logits, familiarity, familiarity)
 
 
 @dataclass(frozen=True)
 class LaneEvidence:
-    """The lookup model beside `blend`, text by text."""
+    """The token classifier beside `blend`, text by text."""
 
     margin: Floats
     familiarity: Floats
     rejected: Mask
     """By `blend`."""
     loss: Floats
-    """1 where only `blend` is right, -1 where only the lookup model is."""
+    """1 where only `blend` is right, -1 where only the token classifier is."""
 
 
 def fit_gate(held_out: LaneEvidence, off_topic: LaneEvidence) -> Gate | None:
@@ -79,22 +81,22 @@ def fit_gate(held_out: LaneEvidence, off_topic: LaneEvidence) -> Gate | None:
     if count < MIN_HELD_OUT_FOR_LANE or not len(off_topic.margin):
         return None
     order = np.argsort(-held_out.margin, kind="stable")
-    order = order[held_out.margin[order] >= LEAST_MARGIN]
-    may_miss = min(LEAKED_HELD_OUT * held_out.rejected.sum(), LEAKED_OF_ALL * count)
-    best, most = None, NARROWEST * count
-    for cut in np.quantile(held_out.familiarity, FAMILIARITY_CUTS).tolist():
-        rows = order[held_out.familiarity[order] >= cut]
-        # Luck in the lane's favor buys nothing, and one unseen loss is always assumed.
+    order = order[held_out.margin[order] >= MIN_MARGIN]
+    max_leaked = min(LEAKED_HELD_OUT * held_out.rejected.sum(), LEAKED_OF_ALL * count)
+    best, best_worth = None, MIN_SHARE * count
+    for threshold in np.quantile(held_out.familiarity, FAMILIARITY_QUANTILES).tolist():
+        rows = order[held_out.familiarity[order] >= threshold]
+        # A gain by the lane is taken for chance, and one unseen loss is always assumed.
         lost = np.maximum(np.cumsum(held_out.loss[rows]), 0)
         error = np.sqrt(np.cumsum(held_out.loss[rows] ** 2) + 1)
         safe = (lost + error <= EXPECTED_LOSS * count) & (lost + 3 * error <= LOSS_BOUND * count)
-        safe &= np.cumsum(held_out.rejected[rows]) <= may_miss
-        leaks = off_topic.margin[off_topic.rejected & (off_topic.familiarity >= cut)]
+        safe &= np.cumsum(held_out.rejected[rows]) <= max_leaked
+        leaks = off_topic.margin[off_topic.rejected & (off_topic.familiarity >= threshold)]
         safe &= held_out.margin[rows] > leaks.max(initial=-np.inf)
         worth = np.cumsum(1 - DISAGREEMENT_PRICE * held_out.loss[rows] ** 2)
         worth = worth[np.logical_and.accumulate(safe)]
-        if len(worth) and worth.max() > most:
-            most, last = worth.max(), int(worth.argmax())
+        if len(worth) and worth.max() > best_worth:
+            best_worth, last = worth.max(), int(worth.argmax())
             margin = float(held_out.margin[rows[last]])
-            best = Gate(margin, cut, (last + 1) / count, float(lost[last]) / count)
+            best = Gate(margin, threshold, (last + 1) / count, float(lost[last]) / count)
     return best

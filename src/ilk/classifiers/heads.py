@@ -1,4 +1,4 @@
-"""The two trained models behind `blend`: one reads a text's vector, the other its wording."""
+"""The two trained models behind `blend`: one reads a text's vector, the other its tokens."""
 
 import re
 from dataclasses import dataclass
@@ -16,13 +16,13 @@ from ilk.index.vectors import Neighbors
 from ilk.parallel import map_threads, slices
 
 PENALTY = 1 / 15
-WORDING_SHARE, TAG_WORDING_SHARE = 0.55, 0.7  # with one label a text, and with several
+TOKEN_SHARE, MULTI_LABEL_TOKEN_SHARE = 0.55, 0.7  # with one label a text, and with several
 NAME_WEIGHT = 2.0  # a label's name counts as this many examples
 BALANCE = 0.5  # 0 leaves label sizes as they are; 1 makes all labels weigh the same
 SOFT_TARGET_SHARE, SOFT_TARGET_TEMPERATURE = 0.4, 1.75
 SOFT_TARGET_LABELS = 50  # with fewer labels a second choice says less, and counts for less
-SHARPEN = 1.25  # per unit of hint share: it undoes the softness that hints give the lookup model
-NEGLIGIBLE = 0.005  # smaller expectations at a stored point are dropped, which keeps them sparse
+SHARPEN = 1.25  # per unit of soft share: it undoes the softness of distillation
+NEGLIGIBLE = 0.005  # smaller probabilities at a point are dropped, which keeps them sparse
 # They bound a fit's time and memory. Every example is a neighbor all the same.
 MAX_TRAINING_ROWS, MAX_CELLS = 200_000, 30_000_000  # rows; rows x labels
 SUPPORT_SAMPLE = 256
@@ -36,8 +36,8 @@ def label_phrase(label: str) -> str:
 
 
 @dataclass(frozen=True)
-class Names:
-    """The labels' names as texts. They teach the heads, but are nobody's neighbor."""
+class LabelNames:
+    """The labels' names as texts. The heads train on them, but they are not in the index."""
 
     queries: Queries
     targets: Sparse
@@ -56,14 +56,14 @@ class Heads:
 
     def predict_proba(self, queries: Queries, token_embeddings: Floats) -> Floats:
         """(queries, labels): the weighted mean of the two heads' probabilities."""
-        wording = self.token_classifier.logits(queries.tokens, token_embeddings)
-        meaning = self.semantic.logits(unit(queries.vectors))
-        if not len(self.token_classifier.vocabulary.keys):  # the encoder has no word pieces
-            return sigmoid(meaning) if self.multi_label else softmax(meaning)
+        by_tokens = self.token_classifier.logits(queries.tokens, token_embeddings)
+        by_vector = self.semantic.logits(unit(queries.vectors))
+        if not len(self.token_classifier.vocabulary.keys):  # the encoder has no tokens
+            return sigmoid(by_vector) if self.multi_label else softmax(by_vector)
         if self.multi_label:  # most labels are unlikely, and the mean logit ranks those better
-            return sigmoid(meaning + TAG_WORDING_SHARE * (wording - meaning))
-        wording *= 1 + SHARPEN * _soft_target_share(len(self.labels), self.multi_label)
-        return WORDING_SHARE * softmax(wording) + (1 - WORDING_SHARE) * softmax(meaning)
+            return sigmoid(by_vector + MULTI_LABEL_TOKEN_SHARE * (by_tokens - by_vector))
+        by_tokens *= 1 + SHARPEN * _soft_target_share(len(self.labels), self.multi_label)
+        return TOKEN_SHARE * softmax(by_tokens) + (1 - TOKEN_SHARE) * softmax(by_vector)
 
     def predict_proba_sparse(self, queries: Queries, token_embeddings: Floats) -> Sparse:
         def part(rows: slice) -> Sparse:
@@ -77,13 +77,13 @@ class Heads:
 def fit_heads(
     points: Points,
     tokens: TokenBatch,
-    names: Names,
+    names: LabelNames,
     token_embeddings: Floats,
     mean_cosine_distance: float,
 ) -> Heads:
-    rows, stand_for = _sample(points)
+    rows, sample_weights = _sample(points)
     targets = sp.vstack([points.targets[rows], names.targets], "csr")
-    weights = np.concatenate([stand_for, np.full(len(names.queries), NAME_WEIGHT)])
+    weights = np.concatenate([sample_weights, np.full(len(names.queries), NAME_WEIGHT)])
     if not points.multi_label:
         mass = targets.T @ weights
         weights = weights * (targets @ np.maximum(mass, 1) ** -BALANCE)
@@ -100,7 +100,7 @@ def fit_heads(
     semantic = Linear(scale * fitted.dense, fitted.sparse, bias)
 
     if soft_target_share := _soft_target_share(len(points.labels), points.multi_label):
-        # The semantic head's second choices teach the lookup model which labels are akin. That
+        # Distillation: the semantic head's probabilities show which labels are alike. That
         # removes most of the confident mistakes, which are what keeps the fast lane narrow.
         soft_targets = softmax(fitted.logits(features) / SOFT_TARGET_TEMPERATURE)
         training.targets[:] += soft_target_share * (soft_targets - training.targets)
@@ -114,8 +114,8 @@ def fit_heads(
     probes = points.index.unit_vectors(rows[:SUPPORT_SAMPLE])
     found = points.index.search(probes, 1 + NEIGHBORS, "cosine", points.labelled)
     others = Neighbors(found.points[:, 1:], found.similarity[:, 1:])
-    around = Neighborhood.of(points.index, others, mean_cosine_distance)
-    usual_support = float(np.median(around.support(around.weights())))
+    neighborhood = Neighborhood.of(points.index, others, mean_cosine_distance)
+    usual_support = float(np.median(neighborhood.support(neighborhood.weights())))
     return Heads(
         points.labels,
         points.multi_label,

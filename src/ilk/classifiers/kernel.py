@@ -8,7 +8,7 @@ from ilk.arrays import Floats
 from ilk.index.vectors import Neighbors, VectorIndex
 
 NEIGHBORS = 32
-SHARPNESS = 1.5
+KERNEL_GAMMA = 1.5
 RIDGE = 0.1
 
 
@@ -23,12 +23,15 @@ class Neighborhood:
     def of(
         cls, index: VectorIndex, found: Neighbors, mean_cosine_distance: float
     ) -> "Neighborhood":
-        near, rate = index.unit_vectors(found.points), np.float32(SHARPNESS / mean_cosine_distance)
+        near, rate = (
+            index.unit_vectors(found.points),
+            np.float32(KERNEL_GAMMA / mean_cosine_distance),
+        )
         gram = np.exp(rate * (near @ near.transpose(0, 2, 1) - 1))
         return cls(gram, np.exp(rate * (found.similarity - 1)))
 
     def weights(self, ridge: Floats | float = RIDGE) -> Floats:
-        """How much of each neighbor's value to predict at the query. A ridge is a doubt."""
+        """Each neighbor's weight in the prediction at the query. A larger ridge shrinks them."""
         system = self.gram.copy()
         np.einsum("qkk->qk", system)[:] = 1 + ridge
         return np.linalg.solve(system, self.query_kernel[..., None])[..., 0]

@@ -14,7 +14,7 @@ from ilk.arrays import Floats, Sparse, sigmoid
 
 MAX_STEPS = 20
 MEMORY = 3
-SETTLED = 2e-3  # a step that lowers the loss by less than this share is the last
+TOLERANCE = 2e-3  # a step that lowers the loss by less than this share is the last
 CURVATURE = 0.1  # a typical p(1 - p) summed over labels; it only sets the speed of the descent
 RANK_TOLERANCE = 1e-10  # of the largest eigenvalue; below it, an axis is rounding error
 
@@ -49,15 +49,15 @@ def fit_logistic(
     weights = training.weights.astype(np.float32)
     wanted = training.targets * weights[:, None]
     # Turning the dense features to their principal axes and scaling every feature by its
-    # curvature leaves a nearly round bowl, which takes few steps.
+    # curvature preconditions the problem, which then takes few steps.
     dense = np.hstack([dense, np.ones((rows, 1), np.float32)])
-    squared_norms, axes = _principal_axes(dense)
+    squared_norms, basis = _principal_axes(dense)
     if sparse is not None:
         squared_norms = np.concatenate([squared_norms, (sparse * sparse).sum(axis=0)])
     scale = (np.maximum(squared_norms, 0) * CURVATURE / labels + penalty).astype(np.float32) ** -0.5
-    width = axes.shape[1]
-    axes = axes.astype(np.float32) * scale[:width]
-    dense = dense @ axes
+    width = basis.shape[1]
+    basis = basis.astype(np.float32) * scale[:width]
+    dense = dense @ basis
     if sparse is not None:
         sparse = sparse.copy()
         sparse.data *= scale[width:][sparse.indices]
@@ -79,7 +79,7 @@ def fit_logistic(
         return loss, gradient
 
     found = _minimize(loss_and_gradient, np.zeros((len(scale), labels), np.float32))
-    plain = axes @ found[:width]
+    plain = basis @ found[:width]
     return Linear(plain[:-1], found[width:] * scale[width:, None], plain[-1])
 
 
@@ -117,39 +117,39 @@ def _dot(left: Floats, right: Floats) -> float:
     return float(np.vdot(left, right))
 
 
-def _minimize(objective: Callable[[Floats], tuple[float, Floats]], at: Floats) -> Floats:
+def _minimize(objective: Callable[[Floats], tuple[float, Floats]], point: Floats) -> Floats:
     """L-BFGS with backtracking, in float32."""
-    loss, gradient = objective(at)
+    loss, gradient = objective(point)
     history: deque[tuple[Floats, Floats, float]] = deque(maxlen=MEMORY)
     for _ in range(MAX_STEPS):
         step = _descent(gradient, history)
         for _ in range(12):
-            trial = at + step
+            trial = point + step
             new_loss, new_gradient = objective(trial)
             if new_loss < loss:
                 break
             step *= 0.25
         else:
-            return at
+            return point
         change = new_gradient - gradient
-        if (bend := _dot(step, change)) > 0:
-            history.append((step, change, bend))
-        settled = len(history) == MEMORY and loss - new_loss < SETTLED * new_loss
-        at, loss, gradient = trial, new_loss, new_gradient
-        if settled:
+        if (curvature := _dot(step, change)) > 0:
+            history.append((step, change, curvature))
+        converged = len(history) == MEMORY and loss - new_loss < TOLERANCE * new_loss
+        point, loss, gradient = trial, new_loss, new_gradient
+        if converged:
             break
-    return at
+    return point
 
 
 def _descent(gradient: Floats, history: deque[tuple[Floats, Floats, float]]) -> Floats:
     if not history:
         return gradient * -CURVATURE
     direction, amounts = -gradient, []
-    for step, change, bend in reversed(history):
-        amounts.append(_dot(step, direction) / bend)
+    for step, change, curvature in reversed(history):
+        amounts.append(_dot(step, direction) / curvature)
         direction -= amounts[-1] * change
-    _, change, bend = history[-1]
-    direction *= bend / _dot(change, change)
-    for (step, change, bend), amount in zip(history, reversed(amounts), strict=True):
-        direction += (amount - _dot(change, direction) / bend) * step
+    _, change, curvature = history[-1]
+    direction *= curvature / _dot(change, change)
+    for (step, change, curvature), amount in zip(history, reversed(amounts), strict=True):
+        direction += (amount - _dot(change, direction) / curvature) * step
     return direction

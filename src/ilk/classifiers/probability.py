@@ -6,7 +6,7 @@ import numpy as np
 
 from ilk.arrays import Floats, Mask, sigmoid, softmax
 
-MIN_POSITIVES = 10  # a label with fewer held-out examples takes the cut that all labels share
+MIN_POSITIVES = 10  # a label with fewer held-out examples takes the shared threshold
 THRESHOLD_GRID = np.linspace(0.05, 0.7, 27)
 RUNNER_UP_SLOPES = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8)  # as multiples of the best label's slope
 
@@ -15,7 +15,7 @@ RUNNER_UP_SLOPES = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8)  # as multiples of the best la
 class PlattScaler:
     """A label's probability is a sigmoid of `slope * x + offset`.
 
-    With several labels a text, x is the label's score. With one, x is the best label's lead over
+    With several labels a text, x is the label's score. With one, x is the best label's margin over
     the next, and the others share what is left by a softmax. A softmax over all the scores would
     have to be so steep, to outweigh a hundred idle labels, that every close call looked certain.
     """
@@ -42,7 +42,7 @@ class PlattScaler:
 
 
 def _margin(scores: Floats) -> tuple[tuple[np.ndarray, np.ndarray], Floats, Floats]:
-    """The best scores' places, their lead, and the scores without them."""
+    """The best scores' places, their margin, and the scores without them."""
     best = np.arange(len(scores)), scores.argmax(axis=1)
     others = scores.copy()
     others[best] = -np.inf

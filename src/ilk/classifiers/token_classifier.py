@@ -1,4 +1,4 @@
-"""The lookup model: a linear classifier over a text's wording. It never runs the encoder."""
+"""The token classifier: a linear model of a text's tokens. It never runs the encoder."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields
@@ -12,20 +12,28 @@ from ilk.encoders import TokenBatch
 
 PENALTY = 1 / 30
 STATIC_WEIGHT = 0.6  # the static vector's length beside the TF-IDF vector's 1
-EXEMPLARS = 128  # per label
-LONE_MARGIN = 30.0  # the lead of a label that has no rival
-MARGIN = 0  # its column among the signals
+PROTOTYPES_PER_LABEL = 128
+MAX_MARGIN = 30.0  # the margin where there is only one label
+
+# The columns of the gate features: cheap signs of how familiar a text is.
+MARGIN, TOP_LOGIT, TOP_PROBABILITY, COHESION, SHORTNESS = range(5)
+NORM_SHARES = slice(5, 8)
+MEAN_COSINE, NEAREST_COSINE, GATE_FEATURES = range(8, 11)
 
 
 @dataclass(frozen=True)
 class TokenPrediction:
-    """What the lookup model makes of some texts."""
+    """The token classifier's output for some texts."""
 
     logits: Floats
     best: Ints
     static: Floats
     gate_features: Floats
-    """(texts, signals): the lead of the best label, then other hints of how familiar a text is."""
+
+    @property
+    def margin(self) -> Floats:
+        """By how much the best label's logit exceeds the next."""
+        return self.gate_features[:, MARGIN]
 
     @classmethod
     def join(cls, parts: "Sequence[TokenPrediction]") -> "TokenPrediction":
@@ -42,7 +50,7 @@ class TokenClassifier:
     prototypes: Floats
     """Per label, its mean static vector and then those of some examples."""
     starts: Ints
-    """Where each label's landmarks start."""
+    """Where each label's prototypes start."""
 
     @classmethod
     def fit(
@@ -53,45 +61,46 @@ class TokenClassifier:
         class_cohesion: Floats,
         token_embeddings: Floats,
     ) -> "TokenClassifier":
-        """`targets` are the texts' own labels; the `training` may be softer."""
+        """`targets` are the texts' own labels; those of `training` may be soft."""
         vocabulary = Vocabulary.fit(texts, token_embeddings, targets.shape[1])
-        wording = vocabulary.read(texts, token_embeddings)
-        tfidf = wording.tfidf.matrix(len(vocabulary.idf))
-        linear = fit_logistic(STATIC_WEIGHT * wording.static, tfidf, training, PENALTY)
+        features = vocabulary.transform(texts, token_embeddings)
+        tfidf = features.tfidf.matrix(len(vocabulary.idf))
+        linear = fit_logistic(STATIC_WEIGHT * features.static, tfidf, training, PENALTY)
         by_label = targets.tocsc()
         members = np.split(by_label.indices, by_label.indptr[1:-1])
         blocks = [
-            np.vstack([mean, wording.static[rows[:EXEMPLARS]]])
-            for mean, rows in zip(unit(targets.T @ wording.static), members, strict=True)
+            np.vstack([mean, features.static[rows[:PROTOTYPES_PER_LABEL]]])
+            for mean, rows in zip(unit(targets.T @ features.static), members, strict=True)
         ]
         starts = np.cumsum([0, *map(len, blocks)])
         return cls(vocabulary, linear, class_cohesion, np.vstack(blocks), starts)
 
-    def _logits(self, wording: TokenFeatures) -> Floats:
-        return self.linear.logits(STATIC_WEIGHT * wording.static, wording.tfidf)
+    def _logits(self, features: TokenFeatures) -> Floats:
+        return self.linear.logits(STATIC_WEIGHT * features.static, features.tfidf)
 
     def logits(self, texts: TokenBatch, token_embeddings: Floats) -> Floats:
-        return self._logits(self.vocabulary.read(texts, token_embeddings))
+        return self._logits(self.vocabulary.transform(texts, token_embeddings))
 
-    def token_prediction(self, texts: TokenBatch, token_embeddings: Floats) -> TokenPrediction:
-        wording = self.vocabulary.read(texts, token_embeddings)
-        logits = self._logits(wording)
+    def predict(self, texts: TokenBatch, token_embeddings: Floats) -> TokenPrediction:
+        features = self.vocabulary.transform(texts, token_embeddings)
+        logits = self._logits(features)
         best, top = logits.argmax(axis=1), logits.max(axis=1)
         behind = logits - top[:, None]
-        behind[np.arange(len(best)), best] = -LONE_MARGIN
-        gate_features = np.empty((len(best), 10), np.float32)
+        behind[np.arange(len(best)), best] = -MAX_MARGIN
+        gate_features = np.empty((len(best), GATE_FEATURES), np.float32)
         gate_features[:, MARGIN] = -behind.max(axis=1)
-        gate_features[:, 1] = top
-        gate_features[:, 2] = 1 / (1 + np.exp(behind, out=behind).sum(axis=1))
-        gate_features[:, 3] = self.class_cohesion.take(best)
-        gate_features[:, 4] = (texts.starts[1:] - texts.starts[:-1] + 1) ** -0.5
-        gate_features[:, 5:8] = wording.squared_norms[:, 1:]
-        # The static cosine with the best label's mean, and with its nearest landmark.
+        gate_features[:, TOP_LOGIT] = top
+        gate_features[:, TOP_PROBABILITY] = 1 / (1 + np.exp(behind, out=behind).sum(axis=1))
+        gate_features[:, COHESION] = self.class_cohesion.take(best)
+        gate_features[:, SHORTNESS] = (texts.starts[1:] - texts.starts[:-1] + 1) ** -0.5
+        gate_features[:, NORM_SHARES] = features.norm_shares[:, 1:]
+        # The static cosine with the best label's mean, and with its nearest prototype.
         for label, rows in _by_value(best):
             prototypes = self.prototypes[self.starts[label] : self.starts[label + 1]]
-            cosines = wording.static[rows] @ prototypes.T
-            gate_features[rows, 8], gate_features[rows, 9] = cosines[:, 0], cosines.max(axis=1)
-        return TokenPrediction(logits, best, wording.static, gate_features)
+            cosines = features.static[rows] @ prototypes.T
+            gate_features[rows, MEAN_COSINE] = cosines[:, 0]
+            gate_features[rows, NEAREST_COSINE] = cosines.max(axis=1)
+        return TokenPrediction(logits, best, features.static, gate_features)
 
 
 def _by_value(values: Ints) -> Iterator[tuple[int, Ints | slice]]:

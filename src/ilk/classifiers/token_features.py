@@ -1,4 +1,4 @@
-"""A text's wording as features: TF-IDF over word pieces and their pairs, and a static vector.
+"""A text's tokens as features: TF-IDF over tokens and their pairs, and a static vector.
 
 This is the fast lane's inner loop. For one text its cost is the number of NumPy calls, not their
 size, so it makes few, and builds no SciPy matrix.
@@ -14,7 +14,7 @@ from ilk.arrays import TINY, Floats, Ints, Sparse, unit
 from ilk.encoders import TokenBatch
 
 PAIR_BITS = 21
-KEY_BITS = 22  # a feature's key is a piece's id, or the vocabulary's size plus a pair's hash
+KEY_BITS = 22  # a feature's key is a token's id, or the vocabulary's size plus a pair's hash
 GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # 2**64 over the golden ratio, for Fibonacci hashing
 UNSEEN_PAIR, UNSEEN_TOKEN = 0, 1  # the two columns that stand for everything else
 MAX_COEFFICIENTS = 4_000_000  # features x labels; past it the rarest features are left out
@@ -49,13 +49,13 @@ class CooRows:
 class TokenFeatures:
     tfidf: CooRows
     static: Floats
-    """The weighted mean of the pieces' context-free vectors, centered, at length 1."""
-    squared_norms: Floats
-    """(texts, 4): the share of TF-IDF's squared length in unseen and seen pairs, then pieces."""
+    """The weighted mean of the tokens' context-free vectors, centered, at length 1."""
+    norm_shares: Floats
+    """(texts, 4): the share of TF-IDF's squared length in unseen and seen pairs, then tokens."""
 
 
 def _count(tokens: TokenBatch, vocabulary: int) -> CooRows:
-    """Damped counts of each piece, and of each piece with the one before it or the text's start."""
+    """Damped counts of each token, and of each token with the one before it or the text's start."""
     ids = tokens.ids.astype(np.int64)
     before = np.empty(len(ids) + 1, np.int64)
     before[1:] = ids
@@ -76,7 +76,7 @@ def _count(tokens: TokenBatch, vocabulary: int) -> CooRows:
 class Vocabulary:
     """The features that occur in the examples. Column c + 2 is feature `keys[c]`."""
 
-    tokens: int
+    n_tokens: int
     keys: Ints
     idf: Floats
     center: Floats
@@ -92,13 +92,13 @@ class Vocabulary:
         idf = 1 + np.log((1 + len(texts)) / (1 + np.concatenate([[0, 0], frequency])))
         idf = np.sqrt(idf)  # a milder one than usual: common words such as "who" tell labels apart
         plain = cls(tokens, keys.astype(np.int32), idf.astype(np.float32), np.zeros(width, "f4"))
-        sample = plain.read(texts.take(slice(CENTER_SAMPLE)), token_embeddings).static
+        sample = plain.transform(texts.take(slice(CENTER_SAMPLE)), token_embeddings).static
         return replace(plain, center=sample.sum(axis=0) / (len(sample) + 1))
 
     @functools.cached_property
     def _columns(self) -> Ints:
-        columns = np.zeros(self.tokens + 2**PAIR_BITS, np.int32)
-        columns[: self.tokens] = UNSEEN_TOKEN
+        columns = np.zeros(self.n_tokens + 2**PAIR_BITS, np.int32)
+        columns[: self.n_tokens] = UNSEEN_TOKEN
         columns[self.keys] = 2 + np.arange(len(self.keys))
         return columns
 
@@ -110,18 +110,18 @@ class Vocabulary:
         """Each feature's column. The table of all keys is quicker, but takes 8 MB."""
         if self.table_bytes:
             return self._columns.take(keys)
-        unseen = np.where(keys < self.tokens, UNSEEN_TOKEN, UNSEEN_PAIR)
+        unseen = np.where(keys < self.n_tokens, UNSEEN_TOKEN, UNSEEN_PAIR)
         if not len(self.keys):
             return unseen
         places = self.keys.searchsorted(keys.astype(self.keys.dtype))
         return np.where(self.keys.take(places, mode="clip") == keys, 2 + places, unseen)
 
-    def read(self, texts: TokenBatch, token_embeddings: Floats) -> TokenFeatures:
-        counts = _count(texts, self.tokens)
+    def transform(self, texts: TokenBatch, token_embeddings: Floats) -> TokenFeatures:
+        counts = _count(texts, self.n_tokens)
         rows, columns = counts.rows, self._find(counts.columns)
         idf = self.idf.take(columns)
         values = counts.values * idf
-        is_token, seen = counts.columns < self.tokens, columns > UNSEEN_TOKEN
+        is_token, seen = counts.columns < self.n_tokens, columns > UNSEEN_TOKEN
         sums = np.bincount(4 * rows + 2 * is_token + seen, values * values, 4 * counts.texts)
         squared_norms = sums.astype(np.float32).reshape(-1, 4)
         total = squared_norms.sum(axis=1) + TINY

@@ -18,7 +18,7 @@ POINTS_PER_CENTROID, CLUSTERING_STEPS = 32, 8  # rough lists do, since the searc
 POINTS_PER_TASK = 65_536
 PROBES, RECALL_AT = 512, 10
 WANTED_RECALL = 0.987  # 0.98, and two standard errors of its measurement
-SHARES = np.geomspace(1 / 16, 1, 17).tolist()  # of the lists, to scan
+NPROBE_SHARES = np.geomspace(1 / 16, 1, 17).tolist()  # of the lists, to scan
 RERANK_FACTORS = (2, 4, 8)
 MIN_CANDIDATES = 32  # however few are asked for, the codes may misplace the nearest by this much
 
@@ -53,8 +53,8 @@ class IvfIndex:
         A filter may leave out just the lists nearest to a query, so the search widens steeply.
         """
         nprobe = min(self.codes.nlist, round(self.nprobe / share**2))
-        effort = faiss.SearchParametersIVF(nprobe=nprobe, sel=selector)
-        found: Ints = self.codes.search(queries, count, params=effort)[1]
+        parameters = faiss.SearchParametersIVF(nprobe=nprobe, sel=selector)
+        found: Ints = self.codes.search(queries, count, params=parameters)[1]
         return found
 
 
@@ -67,23 +67,25 @@ def build_ivf(unit_vectors: Floats) -> IvfIndex | None:
     probes = np.arange(len(unit_vectors))[-PROBES:]  # the clustering has not seen these
 
     @one_thread()
-    def last_wanted(part: slice) -> Floats:
+    def kth_cosine(part: slice) -> Floats:
         queries = unit_vectors[probes[part]]
         cosines, _ = faiss.knn(queries, unit_vectors, 1 + RECALL_AT, faiss.METRIC_INNER_PRODUCT)
         return np.asarray(cosines[:, -1])
 
-    bars = np.concatenate(map_threads(last_wanted, slices(len(probes), PROBES)))
-    for share in SHARES:
-        trial = IvfIndex(index, max(round(share * index.nlist), 1), 0, 0.0)
+    kth_cosines = np.concatenate(map_threads(kth_cosine, slices(len(probes), PROBES)))
+    for share in NPROBE_SHARES:
+        candidate = IvfIndex(index, max(round(share * index.nlist), 1), 0, 0.0)
         with one_thread():
-            found = trial.search(unit_vectors[probes], 1 + RERANK_FACTORS[-1] * MIN_CANDIDATES, 1.0)
+            found = candidate.search(
+                unit_vectors[probes], 1 + RERANK_FACTORS[-1] * MIN_CANDIDATES, 1.0
+            )
         # Counting by cosine lets equal vectors stand in for each other.
         cosines = np.vecdot(unit_vectors[found], unit_vectors[probes, None])
-        hits = (cosines >= bars[:, None] - 1e-6) & (found >= 0) & (found != probes[:, None])
+        hits = (cosines >= kth_cosines[:, None] - 1e-6) & (found >= 0) & (found != probes[:, None])
         for rerank_factor in RERANK_FACTORS:
             counts = hits[:, : 1 + rerank_factor * MIN_CANDIDATES].sum(axis=1).clip(0, RECALL_AT)
             if (recall := float(counts.mean()) / RECALL_AT) >= WANTED_RECALL:
-                return replace(trial, rerank_factor=rerank_factor, recall=recall)
+                return replace(candidate, rerank_factor=rerank_factor, recall=recall)
     return None
 
 

@@ -1,321 +1,252 @@
-"""Fitting a collection: the heads, then thresholds and the fast lane from held-out folds."""
+"""Fitting a collection. `fit_model` lists the steps."""
 
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
-from ilk.arrays import Floats, Ints, Mask, Sparse
-from ilk.classifiers.base import Points, Queries, Scores
+from ilk.arrays import Floats, Ints, Mask
+from ilk.classifiers.base import Points, Queries, Scores, is_right
 from ilk.classifiers.blend import RIDGES, Blend
-from ilk.classifiers.calibration import (
-    Calibration,
-    HeldOutScores,
-    RejectionPolicy,
-    calibrate,
-    passes,
+from ilk.classifiers.calibration import Calibration, HeldOutScores, calibrate
+from ilk.classifiers.fast_lane import (
+    MIN_HELD_OUT_FOR_LANE,
+    FamiliarityEstimator,
+    LaneEvidence,
+    fit_gate,
 )
-from ilk.classifiers.fast_lane import FamiliarityEstimator, LaneEvidence, fit_gate
-from ilk.classifiers.folds import Split, splits
-from ilk.classifiers.heads import Heads, Names, fit_heads, label_phrase
+from ilk.classifiers.folds import NEVER, splits
 from ilk.classifiers.methods import Method
-from ilk.classifiers.token_classifier import MARGIN, TokenPrediction
+from ilk.config import CalibrationSample, RejectionPolicy, Settings
 from ilk.data import off_topic_texts
-from ilk.encoders import PRECOMPUTED, Encoder, OffTopicVectors, TokenBatch, tokenize_all
+from ilk.encoders import Encoder, OffTopicVectors, TokenBatch, tokenize_all
+from ilk.encoders.embeddings import Embeddings
 from ilk.index.vectors import Segment, VectorIndex
-from ilk.model.fitted import FastLaneModel, KeyIndex, Model, Traffic, as_points
+from ilk.model.cross_validation import FittedHeads, FoldScores, cross_validate, held_out_rows
+from ilk.model.fitted import EncodedSample, FastLaneModel, KeyIndex, Model, as_points
 from ilk.model.fold_groups import FoldGroups, tuned_on
-from ilk.model.label_counts import distinct, label_matrix, tally
+from ilk.model.label_counts import count_labels, distinct, label_matrix
 from ilk.parallel import map_threads, serial_blas
 from ilk.records import Example, Progress, no_progress
-from ilk.storage.embedding_cache import Embeddings
-from ilk.storage.examples import CalibrationSample
 from ilk.text.keys import canonical_keys, text_keys
 
-NEAR_COPY = 0.95  # a held-out text this near a training one is easier than new traffic will be
-MIN_HELD_OUT_FOR_FAST = 300  # held-out texts; with fewer, the lookup model's rejection is a guess
-CELLS_IN_PARALLEL = 10_000_000  # texts x labels; larger fits take turns, to hold memory down
+NEAR_DUPLICATE = 0.95  # a held-out text this near a training one is easier than new traffic will be
+MIN_HELD_OUT_FOR_FAST = 300  # with fewer, the token classifier's rejection is a guess
 PLAIN_HELD_OUT = 2_000  # knn, centroid and threshold calibrate when first used, so on fewer
-REACH_PROBES, REACH_NEIGHBORS, REACH_QUANTILE = 500, 4, 0.2
+RADIUS_PROBES, RADIUS_NEIGHBORS, RADIUS_QUANTILE = 500, 4, 0.2
 
 
 @dataclass(frozen=True)
-class _Fitted:
-    """Heads fitted on some points, and how to judge texts with them."""
+class _Calibrator:
+    """What is known about the held-out examples and the user's sample, whatever scores them."""
 
     points: Points
-    heads: Heads
-    head_proba: Sparse
-    token_embeddings: Floats
+    targets: Floats
+    not_near_duplicate: Mask
+    sample: EncodedSample
+    policy: RejectionPolicy
 
-    @classmethod
-    def of(cls, points: Points, tokens: TokenBatch, names: Names, encoder: Encoder) -> "_Fitted":
-        mean_cosine_distance, token_embeddings = (
-            mean_cosine_distance_of(points, encoder),
-            encoder.token_embeddings,
+    def __call__(
+        self, on_folds: Scores, on_sample: Scores, sharpness: float, floor: float
+    ) -> Calibration:
+        every = np.ones_like(self.not_near_duplicate)
+        folds = HeldOutScores(
+            on_folds, self.targets, every, in_scope=self.not_near_duplicate, out_of_scope=~every
         )
-        heads = fit_heads(points, tokens, names, token_embeddings, mean_cosine_distance)
-        stored = Queries(points.index.segments[0].unit_vectors, tokens)
-        return cls(
-            points, heads, heads.predict_proba_sparse(stored, token_embeddings), token_embeddings
-        )
-
-    @property
-    def blend(self) -> Blend:
-        return Blend(self.points, self.heads, self.token_embeddings, self.head_proba, {})
-
-    def judge(self, queries: Queries) -> "_Verdict":
-        token_prediction = self.heads.token_classifier.token_prediction(
-            queries.tokens, self.token_embeddings
-        )
-        return _Verdict(self.blend.score_each(queries, RIDGES), token_prediction)
+        sample = self.sample.scored(on_sample)
+        return calibrate(folds, sample, self.policy, self.points, sharpness, floor)
 
 
-@dataclass(frozen=True)
-class _Verdict:
-    blend: list[Scores]
-    """Under each of `RIDGES`."""
-    token_prediction: TokenPrediction
-
-    @classmethod
-    def join(cls, parts: "Sequence[_Verdict]") -> "_Verdict":
-        blend = [Scores.join(each) for each in zip(*(part.blend for part in parts), strict=True)]
-        return cls(blend, TokenPrediction.join([part.token_prediction for part in parts]))
-
-
+@serial_blas()
 def fit_model(
     examples: Sequence[Example],
     sample: CalibrationSample,
     embeddings: Embeddings,
     encoder: Encoder,
-    settings: dict[str, Any],
+    settings: Settings,
     progress: Progress = no_progress,
 ) -> Model:
     """The same examples give the same model, whatever their order."""
-    with serial_blas():
-        return _fit(examples, sample, embeddings, encoder, settings, progress)
-
-
-def _fit(
-    examples: Sequence[Example],
-    sample: CalibrationSample,
-    embeddings: Embeddings,
-    encoder: Encoder,
-    settings: dict[str, Any],
-    progress: Progress,
-) -> Model:
+    # 1. Index the distinct texts, each as one point with its label counts.
     keys, texts = distinct([example.text for example in examples])
-    counted, segment = tally(examples, keys), Segment.of(keys, embeddings.at(keys))
-    points = as_points(VectorIndex(segment), counted, settings["multi_label"])
-    tokens, own_vectors = tokenize_all(encoder, texts), encoder.spec.name == PRECOMPUTED
-    folds = FoldGroups.of(examples, keys, texts, encoder, settings["group"]).folds(encoder)
-    fold_splits = list(splits(points, folds))
-    whole, held_out = _fit_all(points, tokens, fold_splits, encoder, progress)
+    label_counts, segment = count_labels(examples, keys), Segment.of(keys, embeddings.at(keys))
+    points = as_points(VectorIndex(segment), label_counts, settings.multi_label)
+    tokens = tokenize_all(encoder, texts)
 
-    rows = _held_out_rows(fold_splits)
+    # 2. Fit the heads, and score each fold with heads that have not seen it.
+    folds = FoldGroups.of(examples, keys, texts, encoder, settings.group).folds(encoder)
+    fold_splits = list(splits(points, folds))
+    whole, held_out = cross_validate(points, tokens, fold_splits, encoder, progress)
+    rows = held_out_rows(fold_splits)
     targets = points.targets[rows].toarray()
     not_near_duplicate = np.zeros(len(keys), bool)
-    not_near_duplicate[rows] = (
-        1 - held_out.blend[0].similarity > (1 - NEAR_COPY) * whole.heads.mean_cosine_distance
-    )
-    not_near_duplicate[rows] |= own_vectors  # how near is too near is known only for an encoder
-    traffic = _traffic(sample, points, embeddings, encoder)
-    sampled = whole.judge(traffic.queries)
-    choice = _choose_ridge(
-        [_fold_trial(scores, targets, not_near_duplicate[rows]) for scores in held_out.blend]
-    )
+    not_near_duplicate[rows] = _is_not_near_duplicate(held_out, whole, encoder)
 
-    def calibrated(
-        on_folds: Scores, on_sample: Scores, policy: RejectionPolicy, sharpness: float, floor: float
-    ) -> Calibration:
-        trials = (
-            _fold_trial(on_folds, targets, not_near_duplicate[rows]),
-            _sample_trial(on_sample, traffic),
-        )
-        return calibrate(*trials, policy, points, sharpness, floor)
+    # 3. Choose how far to trust the neighbors' labels.
+    ridge = _choose_ridge(held_out, targets)
 
-    policy, blend = RejectionPolicy(**settings["policy"]), held_out.blend[choice]
+    # 4. Calibrate the probabilities, and the threshold for rejection.
+    encoded = _encode_sample(sample, points, embeddings, encoder)
+    on_sample = whole.score(encoded.queries)
+    calibrator = _Calibrator(points, targets, not_near_duplicate[rows], encoded, settings.policy)
     floor = encoder.off_topic.cosine_floor
-    calibration = calibrated(blend, sampled.blend[choice], policy, Blend.sharpness, floor)
+    calibration = calibrator(held_out.blend[ridge], on_sample.blend[ridge], Blend.sharpness, floor)
 
-    # With too few held-out texts the lookup model never answers, and needs no off-topic ones.
-    unrelated = encoder.off_topic.vectors[: None if len(rows) >= MIN_HELD_OUT_FOR_FAST else 0]
-    off_topic = whole.judge(
-        Queries(unrelated, encoder.tokenize(off_topic_texts()[: len(unrelated)]))
+    # 5. Find out which texts the token classifier may answer alone.
+    lane = _fit_fast_lane(
+        whole,
+        held_out,
+        on_sample,
+        ridge=ridge,
+        calibrator=calibrator,
+        calibration=calibration,
+        encoder=encoder,
+        edit_radius=_edit_radius(whole, tokens),
+        shut_because=_why_shut(points, folds, encoder, settings.policy),
     )
-    both = _Verdict.join([held_out, off_topic])
-    estimate = FamiliarityEstimator.fit(
-        both.token_prediction.gate_features, both.blend[choice].familiarity
-    )
-    fast = estimate.scores(held_out.token_prediction)
-    fast_calibration = calibrated(
-        fast, estimate.scores(sampled.token_prediction), replace(policy, threshold=None), 1.0, floor
-    )
-
-    def compare(verdict: _Verdict, loss: Floats) -> LaneEvidence:
-        familiarity = estimate.scores(verdict.token_prediction).familiarity
-        rejected = ~passes(calibration, verdict.blend[choice])
-        return LaneEvidence(
-            verdict.token_prediction.gate_features[:, MARGIN], familiarity, rejected, loss
-        )
-
-    # The lane estimates familiarity and probability, so it cannot honor an exact limit on either.
-    exact = policy.threshold is not None or policy.precision is not None
-    gate = None
-    if not exact and not points.multi_label and len(points.labels) > 1:
-        right = [
-            _fold_trial(scores, targets, not_near_duplicate[rows]).right for scores in (blend, fast)
-        ]
-        gate = fit_gate(
-            compare(held_out, right[0] - right[1]), compare(off_topic, np.zeros(len(unrelated)))
-        )
-    trusted = not own_vectors and not_near_duplicate.sum() >= MIN_HELD_OUT_FOR_FAST
-    lane = FastLaneModel(estimate, fast_calibration, bool(trusted), gate, _reach(whole, tokens))
     return Model(
         segment=segment,
-        tally=counted,
+        label_counts=label_counts,
         multi_label=points.multi_label,
         by_canonical_key=KeyIndex.of(canonical_keys(texts)),
         folds=folds,
         not_near_duplicate=not_near_duplicate,
-        traffic=traffic,
+        sample=encoded,
         heads=whole.heads,
         head_proba=whole.head_proba,
-        ridge=RIDGES[choice],
+        ridge=RIDGES[ridge],
         calibration=calibration,
         lane=lane,
     )
 
 
-def fit_alone(points: Points, tokens: TokenBatch, encoder: Encoder) -> Blend:
-    """`blend` with no folds, and so with no calibration."""
-    return _Fitted.of(points, tokens, label_names(points, encoder), encoder).blend
-
-
-def _fit_all(
-    points: Points,
-    tokens: TokenBatch,
-    fold_splits: Sequence[Split],
-    encoder: Encoder,
-    progress: Progress,
-) -> tuple[_Fitted, _Verdict]:
-    """The model of all points, and what each fold's model makes of the points held out of it."""
-    names = label_names(points, encoder)
-    steps = itertools.count(1)
-
-    def fit(split: Split | None) -> tuple[_Fitted | None, _Verdict]:
-        fitted = _Fitted.of(split.train if split else points, tokens, names, encoder)
-        rows = split.held_out if split else np.arange(0)
-        verdict = fitted.judge(Queries(points.index.unit_vectors(rows), tokens.take(rows)))
-        progress("Fitting", next(steps), 1 + len(fold_splits))
-        return None if split else fitted, verdict
-
-    progress("Fitting", 0, 1 + len(fold_splits))
-    jobs = [None, *fold_splits]
-    large = len(tokens) * len(points.labels) > CELLS_IN_PARALLEL
-    results = list(map(fit, jobs)) if large else map_threads(fit, jobs)
-    whole = next(fitted for fitted, _ in results if fitted)
-    return whole, _Verdict.join([verdict for _, verdict in results])
-
-
 def calibrate_plain(
     model: Model, method: Method, policy: RejectionPolicy, off_topic: OffTopicVectors
 ) -> Calibration:
-    """The calibration of knn, centroid or threshold, on the fitted model's folds and sample."""
+    """The calibration of a method that needs no training, on the model's folds and sample."""
     points = model.points
     classifier = method.plain(points)
     fold_splits = list(splits(points, model.folds, PLAIN_HELD_OUT))
-    parts = [classifier.score(model.queries(np.arange(0)))]
-    parts += map_threads(
-        lambda split: method.plain(split.train).score(model.queries(split.held_out)),
-        fold_splits,
+    nothing = classifier.score(model.queries(np.arange(0)))  # there may be no fold to join
+    on_folds = map_threads(
+        lambda split: method.plain(split.train).score(model.queries(split.held_out)), fold_splits
     )
-    rows = _held_out_rows(fold_splits)
-    return calibrate(
-        _fold_trial(
-            Scores.join(parts), points.targets[rows].toarray(), model.not_near_duplicate[rows]
-        ),
-        _sample_trial(classifier.score(model.traffic.queries), model.traffic),
-        replace(policy, threshold=None),
+    rows = held_out_rows(fold_splits)
+    calibrator = _Calibrator(
         points,
-        classifier.sharpness,
-        off_topic.cosine_floor if method.metric == "cosine" else -off_topic.distance_floor,
+        points.targets[rows].toarray(),
+        model.not_near_duplicate[rows],
+        model.sample,
+        replace(policy, threshold=None),  # one that was set by hand is on `blend`'s scale
     )
+    floor = off_topic.cosine_floor if method.metric == "cosine" else -off_topic.distance_floor
+    on_sample = classifier.score(model.sample.queries)
+    return calibrator(Scores.join([nothing, *on_folds]), on_sample, classifier.sharpness, floor)
 
 
-def _held_out_rows(fold_splits: Sequence[Split]) -> Ints:
-    return np.concatenate([np.arange(0), *(split.held_out for split in fold_splits)])
+def _is_not_near_duplicate(held_out: FoldScores, whole: FittedHeads, encoder: Encoder) -> Mask:
+    distance = 1 - held_out.blend[0].similarity
+    far_enough: Mask = distance > (1 - NEAR_DUPLICATE) * whole.heads.mean_cosine_distance
+    return far_enough | encoder.spec.is_precomputed  # of such vectors, "too near" is not known
 
 
-def _fold_trial(scores: Scores, targets: Floats, not_near_duplicate: Mask) -> HeldOutScores:
-    return HeldOutScores(
-        scores,
-        targets,
-        np.ones_like(not_near_duplicate),
-        not_near_duplicate,
-        np.zeros_like(not_near_duplicate),
-    )
-
-
-def _sample_trial(scores: Scores, traffic: Traffic) -> HeldOutScores:
-    return HeldOutScores(
-        scores, traffic.targets.toarray(), traffic.has_label, traffic.in_scope, traffic.out_of_scope
-    )
-
-
-def _choose_ridge(trials: Sequence[HeldOutScores]) -> int:
+def _choose_ridge(held_out: FoldScores, targets: Floats) -> int:
     """The most accurate of `RIDGES`, unless it beats the first by less than a standard error."""
-    best = int(np.argmax([trial.right.sum() for trial in trials]))
-    gain = trials[best].right - trials[0].right
+    right = [is_right(scores, targets) for scores in held_out.blend]
+    best = int(np.argmax([each.sum() for each in right]))
+    gain = right[best] - right[0]
     return best if gain.sum() > np.sqrt((gain**2).sum() + 1) else 0
 
 
-def mean_cosine_distance_of(points: Points, encoder: Encoder) -> float:
-    """That of unrelated texts; with the user's own vectors, that of the examples."""
-    if encoder.spec.name != PRECOMPUTED:
-        return encoder.off_topic.mean_cosine_distance
-    return OffTopicVectors(
-        points.index.unit_vectors(np.arange(min(len(points.index), 2_000)))
-    ).mean_cosine_distance
-
-
-def label_names(points: Points, encoder: Encoder) -> Names:
-    meaningless = points.is_unlabelled or encoder.spec.name == PRECOMPUTED
-    named = [label for label in points.labels if label_phrase(label) and not meaningless]
-    phrases = [label_phrase(label) for label in named]
-    tokens = encoder.tokenize(phrases)
-    vectors = encoder.embed(phrases, tokens) if named else points.index.unit_vectors(np.arange(0))
-    label_sets = [(label,) for label in named]
-    targets = label_matrix(label_sets, points.labels, np.arange(len(named)), len(named))
-    return Names(Queries(vectors, tokens), targets)
-
-
-def _traffic(
+def _encode_sample(
     sample: CalibrationSample, points: Points, embeddings: Embeddings, encoder: Encoder
-) -> Traffic:
+) -> EncodedSample:
     texts = sample.texts
     label_sets = [example.labels for example in sample.in_scope] + [()] * len(sample.out_of_scope)
     targets = label_matrix(label_sets, points.labels, np.arange(len(texts)), len(texts))
-    inside = np.arange(len(texts)) < len(sample.in_scope)
+    given_as_in_scope = np.arange(len(texts)) < len(sample.in_scope)
     unseen = (points.index.locate(text_keys(texts)) < 0) & ~tuned_on(encoder, texts)
     has_label = unseen & (targets.sum(axis=1) > 0)
     # A text under a label that the collection lacks is not in-scope traffic.
     unlabelled = np.array([not labels for labels in label_sets], bool)
-    in_scope = has_label | (unseen & inside & unlabelled)
-    queries = Queries(embeddings.of(texts), encoder.tokenize(texts))
-    return Traffic(queries, targets, has_label, in_scope, unseen & ~inside)
+    return EncodedSample(
+        queries=Queries(embeddings.of(texts), encoder.tokenize(texts)),
+        targets=targets,
+        has_label=has_label,
+        in_scope=has_label | (unseen & given_as_in_scope & unlabelled),
+        out_of_scope=unseen & ~given_as_in_scope,
+    )
 
 
-def _reach(whole: _Fitted, tokens: TokenBatch) -> float:
-    """How far apart, to the lookup model, a text and its nearest examples can be."""
+def _why_shut(points: Points, folds: Ints, encoder: Encoder, policy: RejectionPolicy) -> str | None:
+    """What rules the fast lane out, before any evidence is weighed."""
+    if policy.threshold is not None or policy.precision is not None:
+        return "a fixed threshold or a precision needs exact scores"
+    if points.multi_label or len(points.labels) < 2:
+        return "it needs one label a text, and at least two labels"
+    if encoder.spec.is_precomputed:
+        return "with your own vectors there is no encoder to skip"
+    if (folds != NEVER).sum() < MIN_HELD_OUT_FOR_LANE:
+        unseen = " that the encoder was not tuned on" if (folds == NEVER).any() else ""
+        return f"it needs {MIN_HELD_OUT_FOR_LANE:,} examples{unseen} as evidence"
+    return None
+
+
+def _fit_fast_lane(
+    whole: FittedHeads,
+    held_out: FoldScores,
+    on_sample: FoldScores,
+    *,
+    ridge: int,
+    calibrator: _Calibrator,
+    calibration: Calibration,
+    encoder: Encoder,
+    edit_radius: float,
+    shut_because: str | None,
+) -> FastLaneModel:
+    """`calibration` is `blend`'s, and `ridge` its place in `RIDGES`."""
+    # With too few held-out texts the token classifier never answers, and needs no off-topic ones.
+    vectors = encoder.off_topic.vectors
+    if len(calibrator.targets) < MIN_HELD_OUT_FOR_FAST:
+        vectors = vectors[:0]
+    off_topic = whole.score(Queries(vectors, encoder.tokenize(off_topic_texts()[: len(vectors)])))
+
+    both = FoldScores.join([held_out, off_topic])
+    estimator = FamiliarityEstimator.fit(both.by_tokens, both.blend[ridge].familiarity)
+    on_folds = estimator.scores(held_out.by_tokens)
+    calibrator = replace(calibrator, policy=replace(calibrator.policy, threshold=None))
+    own_calibration = calibrator(
+        on_folds, estimator.scores(on_sample.by_tokens), 1.0, encoder.off_topic.cosine_floor
+    )
+
+    def evidence(scores: FoldScores, loss: Floats) -> LaneEvidence:
+        familiarity = estimator.scores(scores.by_tokens).familiarity
+        rejected = ~calibration.passes(scores.blend[ridge])
+        return LaneEvidence(scores.by_tokens.margin, familiarity, rejected, loss)
+
+    gate = None
+    if shut_because is None:
+        targets = calibrator.targets
+        loss = is_right(held_out.blend[ridge], targets) - is_right(on_folds, targets)
+        gate = fit_gate(evidence(held_out, loss), evidence(off_topic, np.zeros(len(vectors))))
+    enough = int(calibrator.not_near_duplicate.sum()) >= MIN_HELD_OUT_FOR_FAST
+    return FastLaneModel(
+        estimator=estimator,
+        calibration=own_calibration,
+        trusted=enough and not encoder.spec.is_precomputed,
+        gate=gate,
+        shut_because=shut_because or "on held-out examples it could not take enough texts safely",
+        edit_radius=edit_radius,
+    )
+
+
+def _edit_radius(whole: FittedHeads, tokens: TokenBatch) -> float:
+    """How far apart, by their static vectors, a text and its nearest examples can be."""
     index = whole.points.index
-    probes = index.unit_vectors(np.arange(min(len(index), REACH_PROBES)))
-    found = index.search(probes, 1 + REACH_NEIGHBORS, "cosine", whole.points.present).points
-    static = whole.heads.token_classifier.token_prediction(
-        tokens.take(found.ravel()), whole.token_embeddings
-    ).static
+    probes = index.unit_vectors(np.arange(min(len(index), RADIUS_PROBES)))
+    found = index.search(probes, 1 + RADIUS_NEIGHBORS, "cosine", whole.points.present).points
+    vocabulary = whole.heads.token_classifier.vocabulary
+    static = vocabulary.transform(tokens.take(found.ravel()), whole.token_embeddings).static
     static = static.reshape(*found.shape, static.shape[1])
     cosines = np.einsum("qd,qkd->qk", static[:, 0], static[:, 1:])
-    return float(np.quantile(cosines, REACH_QUANTILE)) if cosines.size else -1.0
+    return float(np.quantile(cosines, RADIUS_QUANTILE)) if cosines.size else -1.0

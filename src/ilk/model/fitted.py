@@ -1,4 +1,4 @@
-"""A fitted collection: everything in its derived file."""
+"""A fitted collection: everything in its artifact."""
 
 import functools
 from dataclasses import dataclass
@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from ilk.arrays import Ints, Mask, Sparse
-from ilk.classifiers.base import Points, Queries
-from ilk.classifiers.calibration import Calibration, OperatingPoint
+from ilk.classifiers.base import Points, Queries, Scores
+from ilk.classifiers.calibration import Calibration, HeldOutScores, OperatingPoint
 from ilk.classifiers.fast_lane import FamiliarityEstimator, Gate
 from ilk.classifiers.heads import Heads
 from ilk.classifiers.logistic import Linear
@@ -19,7 +19,9 @@ from ilk.index.ivf import IvfIndex
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.model.label_counts import LabelCounts
 
-VERSION = "5"  # raise it when fitting or these classes change: older files are then fitted again
+VERSION = (
+    "6"  # raise it when fitting or these classes change: older artifacts are then fitted again
+)
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class KeyIndex:
 
 
 @dataclass(frozen=True)
-class Traffic:
+class EncodedSample:
     """The calibration sample, ready to score. The masks are those of a `HeldOutScores`."""
 
     queries: Queries
@@ -59,15 +61,21 @@ class Traffic:
     in_scope: Mask
     out_of_scope: Mask
 
+    def scored(self, scores: Scores) -> HeldOutScores:
+        targets = self.targets.toarray()
+        return HeldOutScores(scores, targets, self.has_label, self.in_scope, self.out_of_scope)
+
 
 @dataclass(frozen=True)
 class FastLaneModel:
-    estimate: FamiliarityEstimator
+    estimator: FamiliarityEstimator
     calibration: Calibration
     """Of the method `fast`; its probabilities serve the lane too."""
     trusted: bool
     """There was enough evidence for the method `fast` to reject by."""
     gate: Gate | None
+    shut_because: str
+    """Why there is no gate, if there is none."""
     edit_radius: float
     """The static cosine within which an edited example may change a text's answer."""
 
@@ -75,45 +83,53 @@ class FastLaneModel:
 @dataclass(frozen=True)
 class Model:
     segment: Segment
-    tally: LabelCounts
+    label_counts: LabelCounts
     multi_label: bool
     by_canonical_key: KeyIndex
     folds: Ints
     not_near_duplicate: Mask
-    """Held out, the point had no near copy to lean on."""
-    traffic: Traffic
+    """Held out, the point had no near duplicate in the other folds."""
+    sample: EncodedSample
     heads: Heads
     head_proba: Sparse
+    """What the heads predict at each point."""
     ridge: float
     calibration: Calibration
     lane: FastLaneModel
 
     @functools.cached_property
     def points(self) -> Points:
-        return as_points(VectorIndex(self.segment), self.tally, self.multi_label)
+        return as_points(VectorIndex(self.segment), self.label_counts, self.multi_label)
 
     def queries(self, rows: Ints) -> Queries:
         """For the methods that read only vectors."""
         return Queries.of([""] * len(rows), self.points.index.vectors(rows))
 
 
-def as_points(index: VectorIndex, tally: LabelCounts, multi_label: bool) -> Points:
-    return Points(index, tally.labels, tally.counts, tally.copies, multi_label).named()
+def as_points(index: VectorIndex, label_counts: LabelCounts, multi_label: bool) -> Points:
+    return Points(
+        index, label_counts.labels, label_counts.counts, label_counts.copies, multi_label
+    ).named()
 
 
-PARTS = (
-    *(
-        Calibration,
-        OperatingPoint,
-        FamiliarityEstimator,
-        KeyIndex,
-        Gate,
-        Heads,
-        IvfIndex,
-        FastLaneModel,
-        Linear,
-        TokenClassifier,
-        Model,
-    ),
-    *(TokenBatch, Queries, PlattScaler, Segment, LabelCounts, Traffic, Vocabulary),
+CLASSES = (
+    Calibration,
+    EncodedSample,
+    FamiliarityEstimator,
+    FastLaneModel,
+    Gate,
+    Heads,
+    IvfIndex,
+    KeyIndex,
+    LabelCounts,
+    Linear,
+    Model,
+    OperatingPoint,
+    PlattScaler,
+    Queries,
+    Segment,
+    TokenBatch,
+    TokenClassifier,
+    Vocabulary,
 )
+"""What a `Model` is made of, and so all that its artifact may build."""

@@ -8,20 +8,20 @@ import numpy as np
 
 from ilk.arrays import Ints, Mask
 from ilk.classifiers.folds import FOLDS, NEVER, fold_group_keys, group_keys, letters_only
-from ilk.encoders import PRECOMPUTED, Encoder, TunedEncoder
+from ilk.encoders import Encoder, TunedEncoder
 from ilk.records import Example
 from ilk.text.keys import text_keys
 
 
 @dataclass(frozen=True)
 class FoldGroups:
-    """Of a collection's distinct texts. Near copies and the members of a group are one family."""
+    """Of a collection's distinct texts. Near duplicates, and a user's group, stay in one fold."""
 
-    families: Ints
-    marks: Ints
-    """The keys of the texts' skeletons, then those of their groups."""
-    marked: Ints
-    """The text that each mark belongs to."""
+    groups: Ints
+    member_keys: Ints
+    """The keys of the texts' `letters_only`, then those of the user's groups."""
+    member_rows: Ints
+    """The text that each of those keys belongs to."""
 
     @classmethod
     def of(
@@ -33,29 +33,29 @@ class FoldGroups:
         column: str | None,
     ) -> "FoldGroups":
         """`keys` and `texts` are the distinct ones; `column` is the metadata key of the groups."""
-        alike = _comparable(texts, encoder.spec.name == PRECOMPUTED)
+        normalized = _comparable(texts, encoder.spec.is_precomputed)
         members = group_members(examples, column)
         rows = keys.searchsorted(text_keys(examples[place].text for place, _ in members))
         names = [name for _, name in members]
         return cls(
-            fold_group_keys(alike, list(zip(rows.tolist(), names, strict=True))),
-            np.concatenate([text_keys(alike), group_keys(names)]),
+            fold_group_keys(normalized, list(zip(rows.tolist(), names, strict=True))),
+            np.concatenate([text_keys(normalized), group_keys(names)]),
             np.concatenate([np.arange(len(keys)), rows]),
         )
 
     def seen_by(self, encoder: Encoder) -> Mask:
-        """The texts of every family that the encoder was tuned on."""
-        marked = self.marked[np.isin(self.marks, _seen(encoder))]
-        return np.isin(self.families, self.families[marked])
+        """The texts of every group that the encoder was tuned on."""
+        member_rows = self.member_rows[np.isin(self.member_keys, _seen(encoder))]
+        return np.isin(self.groups, self.groups[member_rows])
 
-    def marks_of(self, texts: Mask) -> Ints:
-        return np.unique(self.marks[texts[self.marked]])
+    def keys_of(self, texts: Mask) -> Ints:
+        return np.unique(self.member_keys[texts[self.member_rows]])
 
     def folds(self, encoder: Encoder) -> Ints:
         """A fold per text, and so few folds that each is about a fifth of all texts, or less."""
         seen = self.seen_by(encoder)
         count = max(math.ceil(FOLDS * (1 - seen.mean())), 1)
-        return np.where(seen, NEVER, self.families % count).astype(np.int8)
+        return np.where(seen, NEVER, self.groups % count).astype(np.int8)
 
 
 def group_examples(

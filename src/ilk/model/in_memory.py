@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ilk.classifiers.methods import Method
+from ilk.config import CalibrationSample, Entry, Settings
 from ilk.encoders import (
     Encoder,
     FittedEncoder,
@@ -16,20 +17,18 @@ from ilk.encoders import (
     open_fitted,
     reopen_encoder,
 )
+from ilk.encoders.embeddings import Embeddings
 from ilk.errors import warn
 from ilk.model.fit import fit_model
-from ilk.model.fitted import PARTS
+from ilk.model.fitted import CLASSES
 from ilk.model.label_counts import distinct
 from ilk.model.predict import Answers, answer
 from ilk.model.snapshot import Snapshot
 from ilk.parallel import batches
 from ilk.records import Example
-from ilk.runtime.query import BATCH
 from ilk.serialization import from_bytes, to_bytes
-from ilk.storage.catalog import Entry
-from ilk.storage.embedding_cache import SAVE_BATCH, Embeddings
-from ilk.storage.examples import CalibrationSample
 
+BATCH = 2_048
 MAX_CACHED_VECTORS = 100_000
 
 # The latest encoder's vectors, because cross-validation fits on the same texts again and again.
@@ -41,15 +40,13 @@ class InMemoryModel:
     snapshot: Snapshot
 
     @classmethod
-    def fit(
-        cls, examples: Sequence[Example], name: str, settings: dict[str, Any]
-    ) -> "InMemoryModel":
+    def fit(cls, examples: Sequence[Example], name: str, settings: Settings) -> "InMemoryModel":
         texts = [example.text for example in examples]
         encoder = encoder_for(name, texts)
         if message := language_warning(encoder, texts):
             warn(message)
         model = fit_model(examples, CalibrationSample(), _embed(encoder, texts), encoder, settings)
-        return cls(Snapshot.detached(encoder, settings, model))
+        return cls(Snapshot(Entry(encoder.spec, settings), encoder, model))
 
     def answer(self, texts: Sequence[str], method: Method) -> Answers:
         parts = [answer(self.snapshot, batch, method) for batch in [*batches(texts, BATCH)] or [[]]]
@@ -65,7 +62,7 @@ class InMemoryModel:
 
 def _restore(entry: Entry, archive: bytes | None, model: bytes) -> InMemoryModel:
     encoder = open_fitted(entry.encoder, archive) if archive else reopen_encoder(entry.encoder)
-    return InMemoryModel(Snapshot(entry, encoder, from_bytes(model, PARTS)))
+    return InMemoryModel(Snapshot(entry, encoder, from_bytes(model, CLASSES)))
 
 
 def _embed(encoder: Encoder, texts: Sequence[str]) -> Embeddings:
@@ -73,7 +70,7 @@ def _embed(encoder: Encoder, texts: Sequence[str]) -> Embeddings:
     nothing = Embeddings(keys[:0], encoder.off_topic.vectors[:0])
     known = _remembered.get(encoder.spec.fingerprint, nothing)
     new = np.flatnonzero(~np.isin(keys, known.keys))
-    encoded = (encode(encoder, part) for part in batches((texts[row] for row in new), SAVE_BATCH))
+    encoded = (encode(encoder, part) for part in batches((texts[row] for row in new), BATCH))
     keys = np.concatenate([known.keys, keys[new]])
     order = np.argsort(keys)
     embeddings = Embeddings(keys[order], np.concatenate([known.vectors, *encoded])[order])

@@ -16,7 +16,9 @@ class LabelCounts:
     keys: Ints
     labels: tuple[str, ...]
     counts: Sparse
+    """(texts, labels): how many examples give the text each label."""
     copies: Ints
+    """Examples per text, labelled or not."""
 
 
 def label_matrix(
@@ -34,7 +36,7 @@ def label_matrix(
     return sp.csr_array((np.ones(len(cells), np.float32), tuple(places)), (height, len(labels)))
 
 
-def tally(examples: Sequence[Example], keys: Ints) -> LabelCounts:
+def count_labels(examples: Sequence[Example], keys: Ints) -> LabelCounts:
     """The examples counted at `keys`, which are sorted and hold all their texts."""
     rows = keys.searchsorted(text_keys(example.text for example in examples))
     label_sets = [example.labels for example in examples]

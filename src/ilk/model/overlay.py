@@ -1,7 +1,12 @@
-"""Edits since the last fit, laid over the fitted points.
+"""The overlay: how edits count at once, without a refit.
 
-An edited text's fitted point is hidden and the text joins a second, small segment, so an edit
-copies none of the fitted vectors. A text that is back as it was fitted leaves no trace.
+A fit is never changed. To edit a text, its fitted point is hidden, and its present labels and
+vector join a second, small segment of the index. Searches cover both segments, so the neighbors
+are always the live examples, while the heads stay as they were fitted.
+
+Renaming or merging a label touches all its examples. Laying each over the fit would be slow, and
+would leave the heads predicting the old name. So the overlay detects that case, and instead maps
+the fitted label's column to the new one.
 """
 
 from collections.abc import Mapping, Sequence
@@ -15,11 +20,11 @@ from ilk.classifiers.base import Points, Queries
 from ilk.classifiers.blend import projection
 from ilk.classifiers.folds import only_rows
 from ilk.encoders import Encoder
+from ilk.encoders.embeddings import Embeddings
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.model.fitted import KeyIndex, Model, as_points
-from ilk.model.label_counts import LabelCounts, tally
+from ilk.model.label_counts import LabelCounts, count_labels
 from ilk.records import Example
-from ilk.storage.embedding_cache import Embeddings
 from ilk.text.keys import canonical_keys
 
 
@@ -27,7 +32,7 @@ from ilk.text.keys import canonical_keys
 class Edits:
     """Texts that have been edited, sorted by key, as they stand now."""
 
-    tally: LabelCounts
+    label_counts: LabelCounts
     canonical_keys: Ints
     vectors: Floats
     """Zero for a text that has no example left."""
@@ -45,22 +50,26 @@ class Edits:
     ) -> "Edits":
         """`texts` are by key. `examples` are all their copies that are left, with `embeddings`."""
         keys = np.array(sorted(texts), np.int64)
-        ordered, counted = [texts[key] for key in keys.tolist()], tally(examples, keys)
+        ordered, counted = [texts[key] for key in keys.tolist()], count_labels(examples, keys)
         vectors = np.zeros((len(keys), model.points.index.dimension), np.float32)
         vectors[counted.copies > 0] = embeddings.at(keys[counted.copies > 0])
         queries = Queries(vectors, encoder.tokenize(ordered))
-        static = model.heads.token_classifier.vocabulary.read(
+        static = model.heads.token_classifier.vocabulary.transform(
             queries.tokens, encoder.token_embeddings
         ).static
         head_proba = model.heads.predict_proba_sparse(queries, encoder.token_embeddings)
         return cls(counted, canonical_keys(ordered), vectors, static, head_proba)
 
     def then(self, newer: "Edits") -> "Edits":
+        """Both together. Where both have a text, the newer state counts."""
         parts = (newer, self)
-        labels = tuple(sorted({*newer.tally.labels, *self.tally.labels}))
-        counts = [part.tally.counts @ projection(part.tally.labels, labels, {}) for part in parts]
-        keys = np.concatenate([part.tally.keys for part in parts])
-        copies = np.concatenate([part.tally.copies for part in parts])
+        labels = tuple(sorted({*newer.label_counts.labels, *self.label_counts.labels}))
+        counts = [
+            part.label_counts.counts @ projection(part.label_counts.labels, labels, {})
+            for part in parts
+        ]
+        keys = np.concatenate([part.label_counts.keys for part in parts])
+        copies = np.concatenate([part.label_counts.copies for part in parts])
         both = Edits(
             LabelCounts(keys, labels, sp.vstack(counts, "csr"), copies),
             np.concatenate([part.canonical_keys for part in parts]),
@@ -72,18 +81,14 @@ class Edits:
 
     def differing_from(self, model: Model) -> "Edits | None":
         """Without the texts that are back as they were fitted, or came and went since."""
-        fitted, edited = model.tally, self.tally
-        places = model.points.index.locate(edited.keys)
-        every = tuple(sorted({*fitted.labels, *edited.labels}))
-        before = only_rows(fitted.counts[places], places >= 0) @ projection(
-            fitted.labels, every, {}
-        )
-        differs = abs(edited.counts @ projection(edited.labels, every, {}) - before).sum(axis=1) > 0
-        differs |= edited.copies != fitted.copies[places] * (places >= 0)
+        edited = self.label_counts
+        places, _, before, after = _before_and_after(model, edited)
+        differs = abs(after - before).sum(axis=1) > 0
+        differs |= edited.copies != model.label_counts.copies[places] * (places >= 0)
         return self._take(np.flatnonzero(differs)) if differs.any() else None
 
     def _take(self, rows: Ints) -> "Edits":
-        counted = self.tally
+        counted = self.label_counts
         return Edits(
             LabelCounts(
                 counted.keys[rows], counted.labels, counted.counts[rows], counted.copies[rows]
@@ -101,56 +106,75 @@ class Live:
 
     points: Points
     head_proba: Sparse
-    moved: dict[str, str]
-    """Fitted labels that none of their examples has any more: to the heir, or to ""."""
+    renamed: dict[str, str]
+    """Each fitted label that all its examples have lost: to its successor, or to "" if none."""
     changed: Floats
-    """The static vectors of the texts that differ from the fit."""
+    """The static vectors of the texts that differ from the fit, renames apart."""
     by_canonical_key: KeyIndex | None = None
     """Of the points of the second segment."""
 
 
 def overlay(model: Model, edits: Edits | None) -> Live:
     if edits is None:
-        return Live(model.points, model.head_proba, {}, model.heads.token_classifier.prototypes[:0])
-    fitted, edited = model.tally, edits.tally
-    places = model.points.index.locate(edited.keys)
-    known = places >= 0
+        nothing = model.heads.token_classifier.prototypes[:0]
+        return Live(model.points, model.head_proba, {}, nothing)
+    fitted, edited = model.label_counts, edits.label_counts
 
-    every = tuple(sorted({*fitted.labels, *edited.labels}))
-    widen = projection(fitted.labels, every, {})
-    before = only_rows(fitted.counts[places], known) @ widen
-    after = edited.counts @ projection(edited.labels, every, {})
-    totals = fitted.counts.sum(axis=0) @ widen
-    remaining = totals - before.sum(axis=0) + after.sum(axis=0)
-    labels = tuple(label for label, count in zip(every, remaining, strict=True) if count > 0)
-    left = (before - after).maximum(0).sum(axis=0)
-    moved = _moves(every, before, after, np.flatnonzero((left == totals) & (totals > 0)), totals)
+    # Which labels exist now, and which were renamed?
+    places, all_labels, before, after = _before_and_after(model, edited)
+    fitted_sizes = fitted.counts.sum(axis=0) @ projection(fitted.labels, all_labels, {})
+    sizes = fitted_sizes - before.sum(axis=0) + after.sum(axis=0)
+    labels = tuple(label for label, size in zip(all_labels, sizes, strict=True) if size > 0)
+    renamed = _renames(all_labels, before, after, fitted_sizes)
 
-    after = after @ projection(every, labels, {})
-    differs = abs(after - before @ projection(every, labels, moved)).sum(axis=1) > 0
+    # Which edited texts differ from the fit by more than those renames?
+    was_fitted = places >= 0
+    after = after @ projection(all_labels, labels, {})
+    differs = abs(after - before @ projection(all_labels, labels, renamed)).sum(axis=1) > 0
     differs |= after.sum(axis=1) != before.sum(axis=1)
-    differs |= edited.copies != fitted.copies[places] * known
+    differs |= edited.copies != fitted.copies[places] * was_fitted
+
+    # Hide their fitted points, and put those that still have an example in the second segment.
     shown = np.ones(len(fitted.keys), bool)
-    shown[places[known & differs]] = False
+    shown[places[was_fitted & differs]] = False
     extra = np.flatnonzero(differs & (edited.copies > 0))
-
     index = VectorIndex(model.segment, Segment.exact(edited.keys[extra], edits.vectors[extra]))
-    counts = only_rows(fitted.counts, shown) @ projection(fitted.labels, labels, moved)
-    copies = np.concatenate([fitted.copies * shown, edited.copies[extra]])
-    now = LabelCounts(index.keys, labels, sp.vstack([counts, after[extra]], "csr"), copies)
-    head_proba = sp.vstack([model.head_proba, edits.head_proba[extra]], "csr")
-    finder = KeyIndex.of(edits.canonical_keys[extra]) if len(extra) else None
-    points = as_points(index, now, model.multi_label)
-    return Live(points, head_proba, moved, edits.static[differs], finder)
+    shown_counts = only_rows(fitted.counts, shown) @ projection(fitted.labels, labels, renamed)
+    label_counts = LabelCounts(
+        keys=index.keys,
+        labels=labels,
+        counts=sp.vstack([shown_counts, after[extra]], "csr"),
+        copies=np.concatenate([fitted.copies * shown, edited.copies[extra]]),
+    )
+    return Live(
+        points=as_points(index, label_counts, model.multi_label),
+        head_proba=sp.vstack([model.head_proba, edits.head_proba[extra]], "csr"),
+        renamed=renamed,
+        changed=edits.static[differs],
+        by_canonical_key=KeyIndex.of(edits.canonical_keys[extra]) if len(extra) else None,
+    )
 
 
-def _moves(
-    labels: tuple[str, ...], before: Sparse, after: Sparse, gone: Ints, totals: Floats
+def _before_and_after(
+    model: Model, edited: LabelCounts
+) -> tuple[Ints, tuple[str, ...], Sparse, Sparse]:
+    """The edited texts' fitted points or -1, all labels, and the texts' counts then and now."""
+    fitted = model.label_counts
+    places = model.points.index.locate(edited.keys)
+    labels = tuple(sorted({*fitted.labels, *edited.labels}))
+    before = only_rows(fitted.counts[places], places >= 0) @ projection(fitted.labels, labels, {})
+    return places, labels, before, edited.counts @ projection(edited.labels, labels, {})
+
+
+def _renames(
+    labels: tuple[str, ...], before: Sparse, after: Sparse, fitted_sizes: Floats
 ) -> dict[str, str]:
-    """A label's heir is the one that most of its examples now have in its place."""
-    gained = (after - before).maximum(0)
-    flows = before[:, gone].T @ (gained > 0).astype(np.float32)
+    """A label's successor is the one that most of its examples have gained in its place."""
+    lost = (before - after).maximum(0).sum(axis=0)
+    emptied = np.flatnonzero((lost == fitted_sizes) & (fitted_sizes > 0))
+    gained = ((after - before).maximum(0) > 0).astype(np.float32)
+    moves = (before[:, emptied].T @ gained).toarray()  # (emptied labels, labels)
     return {
-        labels[source]: labels[int(flow.argmax())] if flow.max() > totals[source] / 2 else ""
-        for source, flow in zip(gone.tolist(), flows.toarray(), strict=True)
+        labels[old]: labels[int(row.argmax())] if row.max() > fitted_sizes[old] / 2 else ""
+        for old, row in zip(emptied.tolist(), moves, strict=True)
     }

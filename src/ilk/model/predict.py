@@ -1,7 +1,7 @@
-"""From texts to answers: the fast lane or the encoder, a classifier, then rejection."""
+"""From texts to answers. Each of `STAGES` answers the texts that it may, and leaves the rest."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import repeat
 from typing import Any
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ilk.arrays import TINY, Floats, Ints, Mask, same_vectors
-from ilk.classifiers.base import Queries, Scores
+from ilk.classifiers.base import Classifier, Queries
 from ilk.classifiers.calibration import Calibration
 from ilk.classifiers.methods import Method
 from ilk.encoders import TokenBatch
@@ -22,7 +22,7 @@ from ilk.text.keys import text_keys
 KEPT, UNFAMILIAR, UNCERTAIN, EMPTY = range(4)
 REASONS: tuple[Reason | None, ...] = (None, "unfamiliar", "uncertain", "empty")
 MODEL_VOTE = 0.25  # beside a stored text's own labels, the model counts as this much of a copy
-GLANCES_PER_TASK = 2_048
+TEXTS_PER_TASK = 2_048
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,21 @@ class Answers:
     """Answered by the fast lane, whose familiarity is only an estimate."""
     applies: Mask
     """(texts, labels), in a multi-label collection."""
+
+
+@dataclass(slots=True)
+class _Batch:
+    """One call's texts, and the answers that the stages fill in."""
+
+    snapshot: Snapshot
+    method: Method
+    texts: Sequence[str]
+    tokens: TokenBatch
+    vectors: Floats | None
+    stored: Ints
+    """Per text, the point of a labelled example with the same text, or -1."""
+    waiting: Mask
+    answers: Answers
 
 
 @serial_blas()  # or BLAS's idle threads spin against the encoder's, and halve a small batch's rate
@@ -55,42 +70,140 @@ def answer(
     )
     if not points.can_answer:
         return answers
-    tokens = snapshot.encoder.tokenize(texts)
-    stored = snapshot.recognize(texts)
-    if vectors is not None and snapshot.entry.has_own_vectors:
+    tokens, stored = snapshot.encoder.tokenize(texts), snapshot.recognize(texts)
+    if vectors is not None and snapshot.entry.encoder.is_precomputed:
         # Beside the user's own vectors a text may be a mere name, which another vector can reuse.
         stored[~same_vectors(vectors, points.index.vectors(stored))] = -1
-    waiting, new = ~empty, stored < 0
-
-    if _may_glance(snapshot, method):
-        rows = (waiting if method.method == "fast" else waiting & new).nonzero()[0]
-        for taken in map_threads(
-            lambda part: _glance(snapshot, tokens, rows[part], method, answers),
-            slices(len(rows), GLANCES_PER_TASK, fewest=GLANCES_PER_TASK),
-        ):
-            waiting[taken] = False
-
-    if len(rows := waiting.nonzero()[0]):
-        rest = tokens.take(rows)
-        if vectors is None:
-            vectors = _embed(snapshot, [texts[row] for row in rows.tolist()], rest, stored[rows])
-        else:
-            vectors = vectors[rows]
-        _score(snapshot, Queries(vectors, rest), rows, method, answers)
-    if not new.all():
-        _trust_stored(snapshot, stored, method, answers)
-    if method.reject and tokens.all_unknown.any():
-        answers.reasons[tokens.all_unknown & new & ~empty] = UNFAMILIAR
+    batch = _Batch(snapshot, method, texts, tokens, vectors, stored, ~empty, answers)
+    for stage in STAGES:
+        stage(batch)
     return answers
 
 
-def _may_glance(snapshot: Snapshot, method: Method) -> bool:
-    lane = snapshot.model.lane
+def _answer_by_tokens(batch: _Batch) -> None:
+    """The fast lane and the method `fast`: the token classifier, which needs no encoder."""
+    snapshot, method, lane = batch.snapshot, batch.method, batch.snapshot.model.lane
     if not method.trained or snapshot.narrowed is not None:
-        return False
-    if method.method == "fast":
-        return lane.trusted
-    return method.fast_lane and method.threshold is None and lane.gate is not None
+        return
+    if method.method == "fast" and lane.trusted:
+        rows = batch.waiting.nonzero()[0]
+    elif method.method == "blend" and lane.gate and method.fast_lane and method.threshold is None:
+        rows = (batch.waiting & (batch.stored < 0)).nonzero()[0]
+    else:
+        return
+    parts = slices(len(rows), TEXTS_PER_TASK, fewest=TEXTS_PER_TASK)
+    map_threads(lambda part: _answer_part_by_tokens(batch, rows[part]), parts)
+
+
+def _answer_part_by_tokens(batch: _Batch, rows: Ints) -> None:
+    snapshot, model, lane = batch.snapshot, batch.snapshot.model, batch.snapshot.model.lane
+    gate = lane.gate if batch.method.method == "blend" else None
+    tokens = batch.tokens if len(rows) == len(batch.tokens) else batch.tokens.take(rows)
+    predicted = model.heads.token_classifier.predict(tokens, snapshot.encoder.token_embeddings)
+    scores = lane.estimator.scores(predicted)
+    # The token classifier knows nothing of edits, so it leaves any text that one could affect.
+    take = snapshot.surviving[predicted.best]
+    if len(edited := snapshot.live.changed):
+        take &= (predicted.static @ edited.T).max(axis=1) < lane.edit_radius
+    if gate:
+        take &= gate.admits(predicted, scores) & ~tokens.all_unknown
+    if not len(rows := rows.compress(take)):
+        return
+
+    probabilities = lane.calibration.scaler(scores.by_label[take])
+    if snapshot.relabelled:
+        probabilities = probabilities @ snapshot.to_live
+        total = 1 if model.multi_label else probabilities.sum(axis=1, keepdims=True) + TINY
+        probabilities = np.minimum(probabilities / total, 1)
+    if gate:  # what it admits is never rejected
+        calibration = model.calibration
+        familiarity = np.maximum(scores.familiarity[take], calibration.threshold)
+        batch.answers.on_lane[rows] = True
+    else:
+        calibration, familiarity = snapshot.calibration(batch.method), scores.familiarity[take]
+    _decide(batch, rows, probabilities, familiarity, calibration)
+
+
+def _answer_by_vectors(batch: _Batch) -> None:
+    """Every text that is left: the encoder, then the method's classifier."""
+    if not len(rows := batch.waiting.nonzero()[0]):
+        return
+    snapshot, method, tokens = batch.snapshot, batch.method, batch.tokens.take(rows)
+    if batch.vectors is None:
+        texts = [batch.texts[row] for row in rows.tolist()]
+        vectors = _embed(snapshot, texts, tokens, batch.stored[rows])
+    else:
+        vectors = batch.vectors[rows]
+    classifier: Classifier
+    if method.trained:
+        calibration = snapshot.calibration(replace(method, method="blend"))
+        classifier = snapshot.blend
+    else:
+        calibration = snapshot.calibration(method)
+        classifier = snapshot.plain(method, calibration.threshold if method.reject else -math.inf)
+    scores = classifier.score(Queries(vectors, tokens))
+    probabilities = calibration.scaler(scores.by_label)
+    _decide(batch, rows, probabilities, calibration.familiarity(scores), calibration)
+
+
+def _trust_stored_texts(batch: _Batch) -> None:
+    """A labelled example is not rejected, and under a trained method it gets its own label."""
+    if not len(rows := (batch.stored >= 0).nonzero()[0]):
+        return
+    method, answers, points = batch.method, batch.answers, batch.snapshot.points
+    if method.threshold is None and batch.snapshot.calibration(method).source != "hand":
+        answers.reasons[rows] = KEPT
+    if method.trained:
+        counts = points.counts[batch.stored[rows]].toarray()
+        n_votes = points.n_votes[batch.stored[rows], None]
+        votes = counts + MODEL_VOTE * answers.probabilities[rows]
+        answers.probabilities[rows] = votes / (n_votes + MODEL_VOTE)
+        if points.multi_label:
+            answers.applies[rows] = 2 * counts >= n_votes
+
+
+def _reject_unknown_words(batch: _Batch) -> None:
+    """Texts of which the encoder knows no word all get one vector, which says nothing."""
+    unknown, reasons = batch.tokens.all_unknown, batch.answers.reasons
+    if batch.method.reject and unknown.any():
+        reasons[unknown & (batch.stored < 0) & (reasons != EMPTY)] = UNFAMILIAR
+
+
+STAGES: tuple[Callable[[_Batch], None], ...] = (
+    _answer_by_tokens,
+    _answer_by_vectors,
+    _trust_stored_texts,
+    _reject_unknown_words,
+)
+
+
+def _decide(
+    batch: _Batch, rows: Ints, probabilities: Floats, familiarity: Floats, calibration: Calibration
+) -> None:
+    """Record these rows' answers, and whether each is rejected."""
+    snapshot, answers = batch.snapshot, batch.answers
+    batch.waiting[rows] = False
+    answers.probabilities[rows] = probabilities
+    answers.familiarity[rows] = familiarity
+    answers.reasons[rows] = KEPT
+    if batch.method.reject:
+        if calibration.min_probability:
+            answers.reasons[rows[calibration.is_uncertain(probabilities)]] = UNCERTAIN
+        answers.reasons[rows[calibration.is_unfamiliar(familiarity)]] = UNFAMILIAR
+    if snapshot.points.multi_label:
+        thresholds = calibration.thresholds_of(snapshot.points.labels, snapshot.live.renamed)
+        answers.applies[rows] = applying(probabilities, thresholds, snapshot.always_labelled)
+
+
+def applying(
+    probabilities: Floats, thresholds: Sequence[float] | float, at_least_one: bool
+) -> Mask:
+    """The labels that apply to each text of a multi-label collection."""
+    applies: Mask = probabilities >= thresholds
+    if at_least_one:
+        without = np.flatnonzero(~applies.any(axis=1))
+        applies[without, probabilities[without].argmax(axis=1)] = True
+    return applies
 
 
 def embed_queries(snapshot: Snapshot, texts: Sequence[str], vectors: Floats | None) -> Floats:
@@ -100,7 +213,7 @@ def embed_queries(snapshot: Snapshot, texts: Sequence[str], vectors: Floats | No
 
 
 def _embed(snapshot: Snapshot, texts: Sequence[str], tokens: TokenBatch, same: Ints) -> Floats:
-    """A stored text's vector comes from the index, so its pieces are never encoded again."""
+    """A stored text's vector comes from the index, so it is never encoded again."""
     exact = snapshot.locate(text_keys(texts))  # an example without a label is not among `same`
     stored = np.where(exact < 0, same, exact)
     vectors = snapshot.points.index.vectors(stored)
@@ -108,108 +221,6 @@ def _embed(snapshot: Snapshot, texts: Sequence[str], tokens: TokenBatch, same: I
         unseen = [texts[row] for row in new.tolist()]
         vectors[new] = snapshot.encoder.embed(unseen, tokens.take(new))
     return vectors
-
-
-def _glance(
-    snapshot: Snapshot, tokens: TokenBatch, rows: Ints, method: Method, answers: Answers
-) -> Ints:
-    """Answer those of `rows` that the lookup model may, and return them."""
-    model, lane = snapshot.model, snapshot.model.lane
-    part = tokens if len(rows) == len(tokens) else tokens.take(rows)
-    token_prediction = model.heads.token_classifier.token_prediction(
-        part, snapshot.encoder.token_embeddings
-    )
-    scores = lane.estimate.scores(token_prediction)
-    # The lookup model knows nothing of edits, so a text that one could affect goes to `blend`.
-    take = snapshot.surviving[token_prediction.best]
-    if len(changed := snapshot.live.changed):
-        take &= (token_prediction.static @ changed.T).max(axis=1) < lane.edit_radius
-    if method.method == "blend" and lane.gate:
-        take &= lane.gate.admits(token_prediction, scores) & ~part.all_unknown
-
-    if not len(rows := rows.compress(take)):
-        return rows
-    probabilities = lane.calibration.scaler(scores.by_label[take])
-    if snapshot.relabelled:
-        probabilities = probabilities @ snapshot.to_live
-        whole = 1 if model.multi_label else probabilities.sum(axis=1, keepdims=True) + TINY
-        probabilities = np.minimum(probabilities / whole, 1)
-    if method.method == "fast":
-        rule, familiarity = snapshot.calibration(method), scores.familiarity[take]
-    else:
-        rule = model.calibration
-        familiarity = np.maximum(scores.familiarity[take], rule.threshold)
-        answers.on_lane[rows] = True
-    _decide(snapshot, probabilities, familiarity, rule, method, rows, answers)
-    return rows
-
-
-def _score(
-    snapshot: Snapshot, queries: Queries, rows: Ints, method: Method, answers: Answers
-) -> None:
-    if method.trained:
-        rule = snapshot.calibration(replace(method, method="blend"))
-        scores: Scores = snapshot.blend.score(queries)
-    else:
-        rule = snapshot.calibration(method)
-        scores = snapshot.plain(method, rule.threshold if method.reject else -math.inf).score(
-            queries
-        )
-    probabilities = rule.scaler(scores.by_label)
-    _decide(snapshot, probabilities, rule.familiarity(scores), rule, method, rows, answers)
-
-
-def _trust_stored(snapshot: Snapshot, stored: Ints, method: Method, answers: Answers) -> None:
-    """A labelled example is not rejected, and under a trained method it gets its own label."""
-    points = snapshot.points
-    rows = np.flatnonzero((stored >= 0) & (answers.reasons != EMPTY))
-    if method.threshold is None and snapshot.calibration(method).source != "hand":
-        answers.reasons[rows] = KEPT
-    if method.trained and len(rows):
-        counts, n_votes = points.counts[stored[rows]].toarray(), points.n_votes[stored[rows], None]
-        votes = counts + MODEL_VOTE * answers.probabilities[rows]
-        answers.probabilities[rows] = votes / (n_votes + MODEL_VOTE)
-        if points.multi_label:
-            answers.applies[rows] = 2 * counts >= n_votes
-
-
-def _decide(
-    snapshot: Snapshot,
-    probabilities: Floats,
-    familiarity: Floats,
-    rule: Calibration,
-    method: Method,
-    rows: Ints,
-    answers: Answers,
-) -> None:
-    answers.probabilities[rows], answers.familiarity[rows] = probabilities, familiarity
-    answers.reasons[rows] = KEPT
-    if method.reject:
-        if rule.min_probability:
-            answers.reasons[rows[probabilities.max(axis=1) < rule.min_probability]] = UNCERTAIN
-        answers.reasons[rows[familiarity < rule.threshold]] = UNFAMILIAR
-    points = snapshot.points
-    if points.multi_label:
-        moved = snapshot.live.moved
-        label_thresholds = {
-            moved[label]: cut for label, cut in rule.label_thresholds.items() if label in moved
-        }
-        label_thresholds |= {
-            label: cut for label, cut in rule.label_thresholds.items() if label not in moved
-        }
-        own = [label_thresholds.get(label, rule.shared_label_threshold) for label in points.labels]
-        answers.applies[rows] = applying(probabilities, own, snapshot.always_labelled)
-
-
-def applying(
-    probabilities: Floats, label_thresholds: Sequence[float] | float, at_least_one: bool
-) -> Mask:
-    """The labels that apply to each text, where several may."""
-    applies: Mask = probabilities >= label_thresholds
-    if at_least_one:
-        bare = np.flatnonzero(~applies.any(axis=1))
-        applies[bare, probabilities[bare].argmax(axis=1)] = True
-    return applies
 
 
 def _unless(hidden: Mask, values: NDArray[Any]) -> list[Any]:

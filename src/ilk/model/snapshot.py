@@ -14,13 +14,13 @@ from ilk.arrays import Ints, Mask, Sparse
 from ilk.blocking import may_block
 from ilk.classifiers.base import Classifier, Points
 from ilk.classifiers.blend import Blend, projection
-from ilk.classifiers.calibration import Calibration, RejectionPolicy
+from ilk.classifiers.calibration import Calibration
 from ilk.classifiers.methods import Method
+from ilk.config import Entry
 from ilk.encoders import Encoder
 from ilk.model.fit import calibrate_plain
 from ilk.model.fitted import VERSION, Model
 from ilk.model.overlay import Edits, Live, overlay
-from ilk.storage.catalog import Entry
 from ilk.text.keys import canonical_keys, text_keys
 
 REFIT_SHARE = 0.2  # of the fitted texts
@@ -34,9 +34,9 @@ def changes_allowed(fitted_texts: int) -> int:
     return min(REFIT_TEXTS, math.ceil(REFIT_SHARE * fitted_texts))
 
 
-def fit_id(*tokens: str) -> str:
+def fit_id(*names: str) -> str:
     """What an answer calls its fit. Another release may fit the same examples differently."""
-    return hashlib.blake2b(":".join([VERSION, *tokens]).encode(), digest_size=6).hexdigest()
+    return hashlib.blake2b(":".join([VERSION, *names]).encode(), digest_size=6).hexdigest()
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,6 @@ class Snapshot:
     fit_memo: dict[str, Any] = field(default_factory=dict)
     """Like `memo`, but shared by all the snapshots of one fit."""
     _calibrations: dict[Method, Calibration] = field(default_factory=dict)
-
-    @classmethod
-    def detached(cls, encoder: Encoder, settings: dict[str, Any], model: Model) -> "Snapshot":
-        """Of a collection that is in no store."""
-        return cls(Entry(0, "", encoder.spec, settings, 0, 0, "", 0, ""), encoder, model)
 
     def edited(self, entry: Entry, edits: Edits, rows: int) -> "Snapshot":
         left = (self.edits.then(edits) if self.edits else edits).differing_from(self.model)
@@ -92,12 +87,8 @@ class Snapshot:
         return self.narrowed or self.live.points
 
     @property
-    def policy(self) -> RejectionPolicy:
-        return RejectionPolicy(**self.entry.settings["policy"])
-
-    @property
     def changes_until_refit(self) -> int:
-        allowed = changes_allowed(len(self.model.tally.keys))
+        allowed = changes_allowed(len(self.model.label_counts.keys))
         if self.churn >= max(REFIT_CHURN * allowed, MIN_CHURN):
             return 0
         return max(allowed - len(self.live.changed), 0)
@@ -107,18 +98,18 @@ class Snapshot:
         model, live = self.model, self.live
         token_embeddings = self.encoder.token_embeddings
         return Blend(
-            self.points, model.heads, token_embeddings, live.head_proba, live.moved, model.ridge
+            self.points, model.heads, token_embeddings, live.head_proba, live.renamed, model.ridge
         )
 
     @functools.cached_property
     def to_live(self) -> Sparse:
         """From the fitted labels' columns to the present ones'."""
-        return projection(self.model.heads.labels, self.points.labels, self.live.moved)
+        return projection(self.model.heads.labels, self.points.labels, self.live.renamed)
 
     @functools.cached_property
     def relabelled(self) -> bool:
         """The labels are not those that were fitted."""
-        return self.points.labels != self.model.heads.labels or bool(self.live.moved)
+        return self.points.labels != self.model.heads.labels or bool(self.live.renamed)
 
     @functools.cached_property
     def surviving(self) -> Mask:
@@ -139,10 +130,10 @@ class Snapshot:
     def recognize(self, texts: Sequence[str]) -> Ints:
         """Each text's labelled point, else one of the same text ("Hi" for "hi "), else -1."""
         labelled = self.points.labelled
-        if self.entry.has_own_vectors:
+        if self.entry.encoder.is_precomputed:
             points = self.locate(text_keys(texts))
             return np.where(labelled[points], points, -1)
-        keys, fitted = canonical_keys(texts), len(self.model.tally.keys)
+        keys, fitted = canonical_keys(texts), len(self.model.label_counts.keys)
         points = self.model.by_canonical_key(keys, labelled)
         if self.live.by_canonical_key:
             edited = self.live.by_canonical_key(keys, labelled[fitted:])
@@ -172,7 +163,7 @@ class Snapshot:
                 may_block()
                 off_topic = self.encoder.off_topic
                 self._calibrations[plain] = calibrate_plain(
-                    self.model, plain, self.policy, off_topic
+                    self.model, plain, self.entry.settings.policy, off_topic
                 )
             found = self._calibrations[plain]
         if method.min_familiarity is None:

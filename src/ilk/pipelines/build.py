@@ -1,36 +1,31 @@
-"""Building, refitting and dropping a collection. Each commits once, after all the slow work."""
+"""Building and dropping a collection. A build commits once, after all the slow work."""
 
-import dataclasses
 import itertools
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
-from typing import Any
 
-from ilk.classifiers.calibration import RejectionPolicy
+from ilk.config import CalibrationSample, Entry, Settings
 from ilk.encoders import Encoder, language_warning
+from ilk.encoders.embeddings import Embeddings
 from ilk.errors import InputError, parameter, plural, quote, warn
 from ilk.model.fit import fit_model
 from ilk.model.snapshot import Snapshot
 from ilk.pipelines.changes import standing
 from ilk.pipelines.describe import rejection
-from ilk.records import Example, Progress, Revision, no_progress
-from ilk.runtime.handle import Handle, sweep, write_model
-from ilk.storage import catalog, embedding_cache, encoders, models
-from ilk.storage.catalog import Entry
-from ilk.storage.connections import Connection
-from ilk.storage.embedding_cache import Embeddings
-from ilk.storage.examples import CalibrationSample, ExampleTable, text_identity
-from ilk.text.keys import text_keys
+from ilk.records import Example, Progress
+from ilk.runtime.handle import Handle
+from ilk.storage import ExampleTable, embedding_cache
+from ilk.storage.base import text_identity
 from ilk.validation import DESCRIPTION, with_ids
 
 MAX_REPLACED = 2  # earlier collections of one name that `undo` can bring back
 
 
 def check_name_is_free(handle: Handle) -> None:
-    if handle.database.exists():
-        with handle.database.reading() as connection:
-            if catalog.find(connection, handle.name):
+    if handle.storage.exists():
+        with handle.storage.reading() as transaction:
+            if transaction.find(handle.name):
                 raise InputError(
                     f"the collection {quote(handle.name)} exists; overwrite it with "
                     f"{parameter('replace', True)}, or change it with add or sync"
@@ -41,51 +36,45 @@ def build(
     handle: Handle,
     examples: Sequence[Example],
     encoder: Encoder,
-    settings: dict[str, Any],
+    settings: Settings,
     given: Embeddings | None,
     overwrite: bool,
     progress: Progress,
     encode_batches: embedding_cache.BatchEncoder | None = None,
 ) -> None:
-    database, texts = handle.database, [example.text for example in examples]
+    storage, texts = handle.storage, [example.text for example in examples]
     if given is None and (message := language_warning(encoder, texts)):
         warn(message)
-    database.create()  # fail now, not after the encoding, if the store cannot be written
+    storage.create()  # fail now, not after the encoding, if the store cannot be written
     embeddings = embedding_cache.embed(
-        database,
+        storage,
         encoder,
         texts,
         given=given,
-        save=True,
+        resumable=True,
         progress=progress,
         encode_batches=encode_batches,
     )
     model = fit_model(examples, CalibrationSample(), embeddings, encoder, settings, progress)
     progress("Saving", 0, 1)
-    if given is not None:
-        embedding_cache.save_gradually(database, embeddings, encoder.spec.fingerprint)
-    with database.writing() as connection:
+    if len(embeddings.keys) > embedding_cache.MAX_VECTORS_PER_SAVE:
+        embedding_cache.save(storage, encoder.spec.fingerprint, embeddings)
+    with storage.writing() as transaction:
         if not overwrite:
             check_name_is_free(handle)
-        old = catalog.find(connection, handle.name)
-        settings = settings | {"id_prefix": catalog.new_id_prefix()}
-        if old is None:
-            examples = _numbered(examples)
-        examples, next_id = with_ids(examples, settings["id_prefix"], 1)
-        revision = old.revision + 1 if old else 1
-        entry = Entry(0, handle.name, encoder.spec, settings, revision, next_id, "", 0, "")
-        dropped = _dropped_by(ExampleTable(connection, old), entry, connection) if old else []
-        entry = catalog.save(connection, entry.refitted())  # it takes the old one's row
+        old = transaction.find(handle.name)
+        revision = old.revision if old else 0
+        entry = transaction.save(Entry(encoder.spec, settings, handle.name, revision=revision))
+        dropped = _dropped_by(entry, transaction.table(old)) if old else []
         if old:
-            catalog.set_aside(connection, old, entry)
-        logged = Revision(revision, catalog.now(), "build", len(examples), 0, 0)
-        ExampleTable(connection, entry).write(logged, [], examples)
-        embeddings.save(connection, encoder.spec.fingerprint)
-        encoders.save(connection, encoder)
-        discard(connection, catalog.replaced(connection, entry)[MAX_REPLACED:])
-        write_model(database, entry, model)
+            transaction.set_aside(old, entry)
+        examples, entry = with_ids(examples if old else _numbered(examples), entry)
+        entry = transaction.add_revision(entry.with_new_fit(revision + 1), "build", after=examples)
+        transaction.save_vectors(encoder.spec.fingerprint, embeddings)
+        transaction.save_encoder(encoder)
+        transaction.discard(transaction.replaced(entry)[MAX_REPLACED:])
+        handle.save_fit(entry, model)
     handle.adopt(entry, encoder, model)
-    sweep(database)
     if dropped:
         warn(
             f"the new {quote(entry.name)} lacks the old one's {', '.join(dropped)}; "
@@ -106,112 +95,33 @@ def _numbered(examples: Sequence[Example]) -> Sequence[Example]:
     ]
 
 
-def _dropped_by(old: ExampleTable, new: Entry, connection: Connection) -> list[str]:
+def _dropped_by(new: Entry, old: ExampleTable) -> list[str]:
     """What a collection has that a build from a file does not bring along."""
     entry, dropped = old.entry, []
     edits = itertools.takewhile(lambda line: line.action != "build", standing(old.log()))
     if count := sum(line.action != "tune" for line in edits):
         dropped.append(plural(count, "edit"))
-    if entry.settings["policy"] != new.settings["policy"] or old.on_damage("keep").sample().texts:
+    if entry.settings.policy != new.settings.policy or old.on_damage("keep").sample().texts:
         dropped.append("calibration")
-    if entry.multi_label and not new.multi_label:
+    if entry.settings.multi_label and not new.settings.multi_label:
         dropped.append(parameter("multi_label", True))
-    if entry.settings["group"] not in (None, new.settings["group"]):
-        dropped.append(parameter("groups", entry.settings["group"]))
+    if entry.settings.group not in (None, new.settings.group):
+        dropped.append(parameter("groups", entry.settings.group))
     if entry.encoder.name != new.encoder.name:
         dropped.append(f"encoder {entry.encoder.name}")
-    if saved := models.names(connection, entry.id):
+    if saved := old.transaction.saved_models(entry):
         dropped.append(plural(len(saved), "saved model"))
     return dropped
 
 
-def discard(connection: Connection, entries: Sequence[Entry]) -> None:
-    """Delete collections, and the vectors and encoders that only they used."""
-    for entry in entries:
-        keys = ExampleTable(connection, entry).keys()
-        catalog.delete(connection, entry)
-        embedding_cache.release(connection, keys, entry.encoder.fingerprint)
-        encoders.release(connection)
-
-
-def refit(
-    handle: Handle,
-    *,
-    amend: Callable[[RejectionPolicy, CalibrationSample], tuple[RejectionPolicy, CalibrationSample]]
-    | None = None,
-    encoder: Encoder | None = None,
-    given: Embeddings | None = None,
-    only_from: str | None = None,
-    record: Callable[[Connection, Entry], Entry] | None = None,
-    progress: Progress = no_progress,
-) -> bool:
-    """Fit the current examples, with another encoder or an amended calibration if given.
-
-    Edits go on meanwhile, and are laid over the new fit. With `only_from`, give up unless that
-    is still the collection's fit: someone else has then done the work. `record` runs in the same
-    transaction. A change of encoder without it means that earlier tunings cannot be undone.
-    """
-    database = handle.database
-    while True:
-        with handle.reading() as (entry, table):
-            if only_from not in (None, entry.fit):
-                return False
-            examples, old_sample = table.all(), table.on_damage("skip").sample()
-        used, policy = encoder or handle.encoder(entry), RejectionPolicy(**entry.settings["policy"])
-        policy, traffic = amend(policy, old_sample) if amend else (policy, old_sample)
-        unsuited = encoder is not None and not amend and policy.threshold is not None
-        policy = replace(policy, threshold=None) if unsuited else policy
-        settings = entry.settings | {"policy": dataclasses.asdict(policy)}
-        texts = [example.text for example in examples] + traffic.texts
-        embeddings = handle.vectors(
-            entry, used, texts, given, save=encoder is not None, progress=progress
-        )
-        if embeddings is None:
-            continue
-        model = fit_model(examples, traffic, embeddings, used, settings, progress)
-        with database.writing() as connection:
-            now = handle.entry(connection)
-            if not now.has_same_fit(entry):
-                continue
-            entry = replace(entry.refitted(), revision=now.revision, next_id=now.next_id)
-            entry = replace(entry, settings=settings)
-            if record:
-                entry = record(connection, entry)
-            elif encoder:
-                entry = entry.with_tunings({})
-            entry = catalog.save(connection, replace(entry, encoder=used.spec))
-            table = ExampleTable(connection, entry)
-            if encoder:  # the texts that were added meanwhile have only the old encoder's vectors
-                added = [v.example.text for v in table.born_after(entry.fitted_revision)]
-                embedding_cache.embed(database, used, added).save(connection, used.spec.fingerprint)
-            if amend or encoder:
-                table.set_sample(traffic)
-                embeddings.save(connection, used.spec.fingerprint)
-                keys = table.keys() if encoder else text_keys(old_sample.texts).tolist()
-                embedding_cache.release(connection, keys, now.encoder.fingerprint)
-                encoders.save(connection, used)
-                encoders.release(connection)
-            write_model(database, entry, model)
-        handle.adopt(entry, used, model)
-        sweep(database)
-        if unsuited:
-            warn("the threshold set by hand fit the old encoder; it is now calibrated")
-        return True
-
-
-def refit_if_due(handle: Handle, progress: Progress) -> bool:
-    snapshot = handle.snapshot()
-    due = snapshot.changes_until_refit == 0
-    return due and refit(handle, only_from=snapshot.entry.fit, progress=progress)
-
-
 def drop(handle: Handle) -> None:
-    with handle.database.writing() as connection:
-        entry = handle.entry(connection)
-        catalog.delete(connection, entry, *catalog.replaced(connection, entry))
-        embedding_cache.release(connection)
-        encoders.release(connection)
-    sweep(handle.database)
+    with handle.storage.writing() as transaction:
+        entry = handle.entry(transaction)
+        for each in (entry, *transaction.replaced(entry)):
+            transaction.delete(each)
+        transaction.release_vectors()
+        transaction.release_encoders()
+    handle.storage.sweep()
 
 
 def conflicts(examples: Iterable[Example], entry: Entry) -> dict[str, list[str]]:

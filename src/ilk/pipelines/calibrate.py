@@ -1,18 +1,19 @@
-"""What a call to `calibrate` changes: the user's aim, and the sample that it is measured on."""
+"""What a call to `calibrate` changes: the user's target, and the sample that it is measured on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from ilk import validation
-from ilk.classifiers.calibration import RejectionPolicy, min_texts_for
+from ilk.classifiers.calibration import min_texts_for
 from ilk.classifiers.methods import check_threshold
+from ilk.config import CalibrationSample, RejectionPolicy
+from ilk.encoders.embeddings import Embeddings
 from ilk.errors import InputError, plural, warn
-from ilk.pipelines import build, describe
+from ilk.pipelines import describe
+from ilk.pipelines.refit import FitInputs, fit_and_commit
 from ilk.records import Example, Progress
 from ilk.runtime.handle import Handle
 from ilk.runtime.query import Query
-from ilk.storage.embedding_cache import Embeddings
-from ilk.storage.examples import CalibrationSample
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,7 @@ class RejectionTarget:
     threshold: float | None
 
     def __post_init__(self) -> None:
-        if sum(aim is not None for aim in (self.keep, self.precision, self.threshold)) > 1:
+        if sum(target is not None for target in (self.keep, self.precision, self.threshold)) > 1:
             raise InputError("keep, precision and threshold are three aims; give one of them")
         check_threshold(self.threshold)
 
@@ -40,32 +41,35 @@ class RejectionTarget:
 
 def recalibrate(
     handle: Handle,
-    aim: RejectionTarget,
-    inside: Sequence[Example] | None,
-    outside: Sequence[str] | None,
+    target: RejectionTarget,
+    in_scope: Sequence[Example] | None,
+    out_of_scope: Sequence[str] | None,
     given: Embeddings | None,
     reset: bool,
     progress: Progress,
 ) -> describe.Rejection:
     """What is not given stays as it was, unless `reset`."""
     snapshot = handle.snapshot()
-    inside = None if inside is None else [example for example in inside if example.text.strip()]
-    outside = None if outside is None else [text for text in outside if text.strip()]
-    if outside == []:
+    in_scope = (
+        None if in_scope is None else [example for example in in_scope if example.text.strip()]
+    )
+    out_of_scope = None if out_of_scope is None else [text for text in out_of_scope if text.strip()]
+    if out_of_scope == []:
         raise InputError("there are no out-of-scope texts; give some, or leave the option out")
 
-    def amend(
-        policy: RejectionPolicy, sample: CalibrationSample
-    ) -> tuple[RejectionPolicy, CalibrationSample]:
-        policy, sample = (RejectionPolicy(), CalibrationSample()) if reset else (policy, sample)
-        amended = CalibrationSample(inside or sample.in_scope, outside or sample.out_of_scope)
-        return aim.replacing(policy, balance=bool(outside)), amended
+    def adjust(stored: FitInputs) -> FitInputs:
+        old = FitInputs(RejectionPolicy(), CalibrationSample()) if reset else stored
+        sample = CalibrationSample(
+            in_scope or old.sample.in_scope, out_of_scope or old.sample.out_of_scope
+        )
+        policy = target.replacing(old.policy, balance=bool(out_of_scope))
+        return FitInputs(policy, sample, vectors=given)
 
-    policy, _ = amend(snapshot.policy, CalibrationSample())
-    if inside is not None:
-        validation.check_label_counts(inside, snapshot.entry.multi_label)
-        _check_sample(Query(handle, snapshot), inside, policy)
-    build.refit(handle, amend=amend, given=given, progress=progress)
+    policy = adjust(FitInputs(snapshot.entry.settings.policy, CalibrationSample())).policy
+    if in_scope is not None:
+        validation.check_label_counts(in_scope, snapshot.entry.settings.multi_label)
+        _check_sample(Query(handle, snapshot), in_scope, policy)
+    fit_and_commit(handle, adjust, progress)
     result = describe.rejection(handle.snapshot())
     if result.source == "encoder":
         warn(result.explanation)

@@ -14,7 +14,8 @@ from ilk.errors import (
 )
 from ilk.records import Example, Revision
 from ilk.runtime.filters import NO_FILTER, Filter, values_of
-from ilk.storage.examples import ExampleTable, text_identity
+from ilk.storage import ExampleTable
+from ilk.storage.base import text_identity
 
 Pair = tuple[Example | None, Example | None]
 """An example before and after an edit. None where it does not exist."""
@@ -63,7 +64,7 @@ def _sparing_generated_ids(action: str, table: ExampleTable, pairs: Sequence[Pai
 
     Only formats 1 and 2 generated ids that a file can repeat, and they did not record which.
     """
-    until, same = table.entry.settings.get("numbered_until", 0), text_identity(table.entry)
+    until, same = table.entry.numbered_until, text_identity(table.entry)
     built = min(line.revision for line in table.log()) if until else 0
 
     def is_taken(old: Example, new: Example) -> bool:
@@ -280,7 +281,7 @@ def standing(log: Sequence[Revision]) -> list[Revision]:
 
 def last_standing(table: ExampleTable) -> Revision:
     """What an undo would reverse. A tuning whose encoder has been replaced is passed over."""
-    tunings = table.entry.before_tunings
+    tunings = table.entry.tunings
     last = next(e for e in standing(table.log()) if e.action != "tune" or e.revision in tunings)
     if last.action == "purge" or (last.action == "build" and not table.replaced()):
         raise InputError(
@@ -288,6 +289,10 @@ def last_standing(table: ExampleTable) -> Revision:
             f"{last.revision}, and that {last.action} is final"
         )
     return last
+
+
+def undo_note(undone: Revision) -> str:
+    return f"{undone.action} of revision {undone.revision}"
 
 
 def undo(table: ExampleTable) -> Change:
@@ -300,6 +305,4 @@ def undo(table: ExampleTable) -> Change:
     then, since = table.at_revision(last.revision), last.revision - 1
     made = [version.example for version in then.on_damage("keep").born_after(since)]
     replaced = [version.example for version in then.died_after(since)]
-    return Change(
-        "undo", made, replaced, f"{last.action} of revision {last.revision}", last.revision
-    )
+    return Change("undo", made, replaced, undo_note(last), last.revision)

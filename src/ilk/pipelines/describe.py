@@ -6,18 +6,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from ilk.classifiers.calibration import (
-    OperatingPoint,
-    RejectionPolicy,
-    ThresholdSource,
-    min_texts_for,
-)
-from ilk.classifiers.fast_lane import MIN_HELD_OUT_FOR_LANE
-from ilk.classifiers.folds import NEVER
-from ilk.encoders import PRECOMPUTED
+from ilk.classifiers.calibration import OperatingPoint, ThresholdSource, min_texts_for
+from ilk.config import Entry, RejectionPolicy
 from ilk.model.snapshot import Snapshot
-from ilk.storage.catalog import Entry
-from ilk.storage.examples import ExampleTable
+from ilk.storage import ExampleTable
 
 
 @dataclass(frozen=True)
@@ -101,9 +93,9 @@ def summarize(entry: Entry, table: ExampleTable) -> Summary:
         examples=sum(count for _, count in label_sets),
         labels=dict(sorted(sizes.items(), key=lambda item: (-item[1], item[0]))),
         unlabelled=sum(count for labels, count in label_sets if not labels),
-        multi_label=entry.multi_label,
-        separator=entry.settings["separator"],
-        group=entry.settings["group"],
+        multi_label=entry.settings.multi_label,
+        separator=entry.settings.separator,
+        group=entry.settings.group,
         encoder=entry.encoder.name,
         revision=entry.revision,
     )
@@ -136,7 +128,7 @@ def _index(snapshot: Snapshot) -> Index:
 
 
 def rejection(snapshot: Snapshot) -> Rejection:
-    rule, policy = snapshot.model.calibration, snapshot.policy
+    rule, policy = snapshot.model.calibration, snapshot.entry.settings.policy
     cost = rule.cost or OperatingPoint(None, None, None, None)
     return Rejection(
         threshold=rule.threshold if math.isfinite(rule.threshold) else None,
@@ -170,20 +162,8 @@ def _explain(source: ThresholdSource, texts: int, policy: RejectionPolicy) -> st
 
 
 def _fast_lane(snapshot: Snapshot) -> FastLane:
-    model, policy = snapshot.model, snapshot.policy
-    if gate := model.lane.gate:
-        return FastLane(
-            True, gate.share, f"it lost {100 * gate.loss:.2f} points on held-out examples"
-        )
-    if policy.threshold is not None or policy.precision is not None:
-        reason = "a fixed threshold or a precision needs exact scores"
-    elif model.multi_label or len(model.tally.labels) < 2:
-        reason = "it needs one label a text, and at least two labels"
-    elif snapshot.entry.encoder.name == PRECOMPUTED:
-        reason = "with your own vectors there is no encoder to skip"
-    elif (model.folds != NEVER).sum() < MIN_HELD_OUT_FOR_LANE:
-        unseen = " that the encoder was not tuned on" * bool((model.folds == NEVER).any())
-        reason = f"it needs {MIN_HELD_OUT_FOR_LANE:,} examples{unseen} as evidence"
-    else:
-        reason = "on held-out examples it could not take enough texts safely"
-    return FastLane(False, 0.0, reason)
+    lane = snapshot.model.lane
+    if lane.gate is None:
+        return FastLane(open=False, share=0.0, explanation=lane.shut_because)
+    explanation = f"it lost {100 * lane.gate.loss:.2f} points on held-out examples"
+    return FastLane(open=True, share=lane.gate.share, explanation=explanation)

@@ -7,20 +7,20 @@ from typing import Any, TypedDict
 
 from ilk import limits
 from ilk.classifiers.methods import Method
+from ilk.config import Entry
+from ilk.encoders.embeddings import Embeddings
 from ilk.errors import IlkError, InputError, OutdatedError, StoreError, parameter, warn
 from ilk.model.fit import fit_model
 from ilk.model.overlay import Edits
 from ilk.model.snapshot import Snapshot
 from ilk.pipelines import build, purge
 from ilk.pipelines.changes import Change, Pair
-from ilk.records import Example, Label, Progress, Revision, no_progress
+from ilk.pipelines.refit import refit_if_due
+from ilk.records import Example, Label, Progress, no_progress
 from ilk.runtime.handle import Handle
 from ilk.runtime.query import Query
-from ilk.storage import catalog, embedding_cache
-from ilk.storage.catalog import Entry
-from ilk.storage.connections import Connection
-from ilk.storage.embedding_cache import Embeddings
-from ilk.storage.examples import ExampleTable, text_identity
+from ilk.storage import ExampleTable, Transaction, embedding_cache
+from ilk.storage.base import text_identity
 from ilk.text.keys import text_keys
 from ilk.validation import as_texts, check_label_counts, check_label_limit, with_ids
 
@@ -115,9 +115,8 @@ class Edit:
 @dataclass(frozen=True)
 class _Planned:
     entry: Entry
-    """As it was found."""
+    """As it was found, but past the ids that the change generates."""
     change: Change
-    next_id: int
     result: Edit
 
     @property
@@ -139,8 +138,8 @@ def _plan(plan: Plan, table: ExampleTable, only_at: int | None) -> _Planned:
     entry = table.entry
     check_revision(entry, only_at)
     change = plan(table)
-    check_label_counts(change.after, entry.multi_label)
-    after, next_id = with_ids(change.after, entry.settings["id_prefix"], entry.next_id)
+    check_label_counts(change.after, entry.settings.multi_label)
+    after, entry = with_ids(change.after, entry)
     change = replace(change, after=after)
     if not after and not table.has_more_than(len(change.before)):
         raise InputError("that would leave no examples; use `drop` to delete the collection")
@@ -152,7 +151,7 @@ def _plan(plan: Plan, table: ExampleTable, only_at: int | None) -> _Planned:
         conflicts=build.conflicts(_applied(change, copies), entry),
         reverted=change.reverted,
     )
-    return _Planned(entry, change, next_id, result)
+    return _Planned(entry, change, result)
 
 
 def _check_label_limit(handle: Handle, snapshot: Snapshot, planned: _Planned) -> None:
@@ -181,7 +180,7 @@ def edit(
         raise InputError(
             f"{parameter('against')} shows what an edit would do; add {parameter('dry_run', True)}"
         )
-    database = handle.database
+    storage = handle.storage
     while True:
         snapshot = handle.snapshot()
         with handle.reading() as (entry, table):
@@ -191,11 +190,11 @@ def edit(
     _check_label_limit(handle, snapshot, planned)
     # The slow part comes before the lock, so that other writers do not wait for it.
     embeddings = embedding_cache.embed(
-        database,
+        storage,
         handle.encoder(entry),
         planned.new_texts,
         given=given,
-        save=not dry_run,
+        resumable=not dry_run,
         progress=progress,
     )
     if dry_run:
@@ -203,15 +202,15 @@ def edit(
             warn(message)
         return _preview(handle, snapshot, planned, embeddings, against, refit)
 
-    with database.writing() as connection:
-        now = handle.entry(connection)
+    with storage.writing() as transaction:
+        now = handle.entry(transaction)
         if now != entry:
-            planned = _plan(plan, ExampleTable(connection, now), only_at)
+            planned = _plan(plan, transaction.table(now), only_at)
             given = embeddings if now.encoder == entry.encoder else None
             embeddings = embedding_cache.embed(
-                database, handle.encoder(now), planned.new_texts, given=given
+                storage, handle.encoder(now), planned.new_texts, given=given
             )
-        entry = _write(connection, planned, embeddings)
+        entry = _write(transaction, planned, embeddings)
     result, erasure = replace(planned.result, revision=entry.revision), planned.change.erasure
     for message in planned.change.warnings:
         warn(message)
@@ -221,7 +220,7 @@ def edit(
             holders = purge.erase(handle, entry, erasure, progress)
             return replace(result, refitted=True, still_held_by=holders)
         due = handle.snapshot().changes_until_refit == 0
-        refitted = refit and build.refit_if_due(handle, progress)
+        refitted = refit and refit_if_due(handle, progress)
         return replace(result, refitted=refitted, refit_due=due and not refit)
     except (IlkError, KeyboardInterrupt) as error:
         # Whoever took this for a failed edit would make it a second time.
@@ -239,22 +238,14 @@ def edit(
         return result
 
 
-def _write(connection: Connection, planned: _Planned, embeddings: Embeddings) -> Entry:
+def _write(transaction: Transaction, planned: _Planned, embeddings: Embeddings) -> Entry:
     change, entry = planned.change, planned.entry
     if not (change.before or change.after or change.erasure):
         return entry
-    entry = replace(entry, revision=entry.revision + 1, next_id=planned.next_id)
-    logged = Revision(
-        entry.revision,
-        catalog.now(),
-        change.action,
-        *planned.result.counts,
-        change.note,
-        change.undoes,
+    transaction.save_vectors(entry.encoder.fingerprint, embeddings)
+    return transaction.add_revision(
+        entry, change.action, change.before, change.after, change.note, change.undoes
     )
-    ExampleTable(connection, entry).write(logged, change.before, change.after)
-    embeddings.save(connection, entry.encoder.fingerprint)
-    return catalog.save(connection, entry)
 
 
 def _preview(
@@ -273,7 +264,7 @@ def _preview(
             stored = [copy for key in by_key for copy in table.on_damage("skip").with_key(key)]
         copies = _applied(planned.change, stored)
         needed = [example.text for example in copies]
-        embeddings = embedding_cache.embed(handle.database, encoder, needed, given=embeddings)
+        embeddings = embedding_cache.embed(handle.storage, encoder, needed, given=embeddings)
         edits = Edits.of(by_key, copies, embeddings, before.model, encoder)
         after = before.edited(entry, edits, len(touched))
     refits = bool(planned.change.erasure) or (refit and after.changes_until_refit == 0)
@@ -285,7 +276,7 @@ def _preview(
         with handle.as_of(entry) as table:
             examples, sample = _applied(planned.change, table.all()), table.sample()
         needed = [example.text for example in examples] + sample.texts
-        embeddings = embedding_cache.embed(handle.database, encoder, needed, given=embeddings)
+        embeddings = embedding_cache.embed(handle.storage, encoder, needed, given=embeddings)
         after = Snapshot(
             entry, encoder, fit_model(examples, sample, embeddings, encoder, entry.settings)
         )

@@ -1,19 +1,18 @@
 """Erasing texts for good, and saying where the store holds them all the same."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from typing import Any
 
-from ilk.classifiers.calibration import RejectionPolicy
+from ilk.config import CalibrationSample, Entry
 from ilk.encoders import is_fitted
 from ilk.errors import StoreError, quote
-from ilk.pipelines import build
 from ilk.pipelines.changes import Erasure
+from ilk.pipelines.refit import FitInputs, fit_and_commit
 from ilk.records import Progress
-from ilk.runtime.handle import Handle, sweep
-from ilk.storage import catalog, embedding_cache, models
-from ilk.storage.catalog import Entry
-from ilk.storage.connections import Connection
-from ilk.storage.database import Database
-from ilk.storage.examples import CalibrationSample, ExampleTable, text_identity
+from ilk.runtime.handle import Handle
+from ilk.storage import ExampleTable, Storage, Transaction
+from ilk.storage.base import text_identity
 from ilk.text.keys import canonical
 
 
@@ -22,41 +21,36 @@ def erase(handle: Handle, purged: Entry, erasure: Erasure, progress: Progress) -
 
     The erasure commits with a fit of what is left, so no reader is ever without a model.
     """
-    database, same = handle.database, text_identity(purged)
+    same = text_identity(purged)
     unwanted = {same(text) for text in erasure.texts if erasure.from_sample}
 
-    def amend(
-        policy: RejectionPolicy, sample: CalibrationSample
-    ) -> tuple[RejectionPolicy, CalibrationSample]:
-        return policy, CalibrationSample(
-            [example for example in sample.in_scope if same(example.text) not in unwanted],
-            [text for text in sample.out_of_scope if same(text) not in unwanted],
-        )
+    def adjust(inputs: FitInputs) -> FitInputs:
+        in_scope = [e for e in inputs.sample.in_scope if same(e.text) not in unwanted]
+        out_of_scope = [text for text in inputs.sample.out_of_scope if same(text) not in unwanted]
+        return replace(inputs, sample=CalibrationSample(in_scope, out_of_scope))
 
-    def record(connection: Connection, entry: Entry) -> Entry:
+    def record(transaction: Transaction, entry: Entry) -> Entry:
         if not entry.is_same_collection(purged):
             raise StoreError(f"{quote(entry.name)} was built anew meanwhile")
-        ExampleTable(connection, purged).erase(erasure.rows)
-        embedding_cache.release(connection, erasure.keys)
+        transaction.table(purged).erase(erasure.rows)
+        transaction.release_vectors(erasure.keys)
         # Replaced collections, saved models and past encoders may all hold the texts.
-        build.discard(connection, catalog.replaced(connection, entry))
-        models.delete(connection, entry.id)
-        return entry.with_tunings({})
+        transaction.discard(transaction.replaced(entry))
+        transaction.delete_models(entry)
+        return replace(entry, tunings={})
 
-    build.refit(handle, amend=amend, record=record, progress=progress)
-    found = [f"the file {path.name}, which a process has open" for path in sweep(database, purged)]
-    if not database.scrub():
-        found.append("the database's log, which another program is reading (purge again after it)")
-    return [*_holders(database, purged, erasure.texts), *found]
+    fit_and_commit(handle, adjust, progress, record)
+    out_of_reach = handle.storage.scrub(purged)
+    return [*_holders(handle.storage, purged, erasure.texts), *out_of_reach]
 
 
-def _holders(database: Database, purged: Entry, texts: Collection[str]) -> list[str]:
+def _holders(storage: Storage, purged: Entry, texts: Collection[str]) -> list[str]:
     """Whatever holds one of the texts, in any case and spacing, even inside a longer one."""
-    with database.reading() as connection:
+    with storage.reading() as transaction:
         places = [
             (f"{place} of {entry.name.strip()}", canonical(content))
-            for entry in catalog.all_entries(connection)
-            for place, content in ExampleTable(connection, entry).contents()
+            for entry in transaction.entries(with_replaced=True)
+            for place, content in _contents(transaction.table(entry).on_damage("keep"))
         ]
     everything = "\0".join(content for _, content in places)
     held = [text for text in set(map(canonical, texts)) if text in everything]
@@ -64,3 +58,29 @@ def _holders(database: Database, purged: Entry, texts: Collection[str]) -> list[
     if is_fitted(purged.encoder):
         found.add(f"the encoder of {purged.name}, which has learned from its texts (`reembed` it)")
     return sorted(found)
+
+
+def _contents(table: ExampleTable) -> Iterator[tuple[str, str]]:
+    """Each place that holds a user's words, and those words."""
+    for version in table.history():
+        example = version.example
+        place = "example" if version.died is None else "the history of example"
+        words = [example.text, *example.labels, *_strings(example.metadata)]
+        yield f"{place} {example.id}", "\0".join(words)
+    for text in table.sample().texts:
+        yield "the calibration sample", text
+    for line in table.log():
+        yield "the log", line.note
+
+
+def _strings(metadata: Any) -> Iterator[str]:
+    """Every key and value in it, at any depth."""
+    waiting = [metadata]
+    while waiting:
+        match value := waiting.pop():
+            case dict():
+                waiting += [*value, *value.values()]
+            case list():
+                waiting += value
+            case _:
+                yield str(value)

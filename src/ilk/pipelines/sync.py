@@ -7,7 +7,8 @@ from dataclasses import replace
 from ilk.errors import NeedsForceError, plural, quote
 from ilk.pipelines.changes import Change, Pair, between, standing
 from ilk.records import Example
-from ilk.storage.examples import ExampleTable, text_identity
+from ilk.storage import ExampleTable
+from ilk.storage.base import text_identity
 from ilk.validation import DESCRIPTION
 
 

@@ -3,15 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
+from ilk.config import Entry, now
 from ilk.errors import InputError, NeedsRefitError, StoreError, parameter, quote
-from ilk.pipelines import build, changes
+from ilk.pipelines import changes
 from ilk.pipelines.edit import Edit, check_revision, edit
+from ilk.pipelines.refit import FitInputs, fit_and_commit
 from ilk.records import Progress, Revision, no_progress
-from ilk.runtime.handle import Handle, sweep
-from ilk.storage import catalog, models
-from ilk.storage.catalog import Entry
-from ilk.storage.connections import Connection
-from ilk.storage.examples import ExampleTable
+from ilk.runtime.handle import Handle
+from ilk.storage import Transaction
 
 
 def undo(
@@ -53,46 +52,41 @@ def undo(
 
 
 def _undo_tuning(
-    handle: Handle, entry: Entry, last: Revision, only_at: int | None, progress: Progress
+    handle: Handle, seen: Entry, tuning: Revision, only_at: int | None, progress: Progress
 ) -> None:
-    def record(connection: Connection, now: Entry) -> Entry:
-        check_revision(now, only_at)
-        tunings = now.before_tunings
-        if not now.is_same_collection(entry) or tunings.pop(last.revision, None) is None:
-            raise StoreError(f"{quote(entry.name)} changed during the undo; see `ilk log`")
-        note = f"tune of revision {last.revision}"
-        logged = Revision(now.revision + 1, catalog.now(), "undo", 0, 0, 0, note, last.revision)
-        ExampleTable(connection, now).add_to_log(logged)
-        return replace(now, revision=logged.revision).with_tunings(tunings)
+    before = seen.tunings[tuning.revision]
+    encoder = handle.encoder(replace(seen, encoder=before.encoder))
 
-    spec, by_hand = entry.before_tunings[last.revision]
-    build.refit(
-        handle,
-        amend=lambda policy, sample: (replace(policy, threshold=by_hand), sample),
-        encoder=handle.encoder(replace(entry, encoder=spec)),
-        record=record,
-        progress=progress,
-    )
+    def adjust(inputs: FitInputs) -> FitInputs:
+        return FitInputs(replace(inputs.policy, threshold=before.threshold), inputs.sample, encoder)
+
+    def record(transaction: Transaction, entry: Entry) -> Entry:
+        check_revision(entry, only_at)
+        tunings = dict(entry.tunings)
+        if not entry.is_same_collection(seen) or tunings.pop(tuning.revision, None) is None:
+            raise StoreError(f"{quote(seen.name)} changed during the undo; see `ilk log`")
+        entry, note = replace(entry, tunings=tunings), changes.undo_note(tuning)
+        return transaction.add_revision(entry, "undo", note=note, undoes=tuning.revision)
+
+    fit_and_commit(handle, adjust, progress, record)
 
 
-def _undo_build(handle: Handle, seen: Entry, last: Revision, dry_run: bool) -> Edit:
+def _undo_build(handle: Handle, seen: Entry, build: Revision, dry_run: bool) -> Edit:
     """The replaced collection takes its name back, with its history, calibration and models."""
-    database = handle.database
-    with database.reading() if dry_run else database.writing() as connection:
-        entry = handle.entry(connection)
+    storage = handle.storage
+    with storage.reading() if dry_run else storage.writing() as transaction:
+        entry = handle.entry(transaction)
         check_revision(entry, seen.revision)
-        table = ExampleTable(connection, entry).on_damage("keep")
+        table = transaction.table(entry).on_damage("keep")
         earlier = table.replaced()[0]
         result = Edit.between(entry.revision, table.all(), earlier.all())
         if dry_run:
             return result
-        revision, note = entry.revision + 1, f"build of revision {last.revision}"
-        logged = Revision(revision, catalog.now(), "undo", *result.counts, note, last.revision)
+        revision, note = entry.revision + 1, changes.undo_note(build)
+        undone = Revision(revision, now(), "undo", *result.counts, note, build.revision)
         # Everything since the build has been undone already, but for tunings that no longer count.
-        earlier.add_to_log(*table.log(), logged)
-        build.discard(connection, [entry])
-        models.skip_revisions(connection, earlier.entry.id, revision - earlier.entry.revision)
-        restored = replace(earlier.entry, name=entry.name, revision=revision, next_id=entry.next_id)
-        catalog.save(connection, restored)
-    sweep(database)
+        earlier.add_to_log(*table.log(), undone)
+        transaction.discard([entry])
+        transaction.save(replace(earlier.entry, name=entry.name, revision=revision))
+    storage.sweep()
     return replace(result, revision=revision)

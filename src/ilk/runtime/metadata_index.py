@@ -9,13 +9,13 @@ from numpy.typing import NDArray
 
 from ilk.arrays import Mask
 from ilk.blocking import may_block
+from ilk.config import Entry
 from ilk.errors import NotFoundError, quote
 from ilk.model.snapshot import Snapshot
 from ilk.parallel import ProcessLock
 from ilk.runtime.filters import Conditions, values_of
 from ilk.runtime.handle import MAX_QUICK_ROWS, Handle
-from ilk.storage.catalog import Entry
-from ilk.storage.examples import ExampleTable
+from ilk.storage import ExampleTable
 
 STILL_ALIVE = np.iinfo(np.int64).max
 FIELDS = np.dtype([(name, np.int64) for name in ("row", "key", "born", "died", "labelled")])

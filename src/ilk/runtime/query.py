@@ -131,7 +131,7 @@ class Query:
         self, texts: Sequence[str], vectors: Floats, k: int, metric: Metric
     ) -> list[tuple[Neighbor, ...]]:
         """Every copy of a text is a neighbor of its own. An empty text has none."""
-        points, multi_label = self.snapshot.points, self.snapshot.entry.multi_label
+        points, multi_label = self.snapshot.points, self.snapshot.entry.settings.multi_label
         found = points.index.search(vectors, k, metric, points.present)
         keys = points.index.keys[found.points]
         copies = self._copies(np.unique(keys).tolist(), k)

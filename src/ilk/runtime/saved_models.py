@@ -12,15 +12,12 @@ from ilk.classifiers.baselines.fitted import FittedBaseline
 from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.blend import projection
 from ilk.classifiers.methods import Method
+from ilk.config import Entry
 from ilk.errors import InputError, NotFoundError, StoreError, parameter, plural, quote, warn
 from ilk.model.predict import Answers, answer, applying, embed_queries
 from ilk.model.snapshot import Snapshot
 from ilk.runtime.handle import Handle
 from ilk.runtime.model_format import dump_model, load_model
-from ilk.storage import models
-from ilk.storage.catalog import Entry
-from ilk.storage.examples import ExampleTable
-from ilk.storage.model_migration import model_to_version_1
 
 LABEL_THRESHOLD = 0.5  # the probability from which a multi-label baseline predicts a label
 
@@ -28,14 +25,14 @@ LABEL_THRESHOLD = 0.5  # the probability from which a multi-label baseline predi
 def save(handle: Handle, entry: Entry, spec: MethodSpec, baseline: FittedBaseline) -> None:
     """`entry` is the collection as the model saw it."""
     packed = dump_model(baseline)
-    with handle.database.writing() as connection:
-        now = handle.entry(connection)
-        log = ExampleTable(connection, now).log()
+    with handle.storage.writing() as transaction:
+        now = handle.entry(transaction)
+        log = transaction.table(now).log()
         # A model holds words of its examples, so it must not outlive a purge that came meanwhile.
         purged = any(line.action == "purge" and line.revision > entry.revision for line in log)
         if purged or not now.is_same_collection(entry):
             raise StoreError(f"{quote(handle.name)} was purged or built anew meanwhile; try again")
-        models.save(connection, entry, spec.name, packed)
+        transaction.save_model(entry, spec.name, packed)
 
 
 @dataclass(frozen=True)
@@ -52,20 +49,21 @@ class SavedModel:
         remedy = (
             f"run `compare` with {parameter('methods', [name])} and {parameter('save', [name])}"
         )
-        with handle.database.reading() as connection:
-            if (saved := models.find(connection, entry.id, name)) is None:
-                others = ", ".join(models.names(connection, entry.id))
+        with handle.storage.reading() as transaction:
+            models = transaction.saved_models(entry)
+            if (saved := models.get(name)) is None:
+                others = ", ".join(models)
                 raise NotFoundError(
                     f"{quote(handle.name)} has no saved model {name}"
                     f"{others and f', only {others}'}; {remedy}"
                 )
             token, baseline = snapshot.memo.get(f"saved {name}", (None, None))
-            packed = None if token == saved.token else models.content(connection, entry.id, name)
+            packed = None if token == saved.token else transaction.model_content(entry, name)
         if spec.reads_vectors and saved.fingerprint != entry.encoder.fingerprint:
             raise InputError(f"the saved model {name} reads another encoder's vectors; {remedy}")
         if packed is not None:
             try:
-                baseline = load_model(model_to_version_1(packed))
+                baseline = load_model(packed)
             except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
                 raise StoreError(f"the saved model {name} is damaged; {remedy}") from None
             snapshot.memo[f"saved {name}"] = saved.token, baseline

@@ -10,7 +10,7 @@ import json
 import weakref
 from collections.abc import Set as AbstractSet
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 from cachetools import LRUCache
@@ -19,17 +19,16 @@ from xxhash import xxh3_128_hexdigest
 from ilk.blocking import may_block
 from ilk.classifiers.base import Points
 from ilk.classifiers.blend import projection
-from ilk.errors import StoreError, quote
-from ilk.model.fitted import PARTS, VERSION, Model
+from ilk.config import CalibrationSample, Entry
+from ilk.errors import StoreError
+from ilk.model.fitted import CLASSES, VERSION, Model
 from ilk.model.snapshot import Snapshot, changes_allowed
 from ilk.parallel import ProcessLock
 from ilk.runtime.filters import Conditions
-from ilk.runtime.handle import Handle
+from ilk.runtime.handle import FitReplacedError, Handle
 from ilk.runtime.metadata_index import Versions, alive_at, matching
 from ilk.serialization import pack
-from ilk.storage import derived
-from ilk.storage.catalog import Entry
-from ilk.storage.examples import CalibrationSample
+from ilk.storage.base import subset_artifact
 from ilk.text.keys import text_keys
 
 CACHE_BYTES = 400_000_000  # for the fits of one collection's subsets, in each process
@@ -101,8 +100,8 @@ class _Fits:
         digests = _digest(fitted, entry), _digest(live, entry)
 
         def is_current(fit: _Fit) -> bool:
-            same_file = fit.snapshot.entry.file_id == entry.file_id
-            return same_file and (fit.fitted_rows, fit.rows) == digests
+            same_store = fit.snapshot.entry.store_id == entry.store_id
+            return same_store and (fit.fitted_rows, fit.rows) == digests
 
         if not (known and is_current(known)):
             may_block()
@@ -140,8 +139,7 @@ def _fitted_revision(versions: Versions, entry: Entry) -> int:
 
 def _digest(versions: Versions, entry: Entry) -> str:
     """Of all that a fit of these rows depends on. A row never changes, but for its death."""
-    settings = [entry.settings[name] for name in ("policy", "group", "multi_label")]
-    context = json.dumps([VERSION, entry.id, entry.encoder.fingerprint, settings]).encode()
+    context = repr((VERSION, entry.id, entry.encoder.fingerprint, entry.settings)).encode()
     rows = (versions[field].tobytes() for field in ("row", "key", "born"))
     return xxh3_128_hexdigest(b"".join([context, *rows]))
 
@@ -156,7 +154,7 @@ def _fit(
 ) -> _Fit:
     """The model of the `fitted` rows, with the edits that lead to the `live` ones laid over it."""
     entry, digest = whole.entry, _digest(fitted, whole.entry)
-    if known and known.fitted_rows == digest and known.snapshot.entry.file_id == entry.file_id:
+    if known and known.fitted_rows == digest and known.snapshot.entry.store_id == entry.store_id:
         model = known.snapshot.model
     else:
         model = _model(handle, whole, where, fitted, digest)
@@ -169,7 +167,7 @@ def _fit(
             texts = [example.text for example in table.at(changed["row"].tolist())]
             examples = table.at(live["row"][np.isin(live["key"], changed["key"])].tolist())
         by_key = dict(zip(text_keys(texts).tolist(), texts, strict=True))
-        edits = handle.edits(snapshot, by_key, examples) or _interrupted(entry)
+        edits = handle.edits(snapshot, by_key, examples)
         snapshot = snapshot.edited(entry, edits, len(changed))
     return _Fit(snapshot, digest, _digest(live, entry), min(_size(model), CACHE_BYTES))
 
@@ -177,36 +175,29 @@ def _fit(
 def _model(
     handle: Handle, whole: Snapshot, where: Conditions, fitted: Versions, digest: str
 ) -> Model:
-    entry, database = whole.entry, handle.database
+    entry, storage = whole.entry, handle.storage
     (key, values), *others = where
-    # Single values divide a collection, so their files stay in proportion to it. Combinations of
-    # values have no such bound, and are kept in memory only.
-    on_disk = not others and len(values) == 1
-    name = xxh3_128_hexdigest(json.dumps([key, *values]).encode())
-    path = derived.subset_path(database.folder, entry.id, name)
-    model: Model | None = derived.read(path, digest, PARTS) if on_disk else None
-    if model:
-        return model
+    # Single values divide a collection, so their artifacts stay in proportion to it. Combinations
+    # of values have no such bound, and are kept in memory only.
+    persistent = not others and len(values) == 1
+    name = subset_artifact(entry, xxh3_128_hexdigest(json.dumps([key, *values]).encode()))
+    stored: Model | None = storage.read_artifact(name, digest, CLASSES) if persistent else None
+    if stored:
+        return stored
     with handle.as_of(entry) as table:
         examples = table.on_damage("skip").at(fitted["row"].tolist())
-    model = handle.fit(entry, whole.encoder, examples, CalibrationSample()) if examples else None
-    if model is None:
-        _interrupted(entry)
-    if on_disk:
-        # A query takes no write lock. So look afterwards: a purge may have swept in between.
-        with contextlib.suppress(OSError):  # a read-only or full store does without
-            is_safe = False
+    if not examples:
+        raise FitReplacedError(entry.name)  # by a purge
+    model = handle.fit(entry, whole.encoder, examples, CalibrationSample())
+    if persistent:
+        with contextlib.suppress(StoreError):  # a read-only or full store does without
             try:
-                derived.write(path, model, digest, database.file)
-                is_safe = handle.has_fit_of(entry)
-            finally:
-                if not is_safe:
-                    path.unlink(missing_ok=True)
+                storage.write_artifact(name, digest, model)
+                handle.check_fit(entry)  # with no write lock, a purge may have swept meanwhile
+            except BaseException:
+                storage.delete_artifact(name)
+                raise
     return model
-
-
-def _interrupted(entry: Entry) -> NoReturn:
-    raise StoreError(f"{quote(entry.name)} was purged during this call; try again")
 
 
 def _size(model: Model) -> int:

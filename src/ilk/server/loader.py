@@ -19,7 +19,6 @@ from ilk.blocking import nonblocking
 from ilk.errors import quote
 from ilk.server.batch_queue import BatchQueue
 from ilk.server.replies import RETRY, HttpError, busy, log, log_failure, unavailable
-from ilk.storage.database import FILE_NAME
 
 THREADS = 8  # more than the cores, so that a short job seldom waits for long ones to end
 REFRESH_SECONDS = 2
@@ -99,7 +98,7 @@ class Loader:
 
     def lost_store(self) -> StoreError | None:
         """The error for a store that has vanished. One that was never built is no error."""
-        if (self._store.path / FILE_NAME).exists():
+        if self._store.exists():
             self._had_store = True
         elif self._had_store:
             return StoreError(f"the store {self._store.path} is gone; put it back, or restore it")

@@ -1,178 +1,116 @@
 """The embedding cache: one vector per text and encoder, shared by all collections."""
 
-import itertools
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
-from sqlite3 import Connection
 
 import numpy as np
 
-from ilk.arrays import Floats, Ints, same_vectors
-from ilk.encoders import PRECOMPUTED, Encoder, encode
+from ilk.arrays import Floats, Ints, Mask, same_vectors
+from ilk.encoders import Encoder, encode
+from ilk.encoders.embeddings import Embeddings
 from ilk.errors import InputError, StoreError, quote, warn
 from ilk.parallel import batches
-from ilk.records import Example, Progress, no_progress
-from ilk.storage.database import Database
-from ilk.text.keys import checksum, text_keys
+from ilk.records import Progress, no_progress
+from ilk.storage.base import Storage
+from ilk.text.keys import text_keys
 
-READ_BATCH = 900  # below the fewest variables that any SQLite allows in a statement
-MAX_VECTORS_PER_SAVE = 50_000
+READ_BATCH = 2_048
 SAVE_BATCH = 2_048  # texts that an interrupted build can lose: a few seconds' work
+MAX_VECTORS_PER_SAVE = 50_000  # in one transaction, so that other writers get a turn
 
 BatchEncoder = Callable[[Iterable[str]], Iterable[Floats]]
 """Encodes texts somewhere else, and gives their vectors in order, a batch at a time."""
 
 
-@dataclass(frozen=True)
-class Embeddings:
-    """The vectors of some distinct texts, sorted by key."""
-
-    keys: Ints
-    vectors: Floats
-
-    def of(self, texts: Sequence[str]) -> Floats:
-        return self.at(text_keys(texts))
-
-    def at(self, keys: Ints) -> Floats:
-        """It may be the array itself, so leave it unchanged."""
-        whole = np.array_equal(keys, self.keys)
-        return self.vectors if whole else self.vectors[self.keys.searchsorted(keys)]
-
-    def covered(self, examples: Sequence[Example]) -> list[Example]:
-        """The examples whose vectors are here."""
-        here = np.isin(text_keys(example.text for example in examples), self.keys)
-        return list(itertools.compress(examples, here))
-
-    def save(self, connection: Connection, fingerprint: str) -> None:
-        """Store those that are missing."""
-        rows = zip(self.keys.tolist(), self.vectors.astype("<f4", copy=False), strict=True)
-        connection.executemany(
-            "INSERT OR IGNORE INTO vectors VALUES (?, ?, ?, ?)",
-            ((key, fingerprint, vector.data, checksum(vector.data)) for key, vector in rows),
-        )
-
-
-def save_gradually(database: Database, embeddings: Embeddings, fingerprint: str) -> None:
-    """Store a great many vectors in several transactions, so that other writers get a turn."""
-    for start in range(MAX_VECTORS_PER_SAVE, len(embeddings.keys), MAX_VECTORS_PER_SAVE):
-        part = slice(start - MAX_VECTORS_PER_SAVE, start)
-        with database.writing() as connection:
-            Embeddings(embeddings.keys[part], embeddings.vectors[part]).save(
-                connection, fingerprint
-            )
+def save(storage: Storage, fingerprint: str, embeddings: Embeddings) -> None:
+    for start in range(0, len(embeddings.keys), MAX_VECTORS_PER_SAVE):
+        part = embeddings.take(slice(start, start + MAX_VECTORS_PER_SAVE))
+        with storage.writing() as transaction:
+            transaction.save_vectors(fingerprint, part)
 
 
 def embed(
-    database: Database,
+    storage: Storage,
     encoder: Encoder,
     texts: Sequence[str],
     *,
     given: Embeddings | None = None,
-    save: bool = False,
+    resumable: bool = False,
     skip_damaged: bool = False,
     progress: Progress = no_progress,
     encode_batches: BatchEncoder | None = None,
 ) -> Embeddings:
     """The texts' vectors: from the cache, else from those `given`, else encoded.
 
-    With `save`, a long run stores its work as it goes, so that it can resume. Either way, whoever
-    stores the texts saves the result in the same transaction. A damaged vector is made again. One
-    of the user's own cannot be: that is an error or, with `skip_damaged`, a warning.
+    With `resumable`, a long run stores its work as it goes. Either way, whoever stores the texts
+    saves the result in the same transaction. A damaged vector is made again. One of the user's own
+    cannot be: that is an error or, with `skip_damaged`, a warning, and it is left out.
     """
     keys, first = np.unique(text_keys(texts), return_index=True)
-    missing = np.ones(len(keys), bool) if given is None else ~np.isin(keys, given.keys)
-    if given is not None and not missing.any():
-        vectors = given.at(keys)  # no copy of what may be gigabytes
-    else:
-        vectors = np.zeros((len(keys), encoder.off_topic.vectors.shape[1]), np.float32)
-        if given is not None:
-            vectors[~missing] = given.at(keys[~missing])
-    damaged = np.zeros(len(keys), bool)
-    for start in range(0, len(keys) if database.exists() else 0, READ_BATCH):
-        with database.reading() as connection:
-            rows = _read(connection, encoder.spec.fingerprint, keys[start : start + READ_BATCH])
-        damaged[keys.searchsorted([key for key, vector in rows.items() if not vector])] = True
-        places = keys.searchsorted([key for key, vector in rows.items() if vector])
-        found = np.frombuffer(b"".join(rows.values()), "<f4").reshape(-1, vectors.shape[1])
-        twice = ~missing[places]
-        if len(clashes := places[twice][~same_vectors(vectors[places[twice]], found[twice])]):
-            raise InputError(
-                f"{quote(texts[first[clashes[0]]])} is stored with another vector, and a text has "
-                "only one; give it another text, or first purge the old one"
-            )
-        vectors[places], missing[places] = found, False
+    distinct = [texts[row] for row in first.tolist()]
+    fingerprint = encoder.spec.fingerprint
+    found, missing = _from_given(keys, given, encoder)
+    damaged = _read_into(found, missing, storage, fingerprint, distinct)
 
-    if encoder.spec.name == PRECOMPUTED and (lost := damaged & missing).any():
+    lost = damaged & missing & encoder.spec.is_precomputed
+    if lost.any():
         problem = (
-            f"the stored vector of {quote(texts[first[lost.argmax()]])} is damaged; "
+            f"the stored vector of {quote(distinct[lost.argmax()])} is damaged; "
             "remove the example, and add it again with its vector"
         )
         if not skip_damaged:
             raise StoreError(problem)
         warn(problem)
-        keys, first, vectors = keys[~lost], first[~lost], vectors[~lost]
-        missing, damaged = missing[~lost], damaged[~lost]
 
-    todo, done = np.flatnonzero(missing), 0
-    if len(todo):
+    if len(todo := np.flatnonzero(missing & ~lost)):
         progress("Encoding", 0, len(todo))
-        waiting = (texts[row] for row in first[todo])
+        waiting = (distinct[row] for row in todo)
         here = (encode(encoder, batch) for batch in batches(waiting, SAVE_BATCH))
+        done = 0
         for encoded in encode_batches(waiting) if encode_batches else here:
-            places = todo[done : done + len(encoded)]
-            vectors[places] = encoded
-            if save and len(encoded) < len(todo):
-                with database.writing() as connection:
-                    Embeddings(keys[places], encoded).save(connection, encoder.spec.fingerprint)
+            rows = todo[done : done + len(encoded)]
+            found.vectors[rows] = encoded
+            if resumable and len(encoded) < len(todo):
+                save(storage, fingerprint, found.take(rows))
             done += len(encoded)
             progress("Encoding", done, len(todo))
-    if damaged.any():
-        _repair(database, Embeddings(keys[damaged], vectors[damaged]), encoder.spec.fingerprint)
-    return Embeddings(keys, vectors)
+
+    if len(repaired := np.flatnonzero(damaged & ~lost)):
+        with suppress(StoreError), storage.writing() as transaction:  # it may be read-only
+            transaction.repair_vectors(fingerprint, found.take(repaired))
+    return found.take(np.flatnonzero(~lost)) if lost.any() else found
 
 
-def _read(connection: Connection, fingerprint: str, keys: Ints) -> dict[int, bytes]:
-    """The stored vectors among these. A damaged one is empty."""
-    rows = connection.execute(
-        "SELECT key, CAST(vector AS BLOB), checksum FROM vectors "
-        f"WHERE key IN ({','.join('?' * len(keys))}) AND fingerprint = ?",
-        [*keys.tolist(), fingerprint],
-    )
-    return {key: vector if checksum(vector) == expected else b"" for key, vector, expected in rows}
+def _from_given(keys: Ints, given: Embeddings | None, encoder: Encoder) -> tuple[Embeddings, Mask]:
+    """The given vectors, with zeros for the others, and which those are."""
+    missing = np.ones(len(keys), bool) if given is None else ~np.isin(keys, given.keys)
+    if given is not None and not missing.any():
+        return Embeddings(keys, given.at(keys)), missing  # no copy of what may be gigabytes
+    vectors = np.zeros((len(keys), encoder.off_topic.vectors.shape[1]), np.float32)
+    if given is not None:
+        vectors[~missing] = given.at(keys[~missing])
+    return Embeddings(keys, vectors), missing
 
 
-def _repair(database: Database, embeddings: Embeddings, fingerprint: str) -> None:
-    """It only overwrites, so it cannot bring back what a purge has erased meanwhile."""
-    rows = zip(embeddings.keys.tolist(), embeddings.vectors.astype("<f4"), strict=True)
-    with suppress(StoreError), database.writing() as connection:  # it may be read-only
-        connection.executemany(
-            "UPDATE vectors SET vector = ?, checksum = ? WHERE key = ? AND fingerprint = ?",
-            ((vector.data, checksum(vector.data), key, fingerprint) for key, vector in rows),
-        )
-
-
-def damaged_keys(connection: Connection, fingerprint: str) -> set[int]:
-    query = "SELECT key, CAST(vector AS BLOB), checksum FROM vectors WHERE fingerprint = ?"
-    rows = connection.execute(query, [fingerprint])
-    return {key for key, vector, expected in rows if checksum(vector) != expected}
-
-
-def release(
-    connection: Connection, keys: Iterable[int] | None = None, fingerprint: str | None = None
-) -> None:
-    """Delete the vectors that no collection uses: all, or only of these texts and this encoder."""
-    unused = " AND ".join(
-        f"NOT EXISTS (SELECT 1 FROM {table} AS user INDEXED BY {table}_by_key CROSS JOIN "
-        "collections ON collections.id = user.collection WHERE user.key = vectors.key "
-        "AND collections.fingerprint = vectors.fingerprint)"
-        for table in ("examples", "samples")
-    )
-    if keys is None:
-        connection.execute(f"DELETE FROM vectors WHERE {unused}")
-        return
-    connection.executemany(
-        "DELETE FROM vectors WHERE key = ? AND fingerprint = coalesce(?, fingerprint) "
-        f"AND {unused}",
-        ((key, fingerprint) for key in keys),
-    )
+def _read_into(
+    found: Embeddings, missing: Mask, storage: Storage, fingerprint: str, texts: Sequence[str]
+) -> Mask:
+    """Fill in the stored vectors, and clear `missing` for them. It returns the damaged ones."""
+    keys, vectors = found.keys, found.vectors
+    damaged = np.zeros(len(keys), bool)
+    for start in range(0, len(keys) if storage.exists() else 0, READ_BATCH):
+        with storage.reading() as transaction:
+            by_key = transaction.vectors(fingerprint, keys[start : start + READ_BATCH])
+        damaged[keys.searchsorted([key for key, vector in by_key.items() if not vector])] = True
+        rows = keys.searchsorted([key for key, vector in by_key.items() if vector])
+        stored = np.frombuffer(b"".join(by_key.values()), "<f4").reshape(-1, vectors.shape[1])
+        also_given = ~missing[rows]
+        clashes = rows[also_given][~same_vectors(vectors[rows[also_given]], stored[also_given])]
+        if len(clashes):
+            raise InputError(
+                f"{quote(texts[clashes[0]])} is stored with another vector, and a text has "
+                "only one; give it another text, or first purge the old one"
+            )
+        vectors[rows] = stored
+        missing[rows] = False
+    return damaged

@@ -22,7 +22,7 @@ from ilk.reports.numbers import decimal
 from ilk.reports.page import Block, Facts, Heading, Paragraph, write_page
 from ilk.runtime import saved_models
 from ilk.runtime.handle import Handle
-from ilk.storage.database import Database
+from ilk.storage import open_storage
 from ilk.store import Store
 from ilk.studies.findings import Headline, Study
 from ilk.studies.sources import Folder
@@ -50,7 +50,7 @@ class StudyRunner:
         report: FilePath | None,
     ) -> None:
         self.folder, self.quick, self.options = folder, quick, options
-        self.context = RunContext(Database(store.path), options.progress)
+        self.context = RunContext(open_storage(store.path), options.progress)
         self.notes = ["This is a quick run on a sample, not the study's figures."] if quick else []
         self._report = report
         self._store = store
@@ -98,7 +98,7 @@ class StudyRunner:
             # The public data has its faults, such as one title under both genders.
             with warnings.catch_warnings(action="ignore", category=IlkWarning):
                 store.build(name, examples, groups=group, progress=self.context.progress)
-        handle = Handle(self.context.database, name)
+        handle = Handle(self.context.storage, name)
         self._collections[name] = []
         with handle.reading() as (entry, _):
             pass
@@ -108,7 +108,7 @@ class StudyRunner:
                 self._collections[name].append(run.spec.name)
 
     def _holds(self, name: str, examples: Sequence[Example]) -> bool:
-        with Handle(self.context.database, name).reading() as (entry, table):
+        with Handle(self.context.storage, name).reading() as (entry, table):
             if entry.encoder.name != DEFAULT_MODEL or entry.revision > 1:
                 return False
             return [replace(example, id=None) for example in table.all()] == list(examples)

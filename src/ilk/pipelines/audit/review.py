@@ -9,7 +9,7 @@ from ilk.pipelines.audit.findings import Decision
 from ilk.pipelines.changes import Change
 from ilk.pipelines.edit import Plan
 from ilk.records import Example
-from ilk.storage.examples import ExampleTable
+from ilk.storage import ExampleTable
 from ilk.text.keys import canonical
 
 IDS_SHOWN = 5

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from ilk.arrays import Ints, Mask, sigmoid, unit
 from ilk.classifiers.base import Queries
 from ilk.classifiers.folds import FOLDS, without
-from ilk.classifiers.heads import Names, fit_heads
+from ilk.classifiers.heads import LabelNames, fit_heads
 from ilk.classifiers.label_issues import (
     LabelIssues,
     multi_label_issues,
@@ -19,7 +19,7 @@ from ilk.classifiers.label_issues import (
     single_label_issues,
 )
 from ilk.index.vectors import Neighbors
-from ilk.model.fit import CELLS_IN_PARALLEL, label_names
+from ilk.model.cross_validation import MAX_CELLS_IN_PARALLEL, label_names
 from ilk.model.fold_groups import FoldGroups
 from ilk.parallel import map_threads, serial_blas, slices
 from ilk.pipelines.audit.findings import Nearby, Suspect
@@ -42,8 +42,8 @@ def find_label_issues(graph: NeighborGraph, progress: Progress) -> LabelIssues:
         return nothing
     texts = [graph.first(row).text for row in range(len(graph.point_of))]
     keys = points.index.keys[graph.point_of]
-    group = snapshot.entry.settings["group"]
-    folds = FoldGroups.of(graph.examples, keys, texts, snapshot.encoder, group).families % FOLDS
+    group = snapshot.entry.settings.group
+    folds = FoldGroups.of(graph.examples, keys, texts, snapshot.encoder, group).groups % FOLDS
     if len(folds) > MAX_IN_FIVE_FOLDS:
         folds = folds % 2
     names, numbers = label_names(points, snapshot.encoder), np.unique(folds).tolist()
@@ -55,7 +55,7 @@ def find_label_issues(graph: NeighborGraph, progress: Progress) -> LabelIssues:
 
     progress("Judging", 0, count)
     with serial_blas():
-        large = len(folds) * len(points.labels) > CELLS_IN_PARALLEL
+        large = len(folds) * len(points.labels) > MAX_CELLS_IN_PARALLEL
         for together in [[number] for number in numbers] if large else [numbers]:
             map_threads(score_fold, together)
     # Each example takes its row among the parts, or else the one that suggests nothing.
@@ -70,7 +70,7 @@ def find_label_issues(graph: NeighborGraph, progress: Progress) -> LabelIssues:
 
 
 def _score_fold(
-    graph: NeighborGraph, held_out: Mask, names: Names
+    graph: NeighborGraph, held_out: Mask, names: LabelNames
 ) -> list[tuple[Ints, LabelIssues]]:
     """The examples of the `held_out` rows, except those whose label has no other example."""
     points, token_embeddings = graph.points, graph.snapshot.encoder.token_embeddings

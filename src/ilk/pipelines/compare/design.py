@@ -6,15 +6,14 @@ import numpy as np
 
 from ilk import validation
 from ilk.arrays import Ints
-from ilk.classifiers.calibration import RejectionPolicy
 from ilk.classifiers.folds import FOLDS
+from ilk.config import Entry, RejectionPolicy
 from ilk.errors import InputError, parameter, plural
 from ilk.model.fold_groups import group_examples
 from ilk.pipelines.compare.experiment import Experiment
 from ilk.pipelines.compare.splits import TrainTestSplit, fold_splits, stratified_folds
 from ilk.pipelines.evaluate import scorable_rows
 from ilk.records import Example
-from ilk.storage.catalog import Entry
 from ilk.text.keys import text_keys
 
 ENOUGH_TEST_ROWS = 4_000  # they measure an accuracy to about a point; more would only cost time
@@ -24,11 +23,11 @@ def design_experiment(
     entry: Entry, examples: Sequence[Example], test: Sequence[Example] | None, folds: int | None
 ) -> Experiment:
     """The experiment, as yet without methods. The examples come first, then any test rows."""
-    multi_label, group = entry.multi_label, entry.settings["group"]
+    multi_label, group = entry.settings.multi_label, entry.settings.group
     examples = [example for example in examples if example.labels or multi_label]
     if len({label for e in examples for label in e.labels}) < (1 if multi_label else 2):
         raise InputError("with fewer than two labels there is nothing to compare; add examples")
-    groups, notes = group_examples(examples, group, entry.has_own_vectors), []
+    groups, notes = group_examples(examples, group, entry.encoder.is_precomputed), []
     if test is None:
         splits = _cross_validation(examples, groups, folds)
         count = folds or FOLDS
@@ -44,7 +43,7 @@ def design_experiment(
         if copies := sum(example.text in stored for example in test):
             notes += [f"{plural(copies, 'test text')} also in the collection flatter the figures."]
         examples, description = [*examples, *test], "the test rows given"
-        groups = np.concatenate([groups, group_examples(test, group, entry.has_own_vectors)])
+        groups = np.concatenate([groups, group_examples(test, group, entry.encoder.is_precomputed)])
     if unseen := sum(_rows_with_unseen_labels(examples, split) for split in splits):
         notes.append(f"No training row had the label of {plural(unseen, 'test row')}.")
     return Experiment(
@@ -55,7 +54,7 @@ def design_experiment(
         multi_label=multi_label,
         group=group,
         # A comparison calibrates its thresholds; one set by hand belongs to the collection's fit.
-        policy=RejectionPolicy(entry.settings["policy"]["keep"]),
+        policy=RejectionPolicy(entry.settings.policy.keep),
         measure="macro_f1" if multi_label else "accuracy",
         notes=notes,
     )

@@ -8,6 +8,7 @@ import numpy as np
 from ilk.arrays import Floats
 from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.methods import Method
+from ilk.encoders.embeddings import Embeddings
 from ilk.pipelines.compare.design import design_experiment
 from ilk.pipelines.compare.experiment import Experiment, RunContext, name_of
 from ilk.pipelines.compare.options import why_skipped
@@ -19,7 +20,6 @@ from ilk.pipelines.evaluate import Evaluation, EvaluationSet, score_answers
 from ilk.records import Progress
 from ilk.runtime.handle import Handle
 from ilk.runtime.query import Query
-from ilk.storage.embedding_cache import Embeddings
 from ilk.text.keys import text_keys
 
 LEARNING_CURVE_TENTHS = (1, 2, 5)
@@ -60,7 +60,7 @@ def evaluate_and_diagnose(
 ) -> tuple[Evaluation, Diagnostics | None]:
     """`evaluate`, as a comparison of one method. With under two labels there is nothing to draw."""
     snapshot, encoder = query.snapshot, query.snapshot.encoder
-    context = RunContext(handle.database, progress, uncached_encoder=encoder.spec.name)
+    context = RunContext(handle.storage, progress, uncached_encoder=encoder.spec.name)
     vectors = test.vectors
     if vectors is None:
         vectors = context.embed(encoder, test.texts).of(test.texts)

@@ -8,14 +8,13 @@ import numpy as np
 
 from ilk.arrays import Ints
 from ilk.classifiers.baselines.specs import MethodSpec
-from ilk.classifiers.calibration import RejectionPolicy
+from ilk.config import RejectionPolicy
 from ilk.encoders import DEFAULT_MODEL, WORD2VEC, Encoder
+from ilk.encoders.embeddings import Embeddings
 from ilk.pipelines.compare.predictions import Predictions
 from ilk.pipelines.compare.splits import TrainTestSplit, fold_splits, stratified_folds
 from ilk.records import Example, Progress, no_progress
-from ilk.storage import embedding_cache
-from ilk.storage.database import Database
-from ilk.storage.embedding_cache import Embeddings
+from ilk.storage import Storage, embedding_cache
 from ilk.text.keys import text_keys
 
 EncoderChoice = str | Encoder
@@ -65,7 +64,7 @@ class Experiment:
 class RunContext:
     """What the experiments of one call share: the embedding cache, and the progress callback."""
 
-    database: Database
+    storage: Storage
     progress: Progress = no_progress
     uncached_encoder: str | None = None
     """The one encoder whose new vectors do not go into the cache."""
@@ -75,20 +74,19 @@ class RunContext:
     """By fingerprint, the vectors that the user gave and those read so far."""
 
     def embed(self, encoder: Encoder, texts: Sequence[str]) -> Embeddings:
-        database, name, fingerprint = self.database, encoder.spec.name, encoder.spec.fingerprint
+        storage, name, fingerprint = self.storage, encoder.spec.name, encoder.spec.fingerprint
         if name == WORD2VEC:  # quick, and fitted for one split only
-            return embedding_cache.embed(database, encoder, texts, progress=self.progress)
+            return embedding_cache.embed(storage, encoder, texts, progress=self.progress)
         known, save = self.known.get(fingerprint), name != self.uncached_encoder
         if known is not None and np.isin(text_keys(texts), known.keys).all():
             return known
         if save:
-            database.create()
+            storage.create()
         found = embedding_cache.embed(
-            database, encoder, texts, given=known, save=save, progress=self.progress
+            storage, encoder, texts, given=known, resumable=save, progress=self.progress
         )
         if save:
-            with database.writing() as connection:
-                found.save(connection, fingerprint)
+            embedding_cache.save(storage, fingerprint, found)
         if known is not None:
             keys, rows = np.unique(np.concatenate([known.keys, found.keys]), return_index=True)
             found = Embeddings(keys, np.concatenate([known.vectors, found.vectors])[rows])

@@ -8,6 +8,7 @@ import numpy as np
 
 from ilk import validation
 from ilk.encoders import WORD2VEC, Encoder, base_name, is_fitted, load_encoder
+from ilk.encoders.embeddings import Embeddings
 from ilk.errors import InputError
 from ilk.pipelines.compare import ranking
 from ilk.pipelines.compare.design import design_experiment
@@ -20,7 +21,6 @@ from ilk.pipelines.compare.splits import TrainTestSplit
 from ilk.records import Example
 from ilk.runtime import saved_models
 from ilk.runtime.handle import Handle
-from ilk.storage.embedding_cache import Embeddings
 
 
 def compare(
@@ -40,12 +40,11 @@ def compare(
     with handle.reading() as (entry, table):
         examples = table.all()
     if to_save:
-        with handle.database.writing():  # fail now, not after the work
-            pass
+        handle.storage.check_writable()
     experiment = design_experiment(entry, examples, test, options.folds)
     own = handle.encoder(entry)
     experiment = _with_encoders(experiment, own, options, held_out=test is None)
-    context = RunContext(handle.database, options.progress, own.spec.name, times_encoders=True)
+    context = RunContext(handle.storage, options.progress, own.spec.name, times_encoders=True)
     if options.vectors is not None:
         context.known[own.spec.fingerprint] = _given(options.vectors, test, own)
     left_out = {

@@ -1,6 +1,5 @@
 """One split with one encoder: each method is fitted on the same rows, and asked the same texts."""
 
-import dataclasses
 import functools
 import time
 from collections import Counter
@@ -16,7 +15,9 @@ from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.baselines.training_set import N_PARTS, TrainingSet
 from ilk.classifiers.blend import projection
 from ilk.classifiers.methods import Method
+from ilk.config import CalibrationSample, Entry, Settings
 from ilk.encoders import Encoder, encode, encoder_for
+from ilk.encoders.embeddings import Embeddings
 from ilk.model.fit import fit_model
 from ilk.model.fold_groups import group_members
 from ilk.model.label_counts import label_matrix
@@ -30,8 +31,6 @@ from ilk.pipelines.compare.splits import TrainTestSplit, stratified_folds
 from ilk.records import Example, Metric
 from ilk.runtime.query import BATCH
 from ilk.runtime.saved_models import LABEL_THRESHOLD
-from ilk.storage.embedding_cache import Embeddings
-from ilk.storage.examples import CalibrationSample
 from ilk.text.keys import text_keys
 
 TIMED_TEXTS = 128  # or fewer long ones
@@ -145,14 +144,11 @@ class SplitRunner:
     def _snapshot(self) -> tuple[Snapshot, float]:
         """With the seconds that it took to fit."""
         experiment, embeddings = self._experiment, self.embeddings
-        settings = {
-            "multi_label": experiment.multi_label,
-            "group": experiment.group,
-            "policy": dataclasses.asdict(experiment.policy),
-        }
+        settings = Settings(experiment.multi_label, experiment.group, experiment.policy)
         start = time.perf_counter()
         model = fit_model(self._examples, CalibrationSample(), embeddings, self.encoder, settings)
-        return Snapshot.detached(self.encoder, settings, model), time.perf_counter() - start
+        snapshot = Snapshot(Entry(self.encoder.spec, settings), self.encoder, model)
+        return snapshot, time.perf_counter() - start
 
     @functools.cached_property
     def _training_set(self) -> TrainingSet:

@@ -20,7 +20,6 @@ from ilk.records import Prediction
 from ilk.runtime.filters import Filter
 from ilk.runtime.handle import Handle
 from ilk.runtime.query import Query
-from ilk.storage import models
 from ilk.storage.embedding_cache import BatchEncoder
 
 if TYPE_CHECKING:
@@ -77,8 +76,8 @@ def classify_on(
     query = Query(handle, handle.snapshot(), question.wanted)
     list(query.classify([""], question.method))
     entry, payload = pack_collection(handle)
-    with handle.database.reading() as connection:
-        saved = models.find(connection, entry.id, question.method.method)
+    with handle.storage.reading() as transaction:
+        saved = transaction.saved_models(entry).get(question.method.method)
     filters = sorted((key, sorted(values)) for key, values in question.wanted.where or ())
     asked = question.method, filters, sorted(question.wanted.labels or ()), question.explain
     job = entry.fit, entry.revision, saved, asked, question.top

@@ -7,21 +7,14 @@ import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from ilk.config import Entry
 from ilk.encoders import Encoder, EncoderSpec, FittedEncoder, is_fitted, open_fitted
 from ilk.encoders.prepared import PreparedEncoder
 from ilk.errors import InputError
 from ilk.runtime.handle import Handle
-from ilk.storage import derived
-from ilk.storage.catalog import Entry
-from ilk.storage.database import Database
+from ilk.storage import open_storage
 
 ENCODER, STORE = "encoder", "store"
-_ROWS = {
-    "collections": "id = :id",
-    "examples": "collection = :id AND (died IS NULL OR died > :fitted)",
-    "samples": "collection = :id",
-    "models": "collection = :id",
-}
 
 
 @dataclass(frozen=True)
@@ -44,7 +37,7 @@ class WorkerPayload:
             if is_fitted(self.spec)
             else PreparedEncoder(self.spec, folder / ENCODER)
         )
-        return Opened(encoder, Handle(Database(folder / STORE), self.collection, encoder))
+        return Opened(encoder, Handle(open_storage(folder / STORE), self.collection, encoder))
 
 
 def pack_encoder(encoder: Encoder) -> WorkerPayload:
@@ -56,20 +49,9 @@ def pack_collection(handle: Handle) -> tuple[Entry, WorkerPayload]:
     """The collection as it stands, with no history and no embedding cache."""
     handle.snapshot()  # so that a lost derived file is made here, once
     with tempfile.TemporaryDirectory(prefix="ilk-") as scratch:
-        copy = Database(Path(scratch, STORE))
-        copy.create()
-        with handle.database.reading() as source, copy.writing() as target:
-            entry = handle.entry(source)
-            for table, wanted in _ROWS.items():
-                values = {"id": entry.id, "fitted": entry.fitted_revision}
-                rows = source.execute(f"SELECT * FROM {table} WHERE {wanted}", values)
-                marks = ", ".join("?" * len(rows.description))
-                target.executemany(f"INSERT INTO {table} VALUES ({marks})", rows)
-            encoder, file = handle.encoder(entry), derived.path_of(copy.folder, entry.fit)
-            if (fit := derived.path_of(handle.database.folder, entry.fit)).exists():
-                file.parent.mkdir()
-                shutil.copyfile(fit, file)
-        copy.close()
+        with handle.storage.reading():  # or a refit could delete an encoder kept in the store
+            entry = handle.storage.copy_collection(handle.name, Path(scratch, STORE))
+            encoder = handle.encoder(entry)
         return entry, _pack(encoder, entry.name, Path(scratch))
 
 

@@ -91,9 +91,7 @@ def discover(
     stored = snapshot.locate(keys)
     new = list(itertools.compress(texts_seen, (stored < 0) | ~snapshot.points.labelled[stored]))
     if vectors is None:
-        embeddings = embedding_cache.embed(
-            handle.database, snapshot.encoder, new, progress=progress
-        )
+        embeddings = embedding_cache.embed(handle.storage, snapshot.encoder, new, progress=progress)
     else:
         embeddings = validation.as_embeddings(texts, vectors)
     with serial_blas():
@@ -158,7 +156,7 @@ def _cluster_members(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Ints]:
         return
     tokens, token_embeddings = traffic.tokens.take(rows), snapshot.encoder.token_embeddings
     vocabulary = Vocabulary.fit(tokens, token_embeddings, labels=1)
-    tfidf = vocabulary.read(tokens, token_embeddings).tfidf.matrix(len(vocabulary.idf))
+    tfidf = vocabulary.transform(tokens, token_embeddings).tfidf.matrix(len(vocabulary.idf))
     gaps = 1 - traffic.nearest[rows].mean(axis=1)
     numbers = cluster(
         traffic.unit_vectors[rows], tfidf, gaps, snapshot.model.heads.mean_cosine_distance

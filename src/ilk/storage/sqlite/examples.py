@@ -1,47 +1,20 @@
-"""A collection's examples at any revision, its log, and its calibration sample."""
+"""The SQL for a collection's examples, log and calibration sample."""
 
-import copy
 import dataclasses
 import functools
 import json
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
+from ilk.config import CalibrationSample
 from ilk.errors import StoreError, parameter, quote, warn
 from ilk.records import Example, Page, Revision
-from ilk.storage import catalog
-from ilk.storage.catalog import Entry
-from ilk.storage.connections import Connection
-from ilk.text.keys import canonical, canonical_key, canonical_keys, checksum, text_key, text_keys
+from ilk.storage.base import ExampleTable, Version
+from ilk.storage.sqlite.connections import Connection
+from ilk.text.keys import canonical_key, canonical_keys, checksum, text_key, text_keys
 
 _LIVE = "born <= :revision AND (died IS NULL OR died > :revision)"
-as_stored_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
-
-OnDamage = Literal["raise", "skip", "keep"]
-"""Answers skip a damaged example with a warning, and only its removal may read it as it is."""
-
-
-@dataclass(frozen=True)
-class CalibrationSample:
-    """Texts that the user gave to calibrate on. They are never anyone's neighbor."""
-
-    in_scope: Sequence[Example] = ()
-    out_of_scope: Sequence[str] = ()
-
-    @property
-    def texts(self) -> list[str]:
-        return [*(example.text for example in self.in_scope), *self.out_of_scope]
-
-
-class Version(NamedTuple):
-    """One row: an example as it was from revision `born` until revision `died`."""
-
-    row: int
-    key: int
-    born: int
-    died: int | None
-    example: Example
+_to_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 @functools.lru_cache(maxsize=4096)
@@ -61,36 +34,13 @@ def _examples(versions: Iterable[Version]) -> list[Example]:
     return [version.example for version in versions]
 
 
-def text_identity(entry: Entry) -> Callable[[str], str]:
-    """What equal texts share. Beside the user's own vectors a text is a name, so case counts."""
-    return str if entry.has_own_vectors else canonical
-
-
-class ExampleTable:
-    """One collection as it stood at its entry's revision. Use it inside a transaction."""
-
-    def __init__(self, connection: Connection, entry: Entry) -> None:
-        self._connection, self.entry = connection, entry
-        self._on_damage: OnDamage = "raise"
-
-    def at_revision(self, revision: int) -> "ExampleTable":
-        table = copy.copy(self)
-        table.entry = dataclasses.replace(self.entry, revision=revision)
-        return table
-
-    def on_damage(self, action: OnDamage) -> "ExampleTable":
-        table = copy.copy(self)
-        table._on_damage = action
-        return table
-
-    def replaced(self) -> "list[ExampleTable]":
-        """The collections that `build --replace` has set aside under this name."""
-        earlier = catalog.replaced(self._connection, self.entry)
-        return [ExampleTable(self._connection, e).on_damage(self._on_damage) for e in earlier]
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class SqliteExampleTable(ExampleTable):
+    connection: Connection
 
     def _run(self, statement: str, **values: Any) -> Iterator[Any]:
         scope = {"collection": self.entry.id, "revision": self.entry.revision}
-        return self._connection.execute(statement, scope | values)
+        return self.connection.execute(statement, scope | values)
 
     def _select(self, index: str | None, condition: str, **values: Any) -> Iterator[Version]:
         # With no statistics, SQLite could take any index that starts with the collection.
@@ -104,19 +54,18 @@ class ExampleTable:
             if _checksum(key, identity, labels, metadata, text) == expected:
                 example = Example(text, _labels(labels), identity, _metadata(metadata))
                 yield Version(row, key, born, died, example)
-            elif self._on_damage == "keep":
+            elif self.damage == "keep":
                 yield Version(row, key, born, died, Example(str(text), (), identity))
             else:
                 self._report_damage(f"example {quote(identity)}", "purge it and add it again")
 
     def _report_damage(self, what: str, remedy: str) -> None:
         problem = f"{what} of {quote(self.entry.name)} is damaged; {remedy}, or restore a backup"
-        if self._on_damage == "raise":
+        if self.damage == "raise":
             raise StoreError(problem)
         warn(problem)
 
     def all(self) -> list[Example]:
-        """In the order in which their ids were first stored."""
         first_version = (
             "SELECT min(row) FROM examples AS versions INDEXED BY examples_by_id "
             "WHERE versions.collection = :collection AND versions.id = examples.id"
@@ -124,8 +73,7 @@ class ExampleTable:
         return _examples(self._select("birth", f"{_LIVE} ORDER BY ({first_version})"))
 
     def page(self, label: str | None, containing: str, offset: int, limit: int) -> Page:
-        """The latest edited first."""
-        self._connection.create_function("casefold", 1, str.casefold, deterministic=True)
+        self.connection.create_function("casefold", 1, str.casefold, deterministic=True)
         condition, values = _LIVE, {"label": label, "part": containing.casefold()}
         if label is not None:
             condition += " AND EXISTS (SELECT 1 FROM json_each(labels) WHERE value = :label)"
@@ -152,31 +100,25 @@ class ExampleTable:
         return found[0] if found else None
 
     def with_key(self, key: int) -> Iterator[Example]:
-        """The examples with exactly one text, by label and then by age."""
         versions = self._select("key", f"key = :key AND {_LIVE} ORDER BY labels, row", key=key)
         return (version.example for version in versions)
 
     def copies(self, text: str) -> list[Example]:
-        """The examples with the same text, in any case and spacing."""
         return _examples(self._same_text(text, _LIVE))
 
     def versions_of_text(self, text: str) -> list[Version]:
-        """The same, with those that it ever had."""
         return self._same_text(text, "true")
 
     def _same_text(self, text: str, condition: str) -> list[Version]:
         column, key = (
-            ("key", text_key) if self.entry.has_own_vectors else ("canonical_key", canonical_key)
+            ("key", text_key)
+            if self.entry.encoder.is_precomputed
+            else ("canonical_key", canonical_key)
         )
         return list(self._select(column, f"{column} = :key AND {condition}", key=key(text)))
 
     def versions(self, identity: str) -> list[Version]:
-        """Everything that this id has ever been, oldest first."""
         return list(self._select("id", "id = :id ORDER BY row", id=identity))
-
-    def history(self) -> Iterator[Version]:
-        """Every version of every example."""
-        return self.born_after(0)
 
     def born_after(self, revision: int) -> Iterator[Version]:
         return self._select("birth", "born > :after AND born <= :revision", after=revision)
@@ -185,7 +127,6 @@ class ExampleTable:
         return self._select("death", "died > :after AND died <= :revision", after=revision)
 
     def rows_changed_after(self, revision: int) -> int:
-        """How many versions were born or died since, from the log."""
         ((count,),) = self._run(
             "SELECT total(added + 2 * changed + removed) FROM revisions "
             "WHERE collection = :collection AND revision > :after AND revision <= :revision",
@@ -198,74 +139,59 @@ class ExampleTable:
         return _examples(self._select(None, wanted, rows=json.dumps(rows)))
 
     def label_sets(self) -> list[tuple[tuple[str, ...], int]]:
-        """Each combination of labels, with its number of examples."""
         rows = self._run(
             f"SELECT labels, count(*) FROM examples WHERE collection = :collection AND {_LIVE} "
             "GROUP BY labels"
         )
         return [(_labels(labels), count) for labels, count in rows]
 
-    def write(self, line: Revision, before: Iterable[Example], after: Sequence[Example]) -> None:
-        """Make this revision, in which the `after` examples take the place of the `before` ones."""
-        collection, revision = self.entry.id, line.revision
-        self._connection.executemany(
+    def write(self, before: Sequence[Example], after: Sequence[Example]) -> None:
+        collection, revision = self.entry.id, self.entry.revision
+        self.connection.executemany(
             "UPDATE examples INDEXED BY examples_by_id SET died = ? "
             "WHERE collection = ? AND id = ? AND died IS NULL",
             ((revision, collection, example.id) for example in before),
         )
 
         def row(example: Example, key: int, canonical_key: int) -> tuple[object, ...]:
-            labels, metadata = as_stored_json(example.labels), as_stored_json(example.metadata)
+            labels, metadata = _to_json(example.labels), _to_json(example.metadata)
             content = key, example.id or "", labels, metadata, example.text
             return collection, revision, canonical_key, *content, _checksum(*content)
 
         texts = [example.text for example in after]
-        self._connection.executemany(
+        self.connection.executemany(
             "INSERT INTO examples "
             "(collection, born, canonical_key, key, id, labels, metadata, text, checksum) "
             "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
             map(row, after, text_keys(texts).tolist(), canonical_keys(texts).tolist()),
         )
-        self.add_to_log(line)
 
     def add_to_log(self, *lines: Revision) -> None:
-        self._connection.executemany(
-            "INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-            [(self.entry.id, *dataclasses.astuple(line)) for line in lines],
-        )
+        for line in lines:
+            counts = line.added, line.changed, line.removed
+            values = line.revision, line.time, line.action, *counts, line.note, line.undoes
+            self.connection.execute(
+                "INSERT INTO revisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", [self.entry.id, *values]
+            )
 
     def log(self) -> list[Revision]:
-        """Newest first."""
         rows = self._run(
             "SELECT * FROM revisions WHERE collection = :collection ORDER BY revision DESC"
         )
         return [Revision(*row[1:]) for row in rows]
 
     def erase(self, rows: Iterable[int]) -> None:
-        """Delete these versions, if they had died by this revision."""
-        self._connection.executemany(
+        self.connection.executemany(
             "DELETE FROM examples WHERE row = ? AND collection = ? AND died <= ?",
             ((row, self.entry.id, self.entry.revision) for row in rows),
         )
 
     def keys(self) -> list[int]:
-        """Of every text that the collection holds, in its history and sample too."""
         rows = self._run(
             "SELECT key FROM examples WHERE collection = :collection "
             "UNION SELECT key FROM samples WHERE collection = :collection"
         )
         return [key for (key,) in rows]
-
-    def contents(self) -> Iterator[tuple[str, str]]:
-        """Each place that holds a user's words, and those words."""
-        for version in self.on_damage("keep").history():
-            example = version.example
-            place = f"{'' if version.died is None else 'the history of '}example {example.id}"
-            yield place, "\0".join([example.text, *example.labels, *_strings(example.metadata)])
-        for text in self.on_damage("keep").sample().texts:
-            yield "the calibration sample", text
-        for line in self.log():
-            yield "the log", line.note
 
     def sample(self) -> CalibrationSample:
         in_scope, out_of_scope = [], []
@@ -273,7 +199,7 @@ class ExampleTable:
             "SELECT key, in_scope, text, labels FROM samples WHERE collection = :collection "
             "ORDER BY key, labels"
         ):
-            if key != text_key(text) and self._on_damage != "keep":
+            if key != text_key(text) and self.damage != "keep":
                 self._report_damage(
                     "the calibration sample", f"run `calibrate` with {parameter('reset', True)}"
                 )
@@ -286,22 +212,9 @@ class ExampleTable:
     def set_sample(self, sample: CalibrationSample) -> None:
         self._run("DELETE FROM samples WHERE collection = :collection")
         keys = text_keys(sample.texts).tolist()
-        rows = [(1, as_stored_json(example.labels), example.text) for example in sample.in_scope]
+        rows = [(1, _to_json(example.labels), example.text) for example in sample.in_scope]
         rows += [(0, "[]", text) for text in sample.out_of_scope]
-        self._connection.executemany(
+        self.connection.executemany(
             "INSERT INTO samples VALUES (?, ?, ?, ?, ?)",
             ((self.entry.id, key, *row) for key, row in zip(keys, rows, strict=True)),
         )
-
-
-def _strings(metadata: Any) -> Iterator[str]:
-    """Every key and value in it, at any depth."""
-    waiting = [metadata]
-    while waiting:
-        match value := waiting.pop():
-            case dict():
-                waiting += [*value, *value.values()]
-            case list():
-                waiting += value
-            case _:
-                yield str(value)

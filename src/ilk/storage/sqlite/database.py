@@ -19,8 +19,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from ilk.errors import NotFoundError, StoreError, parameter
-from ilk.storage import derived, schema
-from ilk.storage.connections import Connection, Pool, all_pools, inode
+from ilk.storage.sqlite import artifacts, schema
+from ilk.storage.sqlite.connections import Connection, Pool, all_pools, inode
 
 FILE_NAME = "ilk.sqlite"
 LOCK_NAME = "write.lock"
@@ -63,13 +63,10 @@ class Database:
             return False
 
     def create(self) -> None:
-        """Make the store if there is none, and check that it can be written."""
         with self.explained(), all_pools:
             if not self.exists():
                 self.folder.mkdir(parents=True, exist_ok=True)
                 sqlite3.connect(self.file).close()
-        with self.writing():
-            pass
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -188,7 +185,7 @@ class Database:
         if not self.exists():
             raise NotFoundError(
                 f"there is no store at {self.folder}; "
-                f"make one with `ilk build`, or name another with {parameter('path')}"
+                f"make one with `build`, or name another with {parameter('path')}"
             )
         writable = os.access(self.folder, os.W_OK) and os.access(self.file, os.W_OK)
         # A reader that cannot write cannot start a log. With none there, the file is whole.
@@ -198,7 +195,7 @@ class Database:
         connection = _open(self.file, "mode=rw" if writable else f"mode=ro&immutable={frozen:d}")
         try:
             if (version := self._format(connection)) < len(schema.MIGRATIONS):
-                if version == 0 and any((self.folder / derived.FOLDER).glob("*.npz")):
+                if version == 0 and any((self.folder / artifacts.FOLDER).glob("*.npz")):
                     raise StoreError(f"the store {self.folder} {DAMAGED}")  # it had collections
                 if writable:
                     with self._turn_to_write(connection):

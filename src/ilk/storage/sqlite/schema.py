@@ -2,6 +2,7 @@
 
 from sqlite3 import Connection
 
+from ilk.storage.model_migration import model_to_version_1
 from ilk.text.keys import canonical_key, checksum, text_key
 
 APPLICATION_ID = 0x696C6B00  # "ilk"
@@ -109,12 +110,19 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             '$.numbered_until', revision
         )""",
     ),
+    (
+        # A model that fails its checksum is left as it is, so that it still fails.
+        """UPDATE models SET content = model_to_version_1(content), checksum = NULL
+            WHERE checksum = checksum(content)""",
+        "UPDATE models SET checksum = checksum(content) WHERE checksum IS NULL",
+    ),
 )
 
 
 def migrate_once(connection: Connection, version: int) -> None:
     """From this format to the next. Call it inside a write transaction."""
     connection.create_function("checksum", 1, checksum)
+    connection.create_function("model_to_version_1", 1, model_to_version_1)
     for key in (text_key, canonical_key):
         connection.create_function(
             key.__name__, 1, lambda text, key=key: key(text.decode(errors="replace"))

@@ -3,18 +3,21 @@
 import os
 import shutil
 import stat
-from collections import deque
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+import numpy as np
+
+from ilk.config import Entry
 from ilk.encoders import is_fitted
 from ilk.errors import InputError, StoreError, plural, quote, warn
-from ilk.storage import catalog, derived, embedding_cache, encoders, models
-from ilk.storage.catalog import Entry
-from ilk.storage.connections import Connection
-from ilk.storage.database import DAMAGED, FILE_NAME, Database
-from ilk.storage.examples import ExampleTable
+from ilk.records import Example
+from ilk.storage.base import Transaction
+from ilk.storage.sqlite import artifacts
+from ilk.storage.sqlite.database import DAMAGED, FILE_NAME, Database
+from ilk.storage.sqlite.transaction import SqliteTransaction
 
+CHECK_BATCH = 2_048  # vectors
 UNFINISHED = "unfinished-backup"
 LOCK_NAME = "backup.lock"
 
@@ -47,34 +50,34 @@ def back_up(database: Database, target: Path) -> None:
 def _contents(target: Path) -> set[str]:
     """But for what a killed backup has left."""
     names = {path.name for path in target.iterdir()} - {LOCK_NAME}
-    return names - {UNFINISHED, derived.FOLDER} if UNFINISHED in names else names
+    return names - {UNFINISHED, artifacts.FOLDER} if UNFINISHED in names else names
 
 
 def _copy(database: Database, target: Path) -> None:
     partial = target / UNFINISHED
-    for leftover in (target / derived.FOLDER, partial):
+    for leftover in (target / artifacts.FOLDER, partial):
         shutil.rmtree(leftover, ignore_errors=True)
     partial.mkdir(0o700)
     try:
-        (partial / derived.FOLDER).mkdir()
+        (partial / artifacts.FOLDER).mkdir()
         with ExitStack() as stack:
             files = []
             with database.reading() as connection:
-                for entry in catalog.entries(connection):
+                for entry in SqliteTransaction(connection).entries():
                     with suppress(OSError):  # once it is open, a refit cannot take it away
-                        path = derived.path_of(database.folder, entry.fit)
+                        path = artifacts.path_of(database.folder, entry.fit)
                         files.append(stack.enter_context(path.open("rb")))
                 database.copy_to(partial / FILE_NAME)
-            for file in filter(derived.is_whole, files):  # the others are made again when needed
+            for file in filter(artifacts.is_whole, files):  # the others are made again when needed
                 file.seek(0)
-                with (partial / derived.FOLDER / Path(file.name).name).open("wb") as copy:
+                with (partial / artifacts.FOLDER / Path(file.name).name).open("wb") as copy:
                     shutil.copyfileobj(file, copy)
         with closing(Database(partial)) as copied, copied.reading() as connection:
-            _check(connection, database.folder)
-        for path in [partial / FILE_NAME, *(partial / derived.FOLDER).iterdir()]:
+            _check(SqliteTransaction(connection), database.folder)
+        for path in [partial / FILE_NAME, *(partial / artifacts.FOLDER).iterdir()]:
             _copy_permissions(database.file, path, stat.S_IRUSR | stat.S_IWUSR)
-        _copy_permissions(database.folder, partial / derived.FOLDER, stat.S_IRWXU)
-        for part in (derived.FOLDER, FILE_NAME):
+        _copy_permissions(database.folder, partial / artifacts.FOLDER, stat.S_IRWXU)
+        for part in (artifacts.FOLDER, FILE_NAME):
             (partial / part).rename(target / part)
     except StoreError as error:
         raise StoreError(str(error).replace(str(partial), str(database.folder))) from error
@@ -93,30 +96,30 @@ def _copy_permissions(source: Path, target: Path, for_owner: int) -> None:
         target.chmod(stat.S_IMODE(found.st_mode) & ~foreign | for_owner)
 
 
-def _check(connection: Connection, store: Path) -> None:
+def _check(transaction: SqliteTransaction, store: Path) -> None:
     """Refuse whatever is damaged and cannot be made again."""
-    if connection.execute("PRAGMA integrity_check").fetchall() != [("ok",)]:
+    if transaction.connection.execute("PRAGMA integrity_check").fetchall() != [("ok",)]:
         raise StoreError(f"the store {store} {DAMAGED}")
-    entries = catalog.entries(connection)
-    fingerprints = {entry.encoder.fingerprint for entry in entries}
-    damaged = {each: embedding_cache.damaged_keys(connection, each) for each in fingerprints}
-    for entry in entries:
-        _check_collection(connection, entry, damaged[entry.encoder.fingerprint])
+    for entry in transaction.entries():
+        _check_collection(transaction, entry)
 
 
-def _check_collection(connection: Connection, entry: Entry, damaged_vectors: set[int]) -> None:
-    table, name = ExampleTable(connection, entry), quote(entry.name)
-    deque(table.history(), maxlen=0)  # reading checks them
+def _check_collection(transaction: Transaction, entry: Entry) -> None:
+    table, name = transaction.table(entry), quote(entry.name)
+    keys = np.unique([version.key for version in table.history()])  # reading checks each row
     table.sample()
     if is_fitted(entry.encoder):
-        encoders.load(connection, entry.encoder)
-    for model in models.names(connection, entry.id):
-        if not models.content(connection, entry.id, model):
+        transaction.encoder_archive(entry.encoder)
+    for model in transaction.saved_models(entry):
+        if not transaction.model_content(entry, model):
             raise StoreError(f"the saved model {model} of {name} is damaged; save it again")
-    if hit := [example for key in damaged_vectors for example in table.with_key(key)]:
-        problem = f"{name} has {plural(len(hit), 'damaged vector')}, such as that of example"
-        if entry.has_own_vectors:
-            raise StoreError(
-                f"{problem} {quote(hit[0].id)}; remove it, and add it again with its vector"
-            )
-        warn(f"{problem} {quote(hit[0].id)}; the next refit encodes it again, in either store")
+    damaged: list[Example] = []
+    for start in range(0, len(keys), CHECK_BATCH):
+        vectors = transaction.vectors(entry.encoder.fingerprint, keys[start : start + CHECK_BATCH])
+        damaged += (e for key, vector in vectors.items() if not vector for e in table.with_key(key))
+    if damaged:
+        count, first = plural(len(damaged), "damaged vector"), quote(damaged[0].id)
+        problem = f"{name} has {count}, such as that of example {first}"
+        if entry.encoder.is_precomputed:
+            raise StoreError(f"{problem}; remove it, and add it again with its vector")
+        warn(f"{problem}; the next refit encodes it again, in either store")

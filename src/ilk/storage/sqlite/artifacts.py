@@ -1,4 +1,4 @@
-"""Derived files: indexes and fitted models, as plain arrays and JSON.
+"""Artifacts, or derived files: indexes and fitted models, as plain arrays and JSON.
 
 A file is the large arrays of floats, raw, so that they open by memory map; then a zip of all the
 rest; then a checksum of both. Nothing in one is ever run, and a file that is missing, damaged or
@@ -27,13 +27,8 @@ CHECKSUM_BYTES = 8
 READ_BYTES = 1 << 20
 
 
-def path_of(store: Path, fit: str) -> Path:
-    return store / FOLDER / f"{Path(fit).name}.npz"
-
-
-def subset_path(store: Path, collection: int, name: str) -> Path:
-    """For the fit of some of a collection's examples."""
-    return store / FOLDER / f"subset-{collection}-{name}.npz"
+def path_of(store: Path, name: str) -> Path:
+    return store / FOLDER / f"{Path(name).name}.npz"
 
 
 def write(path: Path, value: Any, version: str, like: Path) -> None:
@@ -91,10 +86,6 @@ def _checksum(file: BinaryIO, size: int) -> bytes:
     for start in range(0, size, READ_BYTES):
         digest.update(file.read(min(READ_BYTES, size - start)))
     return digest.digest()
-
-
-def subset_paths(store: Path, collection: int) -> list[Path]:
-    return list((store / FOLDER).glob(subset_path(store, collection, "*").name))
 
 
 def sweep(store: Path, keep: Collection[Path]) -> list[Path]:

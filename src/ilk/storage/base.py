@@ -1,0 +1,307 @@
+"""The interface that a storage backend implements. tests/storage/test_interface.py checks one.
+
+A `Storage` opens transactions, and holds artifacts: fitted models, which can be made again.
+A `Transaction` reads and writes everything else. An `ExampleTable` is one collection within it.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Literal, NamedTuple, Self
+
+from ilk.arrays import Ints
+from ilk.config import CalibrationSample, Entry, now
+from ilk.encoders import Encoder, EncoderSpec
+from ilk.encoders.embeddings import Embeddings
+from ilk.records import Example, Page, Revision
+from ilk.text.keys import canonical
+
+
+class Version(NamedTuple):
+    """One row: an example as it was from revision `born` until revision `died`."""
+
+    row: int
+    key: int
+    born: int
+    died: int | None
+    example: Example
+
+
+@dataclass(frozen=True)
+class SavedModelInfo:
+    token: str
+    """New with each save."""
+    revision: int
+    fingerprint: str
+    """Like `revision`, as it was when the model was fitted."""
+
+
+OnDamage = Literal["raise", "skip", "keep"]
+"""Answers skip a damaged example with a warning, and only its removal may read it as it is."""
+
+
+def text_identity(entry: Entry) -> Callable[[str], str]:
+    """What equal texts share. Beside the user's own vectors a text is a name, so case counts."""
+    return str if entry.encoder.is_precomputed else canonical
+
+
+def subset_artifact(entry: Entry, name: str) -> str:
+    """The name for a fit of some of a collection's examples."""
+    return f"subset-{entry.id}-{name}"
+
+
+@dataclass(frozen=True)
+class ExampleTable(ABC):
+    """One collection as it stood at its entry's revision."""
+
+    transaction: "Transaction"
+    entry: Entry
+    damage: OnDamage = "raise"
+
+    def at_revision(self, revision: int) -> Self:
+        return replace(self, entry=replace(self.entry, revision=revision))
+
+    def on_damage(self, action: OnDamage) -> Self:
+        return replace(self, damage=action)
+
+    def replaced(self) -> list[Self]:
+        """The collections that `build --replace` has set aside under this name, latest first."""
+        return [replace(self, entry=entry) for entry in self.transaction.replaced(self.entry)]
+
+    def history(self) -> Iterator[Version]:
+        return self.born_after(0)
+
+    @abstractmethod
+    def all(self) -> list[Example]:
+        """In the order in which their ids were first stored."""
+
+    @abstractmethod
+    def page(self, label: str | None, containing: str, offset: int, limit: int) -> Page:
+        """The latest edited first."""
+
+    @abstractmethod
+    def has_more_than(self, count: int) -> bool: ...
+
+    @abstractmethod
+    def with_id(self, identity: str) -> Example | None: ...
+
+    @abstractmethod
+    def with_key(self, key: int) -> Iterator[Example]:
+        """The examples with exactly one text, by label and then by age."""
+
+    @abstractmethod
+    def copies(self, text: str) -> list[Example]:
+        """The examples with the same text, by `text_identity`."""
+
+    @abstractmethod
+    def at(self, rows: Sequence[int]) -> list[Example]: ...
+
+    @abstractmethod
+    def versions(self, identity: str) -> list[Version]:
+        """Everything that this id has ever been, oldest first."""
+
+    @abstractmethod
+    def versions_of_text(self, text: str) -> list[Version]:
+        """Like `copies`, at any revision."""
+
+    @abstractmethod
+    def born_after(self, revision: int) -> Iterator[Version]: ...
+
+    @abstractmethod
+    def died_after(self, revision: int) -> Iterator[Version]: ...
+
+    @abstractmethod
+    def rows_changed_after(self, revision: int) -> int:
+        """How many versions were born or died since, without reading them."""
+
+    @abstractmethod
+    def label_sets(self) -> list[tuple[tuple[str, ...], int]]:
+        """Each combination of labels, with its number of examples."""
+
+    @abstractmethod
+    def keys(self) -> list[int]:
+        """Of every text that the collection holds, in its history and sample too."""
+
+    @abstractmethod
+    def log(self) -> list[Revision]:
+        """Newest first."""
+
+    @abstractmethod
+    def sample(self) -> CalibrationSample: ...
+
+    @abstractmethod
+    def set_sample(self, sample: CalibrationSample) -> None: ...
+
+    @abstractmethod
+    def write(self, before: Sequence[Example], after: Sequence[Example]) -> None:
+        """At this revision the `before` examples die, and the `after` ones are born."""
+
+    @abstractmethod
+    def add_to_log(self, *lines: Revision) -> None: ...
+
+    @abstractmethod
+    def erase(self, rows: Iterable[int]) -> None:
+        """Delete these versions, if they had died by this revision."""
+
+
+class Transaction(ABC):
+    def add_revision(
+        self,
+        entry: Entry,
+        action: str,
+        before: Sequence[Example] = (),
+        after: Sequence[Example] = (),
+        note: str = "",
+        undoes: int | None = None,
+    ) -> Entry:
+        """Log and save the next revision. An id both `before` and `after` is a changed example."""
+        entry = replace(entry, revision=entry.revision + 1)
+        changed = len({example.id for example in before} & {example.id for example in after})
+        added, removed = len(after) - changed, len(before) - changed
+        table = self.table(entry)
+        table.write(before, after)
+        table.add_to_log(
+            Revision(entry.revision, now(), action, added, changed, removed, note, undoes)
+        )
+        return self.save(entry)
+
+    def discard(self, entries: Iterable[Entry]) -> None:
+        """Delete collections, and the vectors and encoders that only they used."""
+        for entry in entries:
+            keys = self.table(entry).keys()
+            self.delete(entry)
+            self.release_vectors(keys, entry.encoder.fingerprint)
+            self.release_encoders()
+
+    @abstractmethod
+    def table(self, entry: Entry) -> ExampleTable: ...
+
+    @abstractmethod
+    def entries(self, with_replaced: bool = False) -> list[Entry]:
+        """By name."""
+
+    @abstractmethod
+    def find(self, name: str) -> Entry | None: ...
+
+    @abstractmethod
+    def replaced(self, entry: Entry) -> list[Entry]:
+        """The collections that had this name before, the latest first."""
+
+    @abstractmethod
+    def save(self, entry: Entry) -> Entry:
+        """One with id 0 is new, and comes back with its id. It takes its name from any other."""
+
+    @abstractmethod
+    def set_aside(self, entry: Entry, successor: Entry) -> None:
+        """Keep a replaced collection whole, under a name that no user can give."""
+
+    @abstractmethod
+    def delete(self, entry: Entry) -> None:
+        """With its examples, log, sample and saved models."""
+
+    @abstractmethod
+    def vectors(self, fingerprint: str, keys: Ints) -> dict[int, bytes]:
+        """The stored ones among these, as little-endian float32. A damaged one is empty."""
+
+    @abstractmethod
+    def save_vectors(self, fingerprint: str, embeddings: Embeddings) -> None:
+        """Store those that are missing."""
+
+    @abstractmethod
+    def repair_vectors(self, fingerprint: str, embeddings: Embeddings) -> None:
+        """It only overwrites, so it cannot bring back what a purge has erased meanwhile."""
+
+    @abstractmethod
+    def release_vectors(
+        self, keys: Iterable[int] | None = None, fingerprint: str | None = None
+    ) -> None:
+        """Delete those that no collection uses: all, or only of these texts and this encoder."""
+
+    @abstractmethod
+    def encoder_archive(self, spec: EncoderSpec) -> bytes: ...
+
+    @abstractmethod
+    def save_encoder(self, encoder: Encoder) -> None:
+        """Store it if it was fitted on a collection's examples, and so exists nowhere else."""
+
+    @abstractmethod
+    def release_encoders(self) -> None:
+        """Delete those that no collection uses, or could go back to."""
+
+    @abstractmethod
+    def saved_models(self, entry: Entry) -> dict[str, SavedModelInfo]:
+        """By name, in order."""
+
+    @abstractmethod
+    def model_content(self, entry: Entry, name: str) -> bytes:
+        """Empty if it is damaged."""
+
+    @abstractmethod
+    def save_model(self, entry: Entry, name: str, content: bytes) -> None:
+        """`entry` is the collection as the model saw it."""
+
+    @abstractmethod
+    def delete_models(self, entry: Entry) -> None: ...
+
+
+class Storage(ABC):
+    """Safe to share between threads, and to use after a fork. Its failures are `StoreError`s."""
+
+    location: str
+    """For messages."""
+
+    def check_writable(self) -> None:
+        """So that a long job fails now, and not at its end."""
+        with self.writing():
+            pass
+
+    @abstractmethod
+    def exists(self) -> bool: ...
+
+    @abstractmethod
+    def create(self) -> None:
+        """Make the store if there is none, and check that it can be written."""
+
+    @abstractmethod
+    def reading(self) -> AbstractContextManager[Transaction]:
+        """A consistent view that waits for nobody. Inside another transaction, it is that one."""
+
+    @abstractmethod
+    def writing(self) -> AbstractContextManager[Transaction]:
+        """All or nothing, and durable when the block ends. Writers take turns."""
+
+    @abstractmethod
+    def is_current(self, entry: Entry) -> bool:
+        """Quickly: True only if the entry has not changed. Every query asks this first."""
+
+    @abstractmethod
+    def read_artifact(self, name: str, version: str, classes: Collection[type]) -> Any:
+        """Built from these dataclasses alone. None if missing, damaged or of another version."""
+
+    @abstractmethod
+    def write_artifact(self, name: str, version: str, value: Any) -> None: ...
+
+    @abstractmethod
+    def delete_artifact(self, name: str) -> None: ...
+
+    @abstractmethod
+    def sweep(self) -> None:
+        """Delete the artifacts that belong to no collection any more."""
+
+    @abstractmethod
+    def scrub(self, purged: Entry) -> list[str]:
+        """Leave no trace of what a purge has deleted. It names the places that it cannot reach."""
+
+    @abstractmethod
+    def back_up(self, folder: Path) -> None:
+        """A consistent, checked copy in a new or empty folder, which is then a store too."""
+
+    @abstractmethod
+    def copy_collection(self, name: str, folder: Path) -> Entry:
+        """A new store with just what answering needs: no earlier history, vectors or encoders."""
+
+    @abstractmethod
+    def close(self) -> None:
+        """The next use opens it again."""
