@@ -11,7 +11,7 @@ from ilk.classifiers.methods import Method, MethodOptions, check_search
 from ilk.config import CalibrationSample
 from ilk.encoders import DEFAULT_MODEL, encoder_for
 from ilk.encoders.embeddings import Embeddings
-from ilk.errors import InputError, parameter
+from ilk.errors import InputError, NotFoundError, parameter, warn
 from ilk.options import (
     COUNT,
     EDIT_OPTIONS,
@@ -49,6 +49,7 @@ from ilk.records import (
 from ilk.reports import check_report
 from ilk.runtime.filters import Filter, Where
 from ilk.runtime.handle import Handle
+from ilk.runtime.metadata_index import matching
 from ilk.runtime.query import Query
 
 if TYPE_CHECKING:  # their libraries would slow every start
@@ -290,6 +291,11 @@ class Collection:
         new = list(map(validation.as_new_labels, validation.one_each(labels, "labels")))
         rows = validation.as_examples(texts, new, ids, metadata, optional_ids=True)
         (examples, given), scope = self._examples(rows, vectors), _scope(where)
+        if scope and scope.where:
+            try:
+                matching(self._handle, self._handle.snapshot(), scope.where)
+            except NotFoundError as error:  # a slip, or the very first tenant
+                warn(f"until this correction, {error}")
         return edit(self._handle, lambda t: changes.correct(t, examples, scope), given, **options)
 
     @documented(*EDIT_OPTIONS)

@@ -104,7 +104,7 @@ def _one_blas_thread():
 @pytest.mark.parametrize("width", [6, 300])
 def test_the_solver_finds_scikit_learns_optimum(monkeypatch, multi_label, width):
     monkeypatch.setattr(logistic, "MAX_STEPS", 300)
-    monkeypatch.setattr(logistic, "SETTLED", 0)
+    monkeypatch.setattr(logistic, "TOLERANCE", 0)
     random = np.random.default_rng(1)
     dense = random.normal(size=(200, width)).astype("f4")
     dense[-20:] = dense[:20]  # so that the rows are not independent

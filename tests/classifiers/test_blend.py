@@ -110,11 +110,11 @@ def test_a_label_is_read_as_words_unless_it_is_a_code(label, phrase):
 @pytest.mark.parametrize("ridge", blend.RIDGES)
 def test_scores_are_the_heads_plus_a_kernel_ridge_regression_of_their_errors(fitted, ridge):
     def similarity(first, second):
-        return np.exp(kernel.SHARPNESS * (first.astype(float) @ second.T - 1))
+        return np.exp(kernel.KERNEL_GAMMA * (first.astype(float) @ second.T - 1))
 
     at_examples = fitted.predict_proba_sparse(EXAMPLES, TOKEN_EMBEDDINGS).toarray()
-    errors = TARGETS - blend.HEAD_TRUST * at_examples
-    expected = blend.HEAD_TRUST * fitted.predict_proba(QUERIES, TOKEN_EMBEDDINGS)
+    errors = TARGETS - blend.HEAD_WEIGHT * at_examples
+    expected = blend.HEAD_WEIGHT * fitted.predict_proba(QUERIES, TOKEN_EMBEDDINGS)
     for row, query in enumerate(QUERIES.vectors):
         nearest = np.argsort(-EXAMPLES.vectors @ query)[: kernel.NEIGHBORS]
         near = EXAMPLES.vectors[nearest]

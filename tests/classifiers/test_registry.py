@@ -22,7 +22,7 @@ METHODS["farthest"] = Farthest
 
 import ilk
 from ilk.cli import main
-from ilk.pipelines.compare.options import USUAL
+from ilk.pipelines.compare.options import DEFAULT_METHODS
 from ilk.server.app import create_app
 from ilk.server.settings import Settings
 from starlette.testclient import TestClient
@@ -38,7 +38,7 @@ print(json.dumps({
     "python": pets.classify([text], method="farthest")[0].best,
     "http": served["results"][0]["best"],
     "compare": {each.name: each.accuracy for each in compared.methods},
-    "compared by default": "farthest" in USUAL,
+    "compared by default": "farthest" in DEFAULT_METHODS,
 }))
 """
 

@@ -231,3 +231,42 @@ def test_every_call_refuses_a_parameter_that_it_does_not_take(store):
         with pytest.raises(TypeError, match="dryrun"):
             getattr(collection, name)(*values, dryrun=True)
     assert collection.revision == 2
+
+
+def test_ids_do_not_repeat_after_an_undone_rebuild(store):
+    collection = store.build("c", ["cat", "bus"], ["pet", "car"], ids=[1, 2])
+    (first,) = collection.add(["one"], ["pet"]).added
+    store.build("c", ["cat", "bus"], ["pet", "car"], ids=[1, 2], replace=True).undo()
+    assert collection.add(["two"], ["pet"]).added[0].id != first.id
+
+
+def test_a_purge_by_a_replaced_id_names_the_live_copy(store):
+    store.build("c", ["cat", "secret-zebra"], ["pet", "car"])
+    collection = store.build("c", ["cat", "secret-zebra"], ["pet", "car"], replace=True)
+    with pytest.warns(ilk.IlkWarning, match="1 replaced collection"):
+        (holder,) = collection.remove(["2"], purge=True).still_held_by
+    assert collection.export()[1].id in holder
+
+
+def test_a_purge_by_text_reaches_a_removed_examples_other_versions(tenants, store, files_of):
+    (added,) = tenants.add(["Jane Zebra, card 4111"], ["login"]).added
+    tenants.update(added.id, text="card 4111 only")
+    tenants.remove([added.id])
+    tenants.remove(texts=["card 4111 only"], purge=True)
+    assert b"Zebra" not in b"".join(files_of(store).values())
+
+
+def test_sync_does_not_guess_which_tenants_copy_a_row_means(tenants):
+    texts = [example.text for example in tenants.export()]
+    with pytest.raises(ilk.InputError, match="unclear which"):
+        tenants.sync(texts, ["security", "delivery", "login", "delivery"])
+
+
+def test_a_correction_with_where_cannot_reach_another_tenant(tenants):
+    with pytest.raises(ilk.InputError, match="would not match"):
+        tenants.correct([SHARED], ["x"], where=ACME, metadata=[ZENITH])
+    tenants.add(["for both"], ["login"], metadata=[{"tenant": ["acme", "zenith"]}])
+    with pytest.raises(ilk.InputError, match="shared with the tenant 'zenith'"):
+        tenants.correct(["for both"], ["x"], where=ACME)
+    with pytest.warns(ilk.IlkWarning, match="no example has the metadata 'tennant'"):
+        tenants.correct([SHARED], ["x"], where={"tennant": "acme"})

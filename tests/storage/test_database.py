@@ -161,3 +161,28 @@ def test_a_number_that_an_earlier_format_generated_does_not_lose_its_example(ear
         2,
         0,
     )
+
+
+def test_a_description_of_an_earlier_format_keeps_its_label(earlier):
+    with outside(earlier) as connection:
+        connection.execute(
+            """UPDATE examples SET metadata = '{"describes_label":true}' WHERE id = '1'"""
+        )
+    earlier["tickets"].add(["row one"], ["login"], ids=[1], refit=False)
+    assert "billing" in earlier["tickets"].summary().labels
+
+
+@pytest.mark.skipif(
+    not hasattr(os, "geteuid") or os.geteuid(), reason="only root can give files away"
+)
+def test_an_edit_by_root_leaves_the_lock_to_the_stores_owner(store, tiny):
+    os.chown(store.path / "ilk.sqlite", 65534, 65534)
+    add(tiny, "new")
+    assert {path.stat().st_uid for path in store.path.glob("write.lock")} <= {65534}
+
+
+def test_a_backup_finds_a_row_from_a_revision_that_never_was(store, tiny, tmp_path):
+    with outside(store) as connection:
+        connection.execute("UPDATE examples SET born = 65 WHERE id = '1'")
+    with pytest.raises(ilk.StoreError, match="damaged"):
+        store.backup(tmp_path / "copy")

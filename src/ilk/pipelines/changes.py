@@ -16,6 +16,7 @@ from ilk.records import Example, Revision
 from ilk.runtime.filters import NO_FILTER, Filter, values_of
 from ilk.storage import ExampleTable
 from ilk.storage.base import text_identity
+from ilk.validation import DESCRIPTION
 
 Pair = tuple[Example | None, Example | None]
 """An example before and after an edit. None where it does not exist."""
@@ -65,18 +66,20 @@ def _sparing_generated_ids(action: str, table: ExampleTable, pairs: Sequence[Pai
     Only formats 1 and 2 generated ids that a file can repeat, and they did not record which.
     """
     until, same = table.entry.numbered_until, text_identity(table.entry)
-    built = min(line.revision for line in table.log()) if until else 0
+    log = table.log() if until else []
+    built = min((line.revision for line in log), default=0)
+    updates = {line.revision for line in log if line.action == "update"}
 
     def is_taken(old: Example, new: Example) -> bool:
-        if (
-            until <= built
-            or not old.id
-            or not old.id.isdecimal()
-            or same(old.text) == same(new.text)
-        ):
+        if not until or not old.id or not old.id.isdecimal() or same(old.text) == same(new.text):
             return False
-        versions = [version for version in table.versions(old.id) if version.born <= until]
-        return bool(versions) and versions[0].born > built and versions[-1].example.text == old.text
+        versions = table.versions(old.id)
+        numbered = [version for version in versions if version.born <= until]
+        if not numbered or (numbered[0].born <= built and not old.metadata.get(DESCRIPTION)):
+            return False
+        # Once a row has put its own text under the id, the id is that row's.
+        own = [numbered[-1], *(version for version in versions if version.born in updates)]
+        return any(version.example.text == old.text for version in own)
 
     spared = [old for old, new in pairs if old and new and is_taken(old, new)]
     change = between(action, [*pairs, *((None, replace(old, id=None)) for old in spared)])
@@ -116,7 +119,10 @@ def correct(table: ExampleTable, examples: Sequence[Example], where: Filter | No
             _check_one_owner(new, [*copies, *filter(None, [named])])
         for old in copies:
             metadata = {**old.metadata, **new.metadata}
-            stored[old.id] = old, replace(old, labels=new.labels, metadata=metadata)
+            corrected = replace(old, labels=new.labels, metadata=metadata)
+            _check_passes(corrected, scope)
+            _check_not_shared(old, corrected, scope)
+            stored[old.id] = old, corrected
         if (new.id and any(old.id == new.id for old in copies)) or (copies and not new.id):
             continue
         inherited = named.metadata if named else scope.metadata()
@@ -134,8 +140,18 @@ def _check_passes(new: Example, scope: Filter) -> None:
     for key, values in scope.where:
         if key != "label" and not values & values_of(new, key):
             raise InputError(
-                f"{quote(new.text)} is new, and its {quote(key)} would not match; "
+                f"the {quote(key)} of {quote(new.text)} would not match; "
                 f"give {parameter('where')} one value for it, or metadata that matches"
+            )
+
+
+def _check_not_shared(old: Example, new: Example, scope: Filter) -> None:
+    """Refuse to change an example that another tenant sees too, through a list of values."""
+    for key, values in scope.where:
+        if key != "label" and old != new and (others := values_of(old, key) - values):
+            raise InputError(
+                f"example {quote(old.id)} is shared with the {key} {quote(min(others))}; "
+                f"name all its values in {parameter('where')}, or give each its own copy"
             )
 
 
@@ -222,15 +238,18 @@ def _removal(selection: Selection, labelled: Iterable[Example], named: Iterable[
 def remove(table: ExampleTable, selection: Selection) -> Change:
     named = selection.named(table.on_damage("keep"))
     change = _removal(selection, selection.labelled(table.all), named)
+    return replace(change, warnings=_removes_others_copies(table.on_damage("keep"), selection))
+
+
+def _removes_others_copies(table: ExampleTable, selection: Selection) -> list[str]:
     for text in selection.texts if selection.where is None else ():
-        copies = table.on_damage("keep").copies(text)
+        copies = table.copies(text)
         if any(copy.metadata != copies[0].metadata for copy in copies):
-            warning = (
+            return [
                 f"the copies of {quote(text)} differ in their metadata, and all are removed; "
                 f"{parameter('where')} chooses among them"
-            )
-            return replace(change, warnings=[warning])
-    return change
+            ]
+    return []
 
 
 def purge(table: ExampleTable, selection: Selection) -> Change:
@@ -256,12 +275,19 @@ def purge(table: ExampleTable, selection: Selection) -> Change:
 
     ids = {example.id or "" for example in change.before} - {example.id for example in change.after}
     ids |= {identity for identity, example in live.items() if example is None}
+    once = passing(v.example for text in selection.texts for v in table.versions_of_text(text))
+    ids |= {example.id for example in once if example.id and not table.with_id(example.id)}
     versions = [version for identity in ids for version in table.versions(identity)]
     texts = {*selection.texts, *(version.example.text for version in versions)}
+    for earlier in tables[1:]:  # it is deleted whole, but its texts may live on under other ids
+        texts |= {v.example.text for id_ in {*ever, *selection.ids} for v in earlier.versions(id_)}
     past = (v for text in texts for v in table.versions_of_text(text) if v.died is not None)
     versions += [version for version in past if selection.scope.passes(version.example)]
     erasure = Erasure({v.row for v in versions}, {v.key for v in versions}, texts, from_sample)
-    return replace(change, action="purge", note="", erasure=erasure)
+    warnings = _removes_others_copies(table, selection)
+    if replaced := len(tables) - 1:
+        warnings.append(f"a purge also deletes the {plural(replaced, 'replaced collection')}")
+    return replace(change, action="purge", note="", erasure=erasure, warnings=warnings)
 
 
 def relabel(table: ExampleTable, selection: Selection, new: tuple[str, ...]) -> Change:
@@ -270,6 +296,8 @@ def relabel(table: ExampleTable, selection: Selection, new: tuple[str, ...]) -> 
     pairs = {old.id: (old, selection.swap(old, new)) for old in selection.labelled(table.all)}
     pairs |= {old.id: (old, replace(old, labels=new)) for old in selection.named(table)}
     note = f"{', '.join(selection.labels)} to {', '.join(new) or 'no label'}"
+    for old, changed in pairs.values():
+        _check_not_shared(old, changed, selection.scope)
     return replace(between("relabel", pairs.values(), note.strip()), scope=selection.scope)
 
 

@@ -1,5 +1,7 @@
 """Erasing texts for good, and saying where the store holds them all the same."""
 
+import bisect
+import itertools
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from typing import Any
@@ -53,8 +55,14 @@ def _holders(storage: Storage, purged: Entry, texts: Collection[str]) -> list[st
             for place, content in _contents(transaction.table(entry).on_damage("keep"))
         ]
     everything = "\0".join(content for _, content in places)
-    held = [text for text in set(map(canonical, texts)) if text in everything]
-    found = {place for place, content in places if any(text in content for text in held)}
+    starts = list(itertools.accumulate((len(content) + 1 for _, content in places), initial=0))
+    found = set()
+    for text in set(map(canonical, texts)) - {""}:
+        at = everything.find(text)
+        while at >= 0:
+            place = bisect.bisect(starts, at) - 1
+            found.add(places[place][0])
+            at = everything.find(text, starts[place + 1])
     if is_fitted(purged.encoder):
         found.add(f"the encoder of {purged.name}, which has learned from its texts (`reembed` it)")
     return sorted(found)

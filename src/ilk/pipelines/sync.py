@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import replace
 
-from ilk.errors import NeedsForceError, plural, quote
+from ilk.errors import InputError, NeedsForceError, plural, quote
 from ilk.pipelines.changes import Change, Pair, between, standing
 from ilk.records import Example
 from ilk.storage import ExampleTable
@@ -29,6 +29,7 @@ def sync(table: ExampleTable, wanted: Sequence[Example], force: bool) -> Change:
         raise NeedsForceError(f"this sync removes {len(gone):,} of the {len(stored):,} examples")
     pairs: list[Pair] = [(old, updated(old, new) if old else new) for old, new in matched]
     pairs += [(old, None) for old in gone]
+    _check_copies_are_told_apart(stored, pairs, columns, with_id={e.id for e in wanted})
     change = between("sync", pairs)
     if not (reverted := _reverted(table, pairs)):
         return change
@@ -38,6 +39,28 @@ def sync(table: ExampleTable, wanted: Sequence[Example], force: bool) -> Change:
         f"such as that of {quote(first and first.text)}; after the sync, `undo` brings them back"
     )
     return replace(change, reverted=reverted, warnings=[warning])
+
+
+def _check_copies_are_told_apart(
+    stored: Sequence[Example], pairs: Sequence[Pair], columns: set[str], with_id: set[str | None]
+) -> None:
+    """Refuse to guess which copy a row means, where they differ only in what the file lacks."""
+    becomes = {old.id: new and new.labels for old, new in pairs if old}
+    alike: dict[Hashable, list[Example]] = defaultdict(list)
+    for old in stored:
+        if old.id in becomes and old.id not in with_id:
+            alike[old.text, old.labels, _metadata_in(old, columns)].append(old)
+    for first, *others in alike.values():
+        for other in others:
+            if becomes[other.id] != becomes[first.id] and other.metadata != first.metadata:
+                raise InputError(
+                    f"the copies of {quote(first.text)} differ only in metadata that the file "
+                    "lacks, so it is unclear which one it changes; add that column, or the ids"
+                )
+
+
+def _metadata_in(example: Example, columns: set[str]) -> str:
+    return repr(sorted(item for item in example.metadata.items() if item[0] in columns))
 
 
 def _match(
@@ -51,12 +74,9 @@ def _match(
     Rows with an id match on it; the others on their text, the most alike copy first.
     """
 
-    def metadata(example: Example) -> str:
-        return repr(sorted(item for item in example.metadata.items() if item[0] in columns))
-
     likenesses: tuple[Callable[[Example], Hashable], ...] = (
-        lambda example: (example.text, example.labels, metadata(example)),
-        lambda example: (example.text, metadata(example)),
+        lambda example: (example.text, example.labels, _metadata_in(example, columns)),
+        lambda example: (example.text, _metadata_in(example, columns)),
         lambda example: (example.text, example.labels),
         lambda example: example.text,
         lambda example: same(example.text),

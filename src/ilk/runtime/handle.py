@@ -105,6 +105,16 @@ class Handle:
         """Call it inside the transaction that saves the entry."""
         self.storage.write_artifact(entry.fit, VERSION, model)
 
+    def cache_artifact(self, entry: Entry, name: str, version: str, model: Model) -> None:
+        """Keep what a query has fitted, without waiting for the write lock."""
+        with contextlib.suppress(StoreError):  # a read-only or full store fits at each start
+            self.storage.write_artifact(name, version, model)
+            try:
+                self.check_fit(entry)  # a purge may have swept meanwhile
+            except BaseException:
+                self.storage.delete_artifact(name)
+                raise
+
     def adopt(self, entry: Entry, encoder: Encoder, model: Model) -> None:
         """Start from a fit that this process has just committed, and delete the one before."""
         with self._lock:
@@ -160,8 +170,5 @@ class Handle:
             table = table.at_revision(entry.fitted_revision).on_damage("skip")
             examples, sample = table.all(), table.sample()
         model = self.fit(entry, encoder, examples, sample)
-        # A read-only or full store still answers; it just fits again at each start.
-        with contextlib.suppress(StoreError), self.storage.writing():
-            self.check_fit(entry)
-            self.save_fit(entry, model)
+        self.cache_artifact(entry, entry.fit, VERSION, model)
         return model

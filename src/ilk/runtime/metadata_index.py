@@ -16,11 +16,16 @@ from ilk.parallel import ProcessLock
 from ilk.runtime.filters import Conditions, values_of
 from ilk.runtime.handle import MAX_QUICK_ROWS, Handle
 from ilk.storage import ExampleTable
+from ilk.text.keys import checksum
 
 STILL_ALIVE = np.iinfo(np.int64).max
-FIELDS = np.dtype([(name, np.int64) for name in ("row", "key", "born", "died", "labelled")])
+FIELDS = np.dtype([(name, np.int64) for name in ("row", "key", "born", "died", "labels")])
 Versions = NDArray[np.void]
-"""An array of `FIELDS`, in the order of `row`."""
+"""An array of `FIELDS`, in the order of `row`. `labels` is a hash of them, and 0 for none."""
+
+
+def _hash(labels: tuple[str, ...]) -> int:
+    return checksum(repr(labels).encode()) + 1 if labels else 0
 
 
 def alive_at(versions: Versions, revision: int) -> Mask:
@@ -81,7 +86,7 @@ class _Index:
             for row, key, born, died, example in versions:
                 if died is None or died > entry.fitted_revision:
                     self._keys_met.update(example.metadata)
-                    fields = row, key, born, died or STILL_ALIVE, bool(example.labels)
+                    fields = row, key, born, died or STILL_ALIVE, _hash(example.labels)
                     for value in values_of(example, self._key):
                         new[value].extend(fields)
         for value, listed in new.items():

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import numpy as np
@@ -15,9 +16,12 @@ from ilk.parallel import batches
 from ilk.records import Example, Metric, Neighbor, Prediction, SearchResult
 from ilk.runtime.filters import NO_FILTER, Filter
 from ilk.runtime.handle import Handle
+from ilk.runtime.metadata_index import alive_at, matching
 from ilk.runtime.subsets import only_labels, subset
+from ilk.text.keys import text_key
 
 BATCH = 4_096
+MAX_ROWS_BY_NUMBER = 5_000
 # A stream remembers this much of its latest texts, each with its row of probabilities.
 REMEMBERED_BYTES = 64_000_000
 BYTES_PER_PREDICTION = 600
@@ -149,16 +153,35 @@ class Query:
         ]
 
     def _copies(self, keys: Sequence[int], most: int) -> dict[int, list[Example]]:
+        rows = self._matching_rows(keys)
         with self._handle.as_of(self.snapshot.entry) as whole:
             table = whole.on_damage("skip")
+            if rows is not None:
+                copies: dict[int, list[Example]] = defaultdict(list)
+                for example in sorted(filter(self.filter.passes, table.at(rows)), key=_by_labels):
+                    copies[text_key(example.text)].append(example)
+                return copies
             return {
                 key: list(itertools.islice(filter(self.filter.passes, table.with_key(key)), most))
                 for key in keys
             }
 
+    def _matching_rows(self, keys: Sequence[int]) -> list[int] | None:
+        """Those of a small subset, so that other tenants' copies of its texts are not read."""
+        if not self.filter.where or self.snapshot.points.copies.sum() > MAX_ROWS_BY_NUMBER:
+            return None
+        versions = matching(self._handle, self._whole, self.filter.where)
+        wanted = alive_at(versions, self._whole.entry.revision) & np.isin(versions["key"], keys)
+        rows: list[int] = versions["row"][wanted].tolist()
+        return rows
+
     def stored(self, texts: Sequence[str]) -> int:
         """How many of the texts are labelled examples."""
         return int((self.snapshot.recognize(texts) >= 0).sum())
+
+
+def _by_labels(example: Example) -> tuple[str, ...]:
+    return example.labels
 
 
 def _batches(

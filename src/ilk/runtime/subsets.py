@@ -5,7 +5,6 @@ would leak other examples' labels, and its threshold would reject far too much w
 this much sparser. A subset's fit is kept, in memory and on disk, for as long as its rows stay.
 """
 
-import contextlib
 import json
 import weakref
 from collections.abc import Set as AbstractSet
@@ -20,11 +19,10 @@ from ilk.blocking import may_block
 from ilk.classifiers.base import Points
 from ilk.classifiers.blend import projection
 from ilk.config import CalibrationSample, Entry
-from ilk.errors import StoreError
 from ilk.model.fitted import CLASSES, VERSION, Model
 from ilk.model.snapshot import Snapshot, changes_allowed
 from ilk.parallel import ProcessLock
-from ilk.runtime.filters import Conditions
+from ilk.runtime.filters import Conditions, Filter
 from ilk.runtime.handle import FitReplacedError, Handle
 from ilk.runtime.metadata_index import Versions, alive_at, matching
 from ilk.serialization import pack
@@ -91,12 +89,12 @@ class _Fits:
             return known.snapshot
         versions = matching(handle, snapshot, where)
         if snapshot.points.is_unlabelled:
-            versions["labelled"] = True
+            versions["labels"] = 1
         live = versions[alive_at(versions, entry.revision)]
-        if not live["labelled"].any():
+        if not live["labels"].any():
             return None
         fitted = versions[alive_at(versions, _fitted_revision(versions, entry))]
-        fitted = fitted if fitted["labelled"].any() else live
+        fitted = fitted if fitted["labels"].any() else live
         digests = _digest(fitted, entry), _digest(live, entry)
 
         def is_current(fit: _Fit) -> bool:
@@ -140,7 +138,7 @@ def _fitted_revision(versions: Versions, entry: Entry) -> int:
 def _digest(versions: Versions, entry: Entry) -> str:
     """Of all that a fit of these rows depends on. A row never changes, but for its death."""
     context = repr((VERSION, entry.id, entry.encoder.fingerprint, entry.settings)).encode()
-    rows = (versions[field].tobytes() for field in ("row", "key", "born"))
+    rows = (versions[field].tobytes() for field in ("row", "key", "born", "labels"))
     return xxh3_128_hexdigest(b"".join([context, *rows]))
 
 
@@ -186,17 +184,12 @@ def _model(
         return stored
     with handle.as_of(entry) as table:
         examples = table.on_damage("skip").at(fitted["row"].tolist())
+    examples = list(filter(Filter(where).passes, examples))  # a purged row's number can be reused
     if not examples:
         raise FitReplacedError(entry.name)  # by a purge
     model = handle.fit(entry, whole.encoder, examples, CalibrationSample())
     if persistent:
-        with contextlib.suppress(StoreError):  # a read-only or full store does without
-            try:
-                storage.write_artifact(name, digest, model)
-                handle.check_fit(entry)  # with no write lock, a purge may have swept meanwhile
-            except BaseException:
-                storage.delete_artifact(name)
-                raise
+        handle.cache_artifact(entry, name, digest, model)
     return model
 
 

@@ -100,6 +100,12 @@ def _check(transaction: SqliteTransaction, store: Path) -> None:
     """Refuse whatever is damaged and cannot be made again."""
     if transaction.connection.execute("PRAGMA integrity_check").fetchall() != [("ok",)]:
         raise StoreError(f"the store {store} {DAMAGED}")
+    out_of_time = transaction.connection.execute(
+        "SELECT 1 FROM examples JOIN collections ON collections.id = collection "
+        "WHERE born > revision OR died > revision OR died <= born"
+    )
+    if out_of_time.fetchall():
+        raise StoreError(f"the store {store} {DAMAGED}")
     for entry in transaction.entries():
         _check_collection(transaction, entry)
 

@@ -90,6 +90,10 @@ class Database:
         with self._writer() as connection, self._transaction(connection, "BEGIN IMMEDIATE"):
             yield connection
 
+    def require_writable(self, connection: Connection) -> None:
+        if connection.read_only:
+            raise StoreError(f"the store {self.folder} {_READ_ONLY}")
+
     def peek(self, query: str, *values: str) -> tuple[int, list[Any]] | None:
         """The file's id and one query's rows, or None if the long way must say what is wrong."""
         try:
@@ -151,21 +155,25 @@ class Database:
     @contextmanager
     def _writer(self) -> Iterator[Connection]:
         with self.explained(), self._pool.borrow() as connection:
-            if connection.read_only:
-                raise StoreError(f"the store {self.folder} {_READ_ONLY}")
+            self.require_writable(connection)
             with self._turn_to_write(connection):
                 yield connection
 
     @contextmanager
     def _turn_to_write(self, connection: Connection) -> Iterator[None]:
         filelock = _filelock()
-        mode = stat.S_IMODE(self.file.stat().st_mode)
+        found = self.file.stat()
         with ExitStack() as stack:
             try:
-                lock = filelock.FileLock(self.folder / LOCK_NAME, mode=mode)
+                lock = filelock.FileLock(self.folder / LOCK_NAME, mode=stat.S_IMODE(found.st_mode))
                 stack.enter_context(lock.acquire(PATIENCE, POLL_SECONDS))
             except filelock.Timeout:
                 raise StoreError(f"the store {self.folder} {_BUSY}") from None
+            if hasattr(os, "geteuid") and os.geteuid() == 0:  # or root would lock the owner out
+                with suppress(OSError):
+                    os.chown(
+                        self.folder / LOCK_NAME, found.st_uid, found.st_gid, follow_symlinks=False
+                    )
             if self._format(connection) == 0:
                 connection.execute("PRAGMA page_size = 8192")  # five vectors, with little slack
                 connection.execute("PRAGMA auto_vacuum = FULL")  # `drop` gives the space back

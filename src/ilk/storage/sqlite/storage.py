@@ -52,7 +52,8 @@ class SqliteStorage(Storage):
         return artifacts.read(self._path(name), version, classes)
 
     def write_artifact(self, name: str, version: str, value: Any) -> None:
-        with self.database.explained():
+        with self.database.reading() as connection:
+            self.database.require_writable(connection)
             artifacts.write(self._path(name), value, version, like=self.database.file)
 
     def delete_artifact(self, name: str) -> None:
