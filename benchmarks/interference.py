@@ -101,7 +101,7 @@ def backup(data, store):
 def export(data, store):
     with beside(data, store, "Exports", 1) as (_, copy, measure):
         line = [*ILK, "export", "banking77", "--store", copy]
-        measure(lambda: subprocess.run(line, check=True, capture_output=True))
+        measure(lambda: subprocess.run(line, check=True, stdout=subprocess.DEVNULL))
 
 
 def refit(data, store):
