@@ -163,6 +163,7 @@ def test_a_number_that_an_earlier_format_generated_does_not_lose_its_example(ear
     )
 
 
+@pytest.mark.pretrained
 def test_a_description_of_an_earlier_format_keeps_its_label(earlier):
     with outside(earlier) as connection:
         connection.execute(

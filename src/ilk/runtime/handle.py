@@ -161,7 +161,7 @@ class Handle:
             base = Snapshot(entry, encoder, model or self._fit_again(entry, encoder))
         if texts:
             return base.edited(entry, self.edits(base, texts, examples), len(touched))
-        return base if base.entry == entry else base.at(entry)
+        return base if base.entry == entry else replace(base, entry=entry)
 
     def _fit_again(self, entry: Entry, encoder: Encoder) -> Model:
         """Remake a lost artifact, from the very revision that it was fitted on."""
