@@ -19,7 +19,7 @@ from ilk.records import Example, Page, Revision
 from ilk.text.keys import canonical
 
 
-class Version(NamedTuple):
+class ExampleVersion(NamedTuple):
     """One row: an example as it was from revision `born` until revision `died`."""
 
     row: int
@@ -70,7 +70,7 @@ class ExampleTable(ABC):
         """The collections that `build --replace` has set aside under this name, latest first."""
         return [replace(self, entry=entry) for entry in self.transaction.replaced(self.entry)]
 
-    def history(self) -> Iterator[Version]:
+    def history(self) -> Iterator[ExampleVersion]:
         return self.born_after(0)
 
     @abstractmethod
@@ -99,18 +99,18 @@ class ExampleTable(ABC):
     def at(self, rows: Sequence[int]) -> list[Example]: ...
 
     @abstractmethod
-    def versions(self, identity: str) -> list[Version]:
+    def versions(self, identity: str) -> list[ExampleVersion]:
         """Everything that this id has ever been, oldest first."""
 
     @abstractmethod
-    def versions_of_text(self, text: str) -> list[Version]:
+    def versions_of_text(self, text: str) -> list[ExampleVersion]:
         """Like `copies`, at any revision."""
 
     @abstractmethod
-    def born_after(self, revision: int) -> Iterator[Version]: ...
+    def born_after(self, revision: int) -> Iterator[ExampleVersion]: ...
 
     @abstractmethod
-    def died_after(self, revision: int) -> Iterator[Version]: ...
+    def died_after(self, revision: int) -> Iterator[ExampleVersion]: ...
 
     @abstractmethod
     def rows_changed_after(self, revision: int) -> int:

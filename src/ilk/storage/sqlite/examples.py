@@ -9,7 +9,7 @@ from typing import Any
 from ilk.config import CalibrationSample
 from ilk.errors import StoreError, parameter, quote, warn
 from ilk.records import Example, Page, Revision
-from ilk.storage.base import ExampleTable, Version
+from ilk.storage.base import ExampleTable, ExampleVersion
 from ilk.storage.sqlite.connections import Connection
 from ilk.text.keys import canonical_key, canonical_keys, checksum, text_key, text_keys
 
@@ -30,7 +30,7 @@ def _checksum(key: int, identity: str, labels: str, metadata: str, text: str) ->
     return checksum(f"{key}{identity}{labels}{metadata}{text}".encode())
 
 
-def _examples(versions: Iterable[Version]) -> list[Example]:
+def _examples(versions: Iterable[ExampleVersion]) -> list[Example]:
     return [version.example for version in versions]
 
 
@@ -42,7 +42,7 @@ class SqliteExampleTable(ExampleTable):
         scope = {"collection": self.entry.id, "revision": self.entry.revision}
         return self.connection.execute(statement, scope | values)
 
-    def _select(self, index: str | None, condition: str, **values: Any) -> Iterator[Version]:
+    def _select(self, index: str | None, condition: str, **values: Any) -> Iterator[ExampleVersion]:
         # With no statistics, SQLite could take any index that starts with the collection.
         way = f"INDEXED BY examples_by_{index}" if index else "NOT INDEXED"
         rows = self._run(
@@ -53,9 +53,9 @@ class SqliteExampleTable(ExampleTable):
         for row, key, born, died, identity, labels, metadata, text, expected in rows:
             if _checksum(key, identity, labels, metadata, text) == expected:
                 example = Example(text, _labels(labels), identity, _metadata(metadata))
-                yield Version(row, key, born, died, example)
+                yield ExampleVersion(row, key, born, died, example)
             elif self.damage == "keep":
-                yield Version(row, key, born, died, Example(str(text), (), identity))
+                yield ExampleVersion(row, key, born, died, Example(str(text), (), identity))
             else:
                 self._report_damage(f"example {quote(identity)}", "purge it and add it again")
 
@@ -106,10 +106,10 @@ class SqliteExampleTable(ExampleTable):
     def copies(self, text: str) -> list[Example]:
         return _examples(self._same_text(text, _LIVE))
 
-    def versions_of_text(self, text: str) -> list[Version]:
+    def versions_of_text(self, text: str) -> list[ExampleVersion]:
         return self._same_text(text, "true")
 
-    def _same_text(self, text: str, condition: str) -> list[Version]:
+    def _same_text(self, text: str, condition: str) -> list[ExampleVersion]:
         column, key = (
             ("key", text_key)
             if self.entry.encoder.is_precomputed
@@ -117,13 +117,13 @@ class SqliteExampleTable(ExampleTable):
         )
         return list(self._select(column, f"{column} = :key AND {condition}", key=key(text)))
 
-    def versions(self, identity: str) -> list[Version]:
+    def versions(self, identity: str) -> list[ExampleVersion]:
         return list(self._select("id", "id = :id ORDER BY row", id=identity))
 
-    def born_after(self, revision: int) -> Iterator[Version]:
+    def born_after(self, revision: int) -> Iterator[ExampleVersion]:
         return self._select("birth", "born > :after AND born <= :revision", after=revision)
 
-    def died_after(self, revision: int) -> Iterator[Version]:
+    def died_after(self, revision: int) -> Iterator[ExampleVersion]:
         return self._select("death", "died > :after AND died <= :revision", after=revision)
 
     def rows_changed_after(self, revision: int) -> int:
