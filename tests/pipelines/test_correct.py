@@ -2,12 +2,16 @@
 
 import sqlite3
 from contextlib import closing
+from unittest import mock
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import ilk
 from ilk import limits
+from ilk.pipelines import purge
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
 
@@ -270,3 +274,68 @@ def test_a_correction_with_where_cannot_reach_another_tenant(tenants):
         tenants.correct(["for both"], ["x"], where=ACME)
     with pytest.warns(ilk.IlkWarning, match="no example has the metadata 'tennant'"):
         tenants.correct([SHARED], ["x"], where={"tennant": "acme"})
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda c, where: c.correct(["another text"], ["x"], ids=["both"], where=where),
+        lambda c, where: c.remove(["both"], where=where),
+        lambda c, where: c.remove(labels=["shared"], where=where),
+        lambda c, where: c.remove(texts=["for both"], where=where, purge=True),
+    ],
+)
+def test_one_tenant_cannot_replace_or_remove_a_shared_example(tenants, edit):
+    both = {"tenant": ["acme", "zenith"]}
+    tenants.add(["for both"], ["shared"], ids=["both"], metadata=[both])
+    with pytest.raises(ilk.InputError, match="shared with the tenant 'zenith'"):
+        edit(tenants, ACME)
+    assert tenants.example("both").text == "for both"
+    edit(tenants, both)
+    assert "for both" not in {example.text for example in tenants.export()}
+
+
+@pytest.mark.filterwarnings("error:the copies of")
+def test_copies_have_one_owner_if_where_cannot_tell_them_apart(store):
+    metadata = [{"t": 7, "tags": ["a", "b"]}, {"t": "7", "tags": ["b", "a"], "note": ""}, {"t": 8}]
+    collection = store.build("c", ["cat", "cat", "bus"], ["pet", "pet", "car"], metadata=metadata)
+    assert len(collection.correct(["cat"], ["animal"]).changed) == 2
+    assert len(collection.remove(texts=["cat"]).removed) == 2
+
+
+def test_a_purge_by_label_takes_no_id_from_another_build(store):
+    texts = ["old secret", "old bus", "old van"]
+    store.build("c", texts, ["secret", "car", "car"], ids=[1, 2, 3])
+    texts = ["new tram", "new secret", "old bus"]
+    collection = store.build("c", texts, ["car", "secret", "car"], ids=[1, 2, 3], replace=True)
+    collection.remove(["1"])
+    assert collection.remove(labels=["secret"], purge=True).still_held_by == []
+    with collection._handle.reading() as (_, table):
+        assert {version.example.text for version in table.history()} == {"new tram", "old bus"}
+
+
+def test_a_tenants_purge_takes_no_text_from_anothers_replaced_example(store):
+    store.build("c", ["zenith's", "bus"], ["x", "y"], ids=[1, 2], metadata=[ZENITH] * 2)
+    collection = store.build(
+        "c", ["acme's", "zenith's"], ["x", "y"], ids=[1, 2], metadata=[ACME, ZENITH], replace=True
+    )
+    assert collection.remove(["1"], where=ACME, purge=True).still_held_by == []
+
+
+@given(st.sets(st.text("abc", min_size=1, max_size=4), min_size=1), st.text("abc"))
+def test_the_search_for_many_texts_agrees_with_one_for_each(texts, content):
+    with mock.patch.object(purge, "FEW_TEXTS", 0):
+        assert purge._search_for(texts)(content) == any(text in content for text in texts)
+
+
+def test_sync_hands_no_tenants_metadata_to_another(store):
+    texts, labels = ["cat", "cat", "bus"], ["pet", "pet", "car"]
+    metadata = [{"t": tenant, "by": f"user of {tenant}"} for tenant in (1, 2, 3)]
+    collection = store.build("c", texts, labels, metadata=metadata)
+    with pytest.raises(ilk.InputError, match="another 't' and lacks its 'by'"):
+        collection.sync(texts, labels, metadata=[{"t": 1}, {"t": 2}, {"t": 4}])
+    collection.sync(texts, labels, metadata=[{"t": "2"}, {"t": "1"}, {"t": "3"}])
+    assert [e.metadata["by"] for e in collection.export()] == [m["by"] for m in metadata]
+    assert [e.metadata["t"] for e in collection.export()] == ["1", "2", "3"]
+    collection.sync(texts, labels, ids=[1, 2, 3], metadata=[{"t": 1}, {"t": 2}, {"t": 4}])
+    assert collection.example("3").metadata == {"t": 4, "by": "user of 3"}

@@ -13,9 +13,9 @@ from ilk.errors import (
     quote,
 )
 from ilk.records import Example, Revision
-from ilk.runtime.filters import NO_FILTER, Filter, values_of
+from ilk.runtime.filters import NO_FILTER, Filter, differing_keys, metadata_values, values_of
 from ilk.storage import ExampleTable
-from ilk.storage.base import text_identity
+from ilk.storage.base import ExampleVersion, text_identity
 from ilk.validation import DESCRIPTION
 
 Pair = tuple[Example | None, Example | None]
@@ -61,9 +61,11 @@ def add(table: ExampleTable, examples: Sequence[Example]) -> Change:
 
 
 def _sparing_generated_ids(action: str, table: ExampleTable, pairs: Sequence[Pair]) -> Change:
-    """An example whose id may be a generated one is kept, under a new id, if a row takes that id.
+    """Keep an example under a new id if a row with another text would replace it by accident.
 
-    Only formats 1 and 2 generated ids that a file can repeat, and they did not record which.
+    Stores of formats 1 and 2 generated ids that are plain numbers, which a file's ids can equal,
+    and did not record which ids were generated. So a numeric id counts as generated if it dates
+    from those formats, and its example is a description or was added after the build.
     """
     until, same = table.entry.numbered_until, text_identity(table.entry)
     log = table.log() if until else []
@@ -121,7 +123,6 @@ def correct(table: ExampleTable, examples: Sequence[Example], where: Filter | No
             metadata = {**old.metadata, **new.metadata}
             corrected = replace(old, labels=new.labels, metadata=metadata)
             _check_passes(corrected, scope)
-            _check_not_shared(old, corrected, scope)
             stored[old.id] = old, corrected
         if (new.id and any(old.id == new.id for old in copies)) or (copies and not new.id):
             continue
@@ -131,8 +132,9 @@ def correct(table: ExampleTable, examples: Sequence[Example], where: Filter | No
         if named:
             by_id[named.id] = named, new
         else:
-            added[new.id or (same(new.text), repr(sorted(new.metadata.items())))] = new
+            added[new.id or (same(new.text), metadata_values(new))] = new
     pairs = [*(stored | by_id).values(), *((None, new) for new in added.values())]
+    _check_not_shared(pairs, scope)
     return replace(_sparing_generated_ids("correct", table, pairs), scope=scope)
 
 
@@ -145,29 +147,26 @@ def _check_passes(new: Example, scope: Filter) -> None:
             )
 
 
-def _check_not_shared(old: Example, new: Example, scope: Filter) -> None:
-    """Refuse to change an example that another tenant sees too, through a list of values."""
-    for key, values in scope.where:
-        if key != "label" and old != new and (others := values_of(old, key) - values):
-            raise InputError(
-                f"example {quote(old.id)} is shared with the {key} {quote(min(others))}; "
-                f"name all its values in {parameter('where')}, or give each its own copy"
-            )
+def _check_not_shared(pairs: Iterable[Pair], scope: Filter) -> None:
+    """Refuse to change or remove an example that another tenant sees too, through a list."""
+    for old in (old for old, new in pairs if old and old != new):
+        for key, values in scope.where:
+            if key != "label" and (others := values_of(old, key) - values):
+                raise InputError(
+                    f"example {quote(old.id)} is shared with the {key} {quote(min(others))}; "
+                    f"name all its values in {parameter('where')}, or give each its own copy"
+                )
 
 
 def _check_one_owner(new: Example, copies: Sequence[Example]) -> None:
     """Refuse to give one label to copies whose metadata differ: they may be several tenants'."""
-    if not copies:
-        return
-    keys = {key for example in copies for key in example.metadata}
-    values = {key: {repr(example.metadata.get(key)) for example in copies} for key in keys}
-    differing = [key for key in keys if len(values[key]) > 1]
     if all(old.labels == new.labels for old in copies) and not new.metadata:
         return
-    differing += [k for k in keys & {*new.metadata} if values_of(new, k) != values_of(copies[0], k)]
-    if differing:
-        key = min(differing, key=lambda key: (len(values[key]), key))
-        names = ", ".join(map(quote, sorted(set(differing))[:5]))
+    keys = {key for example in copies for key in example.metadata}
+    corrected = [replace(old, metadata={**old.metadata, **new.metadata}) for old in copies]
+    if differing := keys & differing_keys([*copies, *corrected]):
+        key = min(differing, key=lambda key: (len({values_of(old, key) for old in copies}), key))
+        names = ", ".join(map(quote, sorted(differing)[:5]))
         raise InputError(
             f"the copies of {quote(new.text)} differ in their metadata ({names}); choose some with "
             f"{parameter('where', {key: 'VALUE'})}, or all with {parameter('where', {})}"
@@ -226,25 +225,32 @@ class Selection:
         return replace(example, labels=tuple(sorted({*example.labels} - {*self.labels} | {*new})))
 
 
-def _removal(selection: Selection, labelled: Iterable[Example], named: Iterable[Example]) -> Change:
+def _removal(
+    selection: Selection, labelled: Iterable[Example], named: Iterable[Example]
+) -> list[Pair]:
     """An example that has other labels too only loses the selected ones."""
     rests = ((example, selection.swap(example, ())) for example in labelled)
     pairs = {old.id: (old, rest if rest.labels else None) for old, rest in rests}
     pairs |= {example.id: (example, None) for example in named}
-    note = f"label {', '.join(selection.labels)}" if selection.labels else ""
-    return replace(between("remove", pairs.values(), note), scope=selection.scope)
+    return list(pairs.values())
+
+
+def _within(scope: Filter, action: str, pairs: Sequence[Pair], note: str = "") -> Change:
+    _check_not_shared(pairs, scope)
+    return replace(between(action, pairs, note), scope=scope)
 
 
 def remove(table: ExampleTable, selection: Selection) -> Change:
     named = selection.named(table.on_damage("keep"))
-    change = _removal(selection, selection.labelled(table.all), named)
+    pairs = _removal(selection, selection.labelled(table.all), named)
+    note = f"label {', '.join(selection.labels)}" if selection.labels else ""
+    change = _within(selection.scope, "remove", pairs, note)
     return replace(change, warnings=_removes_others_copies(table.on_damage("keep"), selection))
 
 
 def _removes_others_copies(table: ExampleTable, selection: Selection) -> list[str]:
     for text in selection.texts if selection.where is None else ():
-        copies = table.copies(text)
-        if any(copy.metadata != copies[0].metadata for copy in copies):
+        if differing_keys(table.copies(text)):
             return [
                 f"the copies of {quote(text)} differ in their metadata, and all are removed; "
                 f"{parameter('where')} chooses among them"
@@ -255,8 +261,8 @@ def _removes_others_copies(table: ExampleTable, selection: Selection) -> list[st
 def purge(table: ExampleTable, selection: Selection) -> Change:
     """It reaches into the history, but removes only examples that match as they are now."""
     table, same = table.on_damage("keep"), text_identity(table.entry)
-    tables, passing = [table, *table.replaced()], selection.passing
-    from_sample = not selection.scope.where
+    replaced, passing = table.replaced(), selection.passing
+    tables, from_sample = [table, *replaced], not selection.scope.where
     sampled = {same(text) for each in tables if from_sample for text in each.sample().texts}
     selection.check(
         [passing(v.example for t in tables for v in t.versions(id_)) for id_ in selection.ids],
@@ -266,28 +272,43 @@ def purge(table: ExampleTable, selection: Selection) -> Change:
             for text in selection.texts
         ],
     )
-    history = (version.example for each in tables for version in each.history())
-    ever = {example.id or "" for example in selection.labelled(lambda: history)}
-    live = {identity: table.with_id(identity) for identity in (*ever, *selection.ids)}
-    labelled = [e for e in passing(map(live.get, ever)) if {*selection.labels} & {*e.labels}]
-    copies = [copy for text in selection.texts for copy in table.copies(text)]
-    change = _removal(selection, labelled, passing([*map(live.get, selection.ids), *copies]))
+    selection.labelled(lambda: (v.example for t in tables for v in t.history()))  # or it raises
 
-    ids = {example.id or "" for example in change.before} - {example.id for example in change.after}
-    ids |= {identity for identity, example in live.items() if example is None}
-    once = passing(v.example for text in selection.texts for v in table.versions_of_text(text))
-    ids |= {example.id for example in once if example.id and not table.with_id(example.id)}
-    versions = [version for identity in ids for version in table.versions(identity)]
+    pairs, versions = _purged_from(table, selection)
+    change = _within(selection.scope, "purge", pairs)
     texts = {*selection.texts, *(version.example.text for version in versions)}
-    for earlier in tables[1:]:  # it is deleted whole, but its texts may live on under other ids
-        texts |= {v.example.text for id_ in {*ever, *selection.ids} for v in earlier.versions(id_)}
+    for earlier in replaced:  # it is deleted whole, but its texts may live on under other ids
+        _, theirs = _purged_from(earlier, selection)
+        texts |= {example.text for example in passing(version.example for version in theirs)}
     past = (v for text in texts for v in table.versions_of_text(text) if v.died is not None)
     versions += [version for version in past if selection.scope.passes(version.example)]
     erasure = Erasure({v.row for v in versions}, {v.key for v in versions}, texts, from_sample)
     warnings = _removes_others_copies(table, selection)
-    if replaced := len(tables) - 1:
-        warnings.append(f"a purge also deletes the {plural(replaced, 'replaced collection')}")
-    return replace(change, action="purge", note="", erasure=erasure, warnings=warnings)
+    if replaced:
+        warnings.append(f"a purge also deletes the {plural(len(replaced), 'replaced collection')}")
+    return replace(change, erasure=erasure, warnings=warnings)
+
+
+def _purged_from(
+    table: ExampleTable, selection: Selection
+) -> tuple[list[Pair], list[ExampleVersion]]:
+    """The removal from one build, and every version of the selected examples that are then gone.
+
+    Each build is searched by itself, since another can use the same id for another example.
+    """
+    wanted = set(selection.labels)
+    named = [version for identity in selection.ids for version in table.versions(identity)]
+    named += [version for text in selection.texts for version in table.versions_of_text(text)]
+    labelled = [v for v in table.history() if wanted & {*v.example.labels}] if wanted else []
+    pairs = _removal(
+        selection,
+        selection.passing(version.example for version in labelled if version.died is None),
+        selection.passing(version.example for version in named if version.died is None),
+    )
+    ever = {e.id or "" for e in selection.passing(v.example for v in (*named, *labelled))}
+    gone = {old.id or "" for old, new in pairs if old and not new}
+    gone |= {identity for identity in ever if not table.with_id(identity)}
+    return pairs, [version for identity in gone for version in table.versions(identity)]
 
 
 def relabel(table: ExampleTable, selection: Selection, new: tuple[str, ...]) -> Change:
@@ -296,13 +317,11 @@ def relabel(table: ExampleTable, selection: Selection, new: tuple[str, ...]) -> 
     pairs = {old.id: (old, selection.swap(old, new)) for old in selection.labelled(table.all)}
     pairs |= {old.id: (old, replace(old, labels=new)) for old in selection.named(table)}
     note = f"{', '.join(selection.labels)} to {', '.join(new) or 'no label'}"
-    for old, changed in pairs.values():
-        _check_not_shared(old, changed, selection.scope)
-    return replace(between("relabel", pairs.values(), note.strip()), scope=selection.scope)
+    return _within(selection.scope, "relabel", list(pairs.values()), note.strip())
 
 
 def standing(log: Sequence[Revision]) -> list[Revision]:
-    """The lines that are no undo, and have not been undone. Like the log, newest first."""
+    """The revisions that still count, newest first: the log without undos and what they undid."""
     undone = {line.undoes for line in log}
     return [line for line in log if line.undoes is None and line.revision not in undone]
 

@@ -1,8 +1,7 @@
 """Erasing texts for good, and saying where the store holds them all the same."""
 
 import bisect
-import itertools
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -16,6 +15,8 @@ from ilk.runtime.handle import Handle
 from ilk.storage import ExampleTable, Storage, Transaction
 from ilk.storage.base import text_identity
 from ilk.text.keys import canonical
+
+FEW_TEXTS = 300  # up to about here, one search for each text is quicker than one for them all
 
 
 def erase(handle: Handle, purged: Entry, erasure: Erasure, progress: Progress) -> list[str]:
@@ -48,24 +49,35 @@ def erase(handle: Handle, purged: Entry, erasure: Erasure, progress: Progress) -
 
 def _holders(storage: Storage, purged: Entry, texts: Collection[str]) -> list[str]:
     """Whatever holds one of the texts, in any case and spacing, even inside a longer one."""
+    holds_one = _search_for(set(map(canonical, texts)) - {""})
     with storage.reading() as transaction:
-        places = [
-            (f"{place} of {entry.name.strip()}", canonical(content))
+        found = {
+            f"{place} of {entry.name.strip()}"
             for entry in transaction.entries(with_replaced=True)
             for place, content in _contents(transaction.table(entry).on_damage("keep"))
-        ]
-    everything = "\0".join(content for _, content in places)
-    starts = list(itertools.accumulate((len(content) + 1 for _, content in places), initial=0))
-    found = set()
-    for text in set(map(canonical, texts)) - {""}:
-        at = everything.find(text)
-        while at >= 0:
-            place = bisect.bisect(starts, at) - 1
-            found.add(places[place][0])
-            at = everything.find(text, starts[place + 1])
+            if holds_one(canonical(content))
+        }
     if is_fitted(purged.encoder):
         found.add(f"the encoder of {purged.name}, which has learned from its texts (`reembed` it)")
     return sorted(found)
+
+
+def _search_for(texts: Collection[str]) -> Callable[[str], bool]:
+    """A test of whether a string contains any of the texts. Its time hardly grows with them."""
+    if len(texts) <= FEW_TEXTS:
+        return lambda content: any(text in content for text in texts)
+    # Where no text starts with another, a string can start only with the one sorted just before it.
+    ordered: list[str] = []
+    for text in sorted(texts):
+        if not (ordered and text.startswith(ordered[-1])):
+            ordered.append(text)
+    longest = max(map(len, ordered))
+
+    def contains_one(content: str) -> bool:
+        tails = (content[start : start + longest] for start in range(len(content)))
+        return any(tail.startswith(ordered[bisect.bisect(ordered, tail) - 1]) for tail in tails)
+
+    return contains_one
 
 
 def _contents(table: ExampleTable) -> Iterator[tuple[str, str]]:

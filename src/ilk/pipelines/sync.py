@@ -7,6 +7,7 @@ from dataclasses import replace
 from ilk.errors import InputError, NeedsForceError, plural, quote
 from ilk.pipelines.changes import Change, Pair, between, standing
 from ilk.records import Example
+from ilk.runtime.filters import differing_keys, metadata_values
 from ilk.storage import ExampleTable
 from ilk.storage.base import text_identity
 from ilk.validation import DESCRIPTION
@@ -27,6 +28,9 @@ def sync(table: ExampleTable, wanted: Sequence[Example], force: bool) -> Change:
     gone = [e for e in unmatched if not (e.metadata.get(DESCRIPTION) and labels >= {*e.labels})]
     if 2 * len(gone) > len(stored) and not force:
         raise NeedsForceError(f"this sync removes {len(gone):,} of the {len(stored):,} examples")
+    for old, new in matched:
+        if old and not new.id:
+            _check_no_metadata_moves(old, new, columns)
     pairs: list[Pair] = [(old, updated(old, new) if old else new) for old, new in matched]
     pairs += [(old, None) for old in gone]
     _check_copies_are_told_apart(stored, pairs, columns, with_id={e.id for e in wanted})
@@ -52,15 +56,30 @@ def _check_copies_are_told_apart(
             alike[old.text, old.labels, _metadata_in(old, columns)].append(old)
     for first, *others in alike.values():
         for other in others:
-            if becomes[other.id] != becomes[first.id] and other.metadata != first.metadata:
+            if becomes[other.id] != becomes[first.id] and differing_keys([first, other]):
                 raise InputError(
                     f"the copies of {quote(first.text)} differ only in metadata that the file "
                     "lacks, so it is unclear which one it changes; add that column, or the ids"
                 )
 
 
-def _metadata_in(example: Example, columns: set[str]) -> str:
-    return repr(sorted(item for item in example.metadata.items() if item[0] in columns))
+def _check_no_metadata_moves(old: Example, new: Example, columns: set[str]) -> None:
+    """Refuse to guess whether a row is the stored example, or another tenant's equal text.
+
+    In the first case the metadata that the file lacks must stay, and in the second it must not.
+    """
+    had, has = dict(metadata_values(old)), dict(metadata_values(new))
+    changed = [key for key in had.keys() & has.keys() if has[key] - had[key]]
+    if changed and (lacking := had.keys() - columns):
+        raise InputError(
+            f"the file gives {quote(new.text)} another {quote(min(changed))} and lacks its "
+            f"{quote(min(lacking))}, so it is unclear whether that still applies; "
+            "add that column, or the ids"
+        )
+
+
+def _metadata_in(example: Example, columns: set[str]) -> Hashable:
+    return frozenset(item for item in metadata_values(example) if item[0] in columns)
 
 
 def _match(

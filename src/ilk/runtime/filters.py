@@ -33,6 +33,18 @@ def values_of(example: Example, key: str) -> frozenset[str]:
     return _spellings(example.labels if key == "label" else example.metadata.get(key))
 
 
+def metadata_values(example: Example) -> frozenset[tuple[str, frozenset[str]]]:
+    """Its metadata as `where` sees it: 7 equals "7", and an empty value equals a missing one."""
+    spelled = ((key, _spellings(value)) for key, value in example.metadata.items())
+    return frozenset((key, values) for key, values in spelled if values != {""})
+
+
+def differing_keys(examples: Iterable[Example]) -> set[str]:
+    """The metadata keys by which `where` could tell these examples apart."""
+    each = list(map(metadata_values, examples))
+    return {key for other in each[1:] for key, _ in other ^ each[0]}
+
+
 @dataclass(frozen=True)
 class Filter:
     """An example passes if it has one of the values of every key, and one of the labels."""
