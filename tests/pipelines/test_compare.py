@@ -260,3 +260,16 @@ def test_a_report_of_an_evaluation_classifies_each_text_once(store, monkeypatch,
     monkeypatch.setattr(Query, "answers", recording)
     assert collection.evaluate(**test, vectors=vectors[6:], report=tmp_path / "page.html") == plain
     assert asked == names[6:]
+
+
+def test_a_saved_model_is_outdated_only_by_the_edits_that_differ(support, run):
+    def warning():
+        return run("classify", "support", "I was charged twice", "--method", "tfidf").err
+
+    support.add(["before saving"], ["billing"])
+    support.compare(["charged twice"], ["billing"], methods=[], save=["tfidf"])
+    support.add(["after saving"], ["billing"])
+    support.undo()
+    assert warning() == ""
+    support.undo()
+    assert "outdated by 1 edit;" in warning()

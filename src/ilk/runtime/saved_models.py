@@ -16,6 +16,7 @@ from ilk.config import Entry
 from ilk.errors import InputError, NotFoundError, StoreError, parameter, plural, quote, warn
 from ilk.model.predict import Answers, answer, applying, embed_queries
 from ilk.model.snapshot import Snapshot
+from ilk.records import Revision
 from ilk.runtime.handle import Handle
 from ilk.runtime.model_format import dump_model, load_model
 
@@ -33,6 +34,14 @@ def save(handle: Handle, entry: Entry, spec: MethodSpec, baseline: FittedBaselin
         if purged or not now.is_same_collection(entry):
             raise StoreError(f"{quote(handle.name)} was purged or built anew meanwhile; try again")
         transaction.save_model(entry, spec.name, packed)
+
+
+def _edits_between(log: Sequence[Revision], earlier: int, later: int) -> int:
+    """How many edits stand at one revision and not at the other. A tuning changes no example."""
+    between = [line for line in log if earlier < line.revision <= later]
+    made = {line.revision for line in between if line.undoes is None}
+    undone = {line.undoes for line in between if line.undoes is not None}
+    return len((made ^ undone) - {line.revision for line in log if line.action == "tune"})
 
 
 @dataclass(frozen=True)
@@ -57,8 +66,12 @@ class SavedModel:
                     f"{quote(handle.name)} has no saved model {name}"
                     f"{others and f', only {others}'}; {remedy}"
                 )
-            token, baseline = snapshot.memo.get(f"saved {name}", (None, None))
+            token, baseline, edits = snapshot.memo.get(f"saved {name}", (None, None, 0))
             packed = None if token == saved.token else transaction.model_content(entry, name)
+            if packed is not None:
+                edits = _edits_between(
+                    transaction.table(entry).log(), saved.revision, entry.revision
+                )
         if spec.reads_vectors and saved.fingerprint != entry.encoder.fingerprint:
             raise InputError(f"the saved model {name} reads another encoder's vectors; {remedy}")
         if packed is not None:
@@ -66,8 +79,8 @@ class SavedModel:
                 baseline = load_model(packed)
             except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile):
                 raise StoreError(f"the saved model {name} is damaged; {remedy}") from None
-            snapshot.memo[f"saved {name}"] = saved.token, baseline
-        if (edits := entry.revision - saved.revision) > 0:
+            snapshot.memo[f"saved {name}"] = saved.token, baseline, edits
+        if edits:
             warn(f"the saved model {name} is outdated by {plural(edits, 'edit')}; {remedy}")
         return cls(spec, baseline, saved.token)
 
