@@ -1,12 +1,16 @@
 """Damage is found. What can be derived is made again, and the rest is named."""
 
+import errno
+import re
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 import ilk
+from ilk.config import BeforeTuning
 from ilk.storage.sqlite import artifacts
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
@@ -100,3 +104,41 @@ def test_where_a_mapped_file_cannot_be_deleted_none_is_mapped(tmp_path, monkeypa
     assert not artifacts.read(path, "1", ())[0].flags.owndata
     monkeypatch.setattr(artifacts, "MAP_FILES", False)
     assert artifacts.read(path, "1", ())[0].flags.owndata
+
+
+def test_a_failed_sweep_fails_no_call_that_has_committed(store, small, monkeypatch):
+    def fail(*arguments):
+        raise OSError(errno.EIO, "Input/output error")
+
+    monkeypatch.setattr(artifacts, "sweep", fail)
+    assert small.refit()
+    assert store.build("c", ["cat", "bus"], ["pet", "car"], replace=True).undo().revision == 3
+    store.drop("c")
+    assert store.names() == []
+
+
+def test_a_backup_warns_of_damage_in_a_replaced_collection(store, small, tmp_path):
+    store.build("c", ["cat", "bus"], ["pet", "car"], replace=True)
+    sql(store, "UPDATE examples SET text = 'other' WHERE id = '7'")
+    with pytest.warns(ilk.IlkWarning, match="an earlier build or encoder of 'c' is damaged"):
+        store.backup(tmp_path / "copy")
+    assert len(ilk.Store(tmp_path / "copy")["c"]) == 2
+
+
+def test_a_backup_warns_of_a_damaged_encoder_from_before_a_tuning(store, sample, tmp_path):
+    store.build("words", sample[0][:60], sample[1][:60], encoder="word2vec")
+    store.build("c", ["cat", "bus"], ["pet", "car"])
+    with store._storage.writing() as transaction:
+        before = BeforeTuning(transaction.find("words").encoder, None)
+        transaction.save(replace(transaction.find("c"), tunings={1: before}))
+    store.drop("words")
+    sql(store, "UPDATE encoders SET content = x'00'")
+    with pytest.warns(ilk.IlkWarning, match="an earlier build or encoder of 'c' is damaged"):
+        store.backup(tmp_path / "copy")
+
+
+def test_a_backup_names_the_source_of_damage_and_not_its_own_copy(store, small, sample, tmp_path):
+    small.calibrate(sample=sample[0][60:90], labels=sample[1][60:90], keep=0.8)
+    sql(store, "UPDATE samples SET labels = '['")
+    with pytest.raises(ilk.StoreError, match=re.escape(f"the store {store.path} is damaged")):
+        store.backup(tmp_path / "copy")

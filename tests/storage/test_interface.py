@@ -123,3 +123,11 @@ def test_a_backup_and_a_copied_collection_are_stores(storage, entry, tmp_path):
     for folder in ("backup", "copy"):
         with closing(open_storage(tmp_path / folder)) as copy, copy.reading() as transaction:
             assert transaction.table(transaction.find("c")).all() == [CAT, BUS]
+
+
+def test_a_write_can_start_inside_a_write_but_not_inside_a_read(storage, entry):
+    with storage.reading(), pytest.raises(RuntimeError, match="inside a read"), storage.writing():
+        pass
+    with storage.writing(), storage.reading(), storage.writing() as transaction:
+        later = transaction.add_revision(entry, "remove", [CAT])
+    assert storage.is_current(later)

@@ -72,15 +72,17 @@ def _copy(database: Database, target: Path) -> None:
                 file.seek(0)
                 with (partial / artifacts.FOLDER / Path(file.name).name).open("wb") as copy:
                     shutil.copyfileobj(file, copy)
-        with closing(Database(partial)) as copied, copied.reading() as connection:
+        with (
+            closing(Database(partial)) as copied,
+            copied.reading() as connection,
+            database.explained(),  # damage that is found in the copy came from the source
+        ):
             _check(SqliteTransaction(connection), database.folder)
         for path in [partial / FILE_NAME, *(partial / artifacts.FOLDER).iterdir()]:
             _copy_permissions(database.file, path, stat.S_IRUSR | stat.S_IWUSR)
         _copy_permissions(database.folder, partial / artifacts.FOLDER, stat.S_IRWXU)
         for part in (artifacts.FOLDER, FILE_NAME):
             (partial / part).rename(target / part)
-    except StoreError as error:
-        raise StoreError(str(error).replace(str(partial), str(database.folder))) from error
     finally:
         shutil.rmtree(partial)
 
@@ -108,10 +110,27 @@ def _check(transaction: SqliteTransaction, store: Path) -> None:
         raise StoreError(f"the store {store} {DAMAGED}")
     for entry in transaction.entries():
         _check_collection(transaction, entry)
+        _check_undo(transaction, entry)
+
+
+def _check_undo(transaction: Transaction, entry: Entry) -> None:
+    """Damage in what only `undo` needs is a warning: it must not keep the rest from being saved."""
+    try:
+        replaced = transaction.replaced(entry)
+        for earlier in replaced:
+            _check_collection(transaction, earlier)
+        for before in (old for each in (entry, *replaced) for old in each.tunings.values()):
+            if is_fitted(before.encoder):
+                transaction.encoder_archive(before.encoder)
+    except StoreError:
+        warn(
+            f"an earlier build or encoder of {quote(entry.name)} is damaged, in the store and in "
+            "this backup; `undo` cannot bring it back whole, so keep an older backup"
+        )
 
 
 def _check_collection(transaction: Transaction, entry: Entry) -> None:
-    table, name = transaction.table(entry), quote(entry.name)
+    table, name = transaction.table(entry), quote(entry.name.strip())
     keys = np.unique([version.key for version in table.history()])  # reading checks each row
     table.sample()
     if is_fitted(entry.encoder):

@@ -30,6 +30,7 @@ POLL_SECONDS = 0.002
 
 Result = TypeVar("Result")
 
+_BEGIN_WRITING = "BEGIN IMMEDIATE"
 DAMAGED = "is damaged; restore it from a backup, or build again from an export"
 _READ_ONLY = "is read-only; make it writable, or work on a copy"
 _BUSY = "is held by another writer; try again when that has finished"
@@ -85,9 +86,11 @@ class Database:
     def writing(self) -> Iterator[Connection]:
         """All or nothing, and on disk when the block ends. Writers take turns."""
         if outer := getattr(self._thread, "connection", None):
+            if self._thread.begin != _BEGIN_WRITING:  # it would write without taking its turn
+                raise RuntimeError("a write cannot start inside a read; end the read first")
             yield outer
             return
-        with self._writer() as connection, self._transaction(connection, "BEGIN IMMEDIATE"):
+        with self._writer() as connection, self._transaction(connection, _BEGIN_WRITING):
             yield connection
 
     def require_writable(self, connection: Connection) -> None:
@@ -147,7 +150,7 @@ class Database:
         try:
             with connection:
                 _patiently(lambda: connection.execute(begin))
-                self._thread.connection = connection
+                self._thread.connection, self._thread.begin = connection, begin
                 yield
         finally:
             self._thread.connection = None
@@ -232,7 +235,7 @@ class Database:
 
     def _migrate(self, connection: Connection) -> None:
         while (version := self._format(connection)) < len(schema.MIGRATIONS):
-            with self._transaction(connection, "BEGIN IMMEDIATE"):
+            with self._transaction(connection, _BEGIN_WRITING):
                 schema.migrate_once(connection, version)
 
     def _format(self, connection: Connection) -> int:

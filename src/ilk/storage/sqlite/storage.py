@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ilk.config import Entry
-from ilk.errors import NotFoundError, quote
+from ilk.errors import NotFoundError, StoreError, quote
 from ilk.storage.base import Storage, subset_artifact
 from ilk.storage.sqlite import artifacts
 from ilk.storage.sqlite.backup import back_up
@@ -61,7 +61,8 @@ class SqliteStorage(Storage):
             self._path(name).unlink(missing_ok=True)
 
     def sweep(self) -> None:
-        self._sweep(None)
+        with suppress(StoreError):
+            self._sweep(None)
 
     def scrub(self, purged: Entry) -> list[str]:
         places = [f"the file {path.name}, which a process has open" for path in self._sweep(purged)]
