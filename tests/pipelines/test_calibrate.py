@@ -119,3 +119,18 @@ def test_evaluation_says_when_test_texts_are_examples(support, sample):
     with pytest.warns(ilk.IlkWarning, match="3 of the 4 test texts are also in the collection"):
         result = support.evaluate([*sample[0][:3], "new text"], sample[1][:4])
     assert result.also_stored == 3
+
+
+def test_the_sample_follows_renames_and_their_undoing(halves):
+    collection, texts, labels = halves
+    given = collection.calibrate(sample=texts, labels=labels)
+    collection.relabel(labels=["billing"], to="money", refit=False)
+    collection.relabel(labels=["money"], to="payments", refit=False)
+    renamed = collection.calibrate()  # it also stores the sample under the new name
+    collection.undo(refit=False)
+    collection.undo(refit=False)
+    collection.refit()
+    for rule in (renamed, collection.info().rejection):
+        assert (rule.texts, rule.accuracy_when_kept) == (given.texts, given.accuracy_when_kept)
+    collection.remove(labels=["billing"], refit=False)
+    assert collection.calibrate().texts == given.texts - labels.count("billing")

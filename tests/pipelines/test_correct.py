@@ -339,3 +339,13 @@ def test_sync_hands_no_tenants_metadata_to_another(store):
     assert [e.metadata["t"] for e in collection.export()] == ["1", "2", "3"]
     collection.sync(texts, labels, ids=[1, 2, 3], metadata=[{"t": 1}, {"t": 2}, {"t": 4}])
     assert collection.example("3").metadata == {"t": 4, "by": "user of 3"}
+
+
+def test_undoing_a_rebuild_names_what_goes_with_the_newer_collection(store, sample):
+    store.build("c", sample[0][:30], sample[1][:30])
+    collection = store.build("c", sample[0][:60], sample[1][:60], replace=True)
+    collection.calibrate(threshold=0.3)
+    collection.compare(sample[0][60:70], sample[1][60:70], methods=[], save=["tfidf"])
+    for dry_run in (True, False):
+        with pytest.warns(ilk.IlkWarning, match="with its calibration and 1 saved model"):
+            collection.undo(dry_run=dry_run)

@@ -3,14 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-from ilk.config import Entry, now
-from ilk.errors import InputError, NeedsRefitError, StoreError, parameter, quote
+from ilk.config import Entry, RejectionPolicy, now
+from ilk.errors import InputError, NeedsRefitError, StoreError, parameter, plural, quote, warn
 from ilk.pipelines import changes
 from ilk.pipelines.edit import Edit, check_revision, edit
 from ilk.pipelines.refit import FitInputs, fit_and_commit
 from ilk.records import Progress, Revision, no_progress
 from ilk.runtime.handle import Handle
-from ilk.storage import Transaction
+from ilk.storage import ExampleTable, Transaction
 
 
 def undo(
@@ -80,7 +80,9 @@ def _undo_build(handle: Handle, seen: Entry, build: Revision, dry_run: bool) -> 
         table = transaction.table(entry).on_damage("keep")
         earlier = table.replaced()[0]
         result = Edit.between(entry.revision, table.all(), earlier.all())
+        lost = _lost_with(table, earlier.entry)
         if dry_run:
+            _warn_of_loss(entry, lost)
             return result
         revision, note = entry.revision + 1, changes.undo_note(build)
         undone = Revision(revision, now(), "undo", *result.counts, note, build.revision)
@@ -89,4 +91,21 @@ def _undo_build(handle: Handle, seen: Entry, build: Revision, dry_run: bool) -> 
         transaction.discard([entry])
         transaction.save(replace(earlier.entry, name=entry.name, revision=revision))
     storage.sweep()
+    _warn_of_loss(entry, lost)
     return replace(result, revision=revision)
+
+
+def _lost_with(newer: ExampleTable, earlier: Entry) -> list[str]:
+    """What a collection has gained without a revision, and so without a step for `undo`."""
+    lost, policy = [], newer.entry.settings.policy
+    if newer.sample().texts or policy not in (RejectionPolicy(), earlier.settings.policy):
+        lost.append("calibration")
+    if saved := newer.transaction.saved_models(newer.entry):
+        lost.append(plural(len(saved), "saved model"))
+    return lost
+
+
+def _warn_of_loss(entry: Entry, lost: list[str]) -> None:
+    if lost:
+        parts = " and ".join(lost)
+        warn(f"undoing the build deletes the newer {quote(entry.name)}, with its {parts}")

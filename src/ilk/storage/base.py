@@ -5,6 +5,7 @@ A `Transaction` reads and writes everything else. An `ExampleTable` is one colle
 """
 
 from abc import ABC, abstractmethod
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -73,6 +74,39 @@ class ExampleTable(ABC):
     def history(self) -> Iterator[ExampleVersion]:
         return self.born_after(0)
 
+    def sample(self) -> CalibrationSample:
+        """The calibration sample, in which a renamed or merged label has its present name.
+
+        That follows from the history, so it is right at any revision, and after an undo.
+        """
+        stored = self.stored_sample()
+        used = {label for example in stored.in_scope for label in example.labels}
+        if not used or not (gone := used.difference(*(labels for labels, _ in self.label_sets()))):
+            return stored
+        successors = self.on_damage("keep")._successors(gone)
+        renamed = [
+            replace(old, labels=tuple(sorted({successors.get(name, name) for name in old.labels})))
+            for old in stored.in_scope
+        ]
+        return replace(stored, in_scope=renamed)
+
+    def _successors(self, gone: set[str]) -> dict[str, str]:
+        """For each label, the one that most of its last examples have now gained, if any."""
+        by_death: dict[str, dict[int, list[Example]]] = defaultdict(lambda: defaultdict(list))
+        for version in self.died_after(0):
+            for label in gone.intersection(version.example.labels):
+                by_death[label][version.died or 0].append(version.example)
+        successors = {}
+        for label, examples in by_death.items():
+            last, gained = examples[max(examples)], Counter[str]()
+            for old in last:
+                if new := self.with_id(old.id or ""):
+                    gained.update({*new.labels} - {*old.labels})
+            for successor, count in gained.most_common(1):
+                if 2 * count > len(last):
+                    successors[label] = successor
+        return successors
+
     @abstractmethod
     def all(self) -> list[Example]:
         """In the order in which their ids were first stored."""
@@ -129,7 +163,8 @@ class ExampleTable(ABC):
         """Newest first."""
 
     @abstractmethod
-    def sample(self) -> CalibrationSample: ...
+    def stored_sample(self) -> CalibrationSample:
+        """With its labels as `set_sample` wrote them."""
 
     @abstractmethod
     def set_sample(self, sample: CalibrationSample) -> None: ...
@@ -270,7 +305,10 @@ class Storage(ABC):
 
     @abstractmethod
     def writing(self) -> AbstractContextManager[Transaction]:
-        """All or nothing, and durable when the block ends. Writers take turns."""
+        """All or nothing, and durable when the block ends. Writers take turns.
+
+        Inside another `writing`, it is that one. Inside `reading`, it raises `RuntimeError`.
+        """
 
     @abstractmethod
     def is_current(self, entry: Entry) -> bool:
@@ -288,7 +326,10 @@ class Storage(ABC):
 
     @abstractmethod
     def sweep(self) -> None:
-        """Delete the artifacts that belong to no collection any more."""
+        """Delete the artifacts that belong to no collection any more.
+
+        It follows a commit, so it never fails: what it cannot delete is left to the next sweep.
+        """
 
     @abstractmethod
     def scrub(self, purged: Entry) -> list[str]:

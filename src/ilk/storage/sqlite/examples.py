@@ -193,7 +193,7 @@ class SqliteExampleTable(ExampleTable):
         )
         return [key for (key,) in rows]
 
-    def sample(self) -> CalibrationSample:
+    def stored_sample(self) -> CalibrationSample:
         in_scope, out_of_scope = [], []
         for key, inside, text, labels in self._run(
             "SELECT key, in_scope, text, labels FROM samples WHERE collection = :collection "
