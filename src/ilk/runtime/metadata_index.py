@@ -50,7 +50,11 @@ def matching(handle: Handle, snapshot: Snapshot, where: Conditions) -> Versions:
 
 
 class _Index:
-    """By their values for one key. It lasts as long as a fit, and an edit costs only its rows."""
+    """For one metadata key, the versions of examples that have each value.
+
+    It is built on first use and lasts as long as a fit. After an edit, it reads only the rows that
+    the edit has changed.
+    """
 
     def __init__(self, key: str) -> None:
         self._key, self._lock = key, ProcessLock()

@@ -89,6 +89,7 @@ class _Fits:
             return known.snapshot
         versions = matching(handle, snapshot, where)
         if snapshot.points.is_unlabelled:
+            # Such a collection answers with one implicit label, so every row counts as labelled.
             versions["labels"] = 1
         live = versions[alive_at(versions, entry.revision)]
         if not live["labels"].any():

@@ -1,4 +1,9 @@
-"""Where collections are kept. Everything outside this package uses only the classes of `base`."""
+"""Where collections are kept.
+
+`base` defines the interface, `open_storage` returns the backend that implements it, and
+`embedding_cache` finds or computes texts' vectors through it. Nothing outside this package imports
+a backend.
+"""
 
 from pathlib import Path
 

@@ -123,7 +123,10 @@ class ExampleTable(ABC):
 
     @abstractmethod
     def with_key(self, key: int) -> Iterator[Example]:
-        """The examples with exactly one text, by label and then by age."""
+        """The examples whose text has this `text_key`, sorted by their labels, then oldest first.
+
+        Unlike `copies`, it leaves out a text that differs in case or spacing.
+        """
 
     @abstractmethod
     def copies(self, text: str) -> list[Example]:
@@ -226,7 +229,11 @@ class Transaction(ABC):
 
     @abstractmethod
     def save(self, entry: Entry) -> Entry:
-        """One with id 0 is new, and comes back with its id. It takes its name from any other."""
+        """Insert or update an entry. One with id 0 is new, and comes back with its id.
+
+        Another entry of that name is deleted, but not its examples: `set_aside` or `discard` that
+        collection in the same transaction. An entry that was set aside is current again.
+        """
 
     @abstractmethod
     def set_aside(self, entry: Entry, successor: Entry) -> None:
