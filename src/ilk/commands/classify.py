@@ -21,7 +21,7 @@ from ilk.io.writer import is_stream
 from ilk.pipelines.dask import discard
 from ilk.records import PREDICTION_FIELDS, Progress
 
-ROWS_PER_REPORT = 512
+MAX_ROWS_PER_REPORT = 4_096
 
 
 class _ColumnMerger:
@@ -60,17 +60,29 @@ def _classified(
 ) -> Iterator[tuple[Row, Prediction]]:
     """Each row with its prediction. Rows wait here while `classify` reads ahead."""
     waiting: deque[Row] = deque()
+    all_read = False
 
     def texts() -> Iterator[str]:
+        nonlocal all_read
         for row in rows:
             waiting.append(row)
             yield row.text
+        all_read = True
 
+    def total(read: int) -> int:
+        """0 if unknown: for a pipe, or for a JSON array, which is read whole before any row."""
+        if all_read:
+            return read
+        fraction = fraction_read()
+        return round(read / fraction) if fraction and fraction < 1 else 0
+
+    # A batch's answers come all at once, so the rate is only true from one batch to the next.
+    done_at_report = read_at_report = 0
     for done, prediction in enumerate(classify(texts())):
-        if done % ROWS_PER_REPORT == 0:
-            fraction = fraction_read()
-            total = round((done + len(waiting)) / fraction) if fraction else 0
-            progress("Classifying", done, total)
+        read = done + len(waiting)
+        if read > read_at_report or done - done_at_report >= MAX_ROWS_PER_REPORT:
+            progress("Classifying", done, total(read))
+            done_at_report, read_at_report = done, read
         yield waiting.popleft(), prediction
 
 

@@ -6,13 +6,16 @@ import os
 import re
 import shutil
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from time import monotonic
 from typing import Any, TextIO
 
 import click
 from rich.cells import cell_len, set_cell_size
 
+from ilk.commands.common.time_left import TimeLeft, duration
 from ilk.errors import InputError
 from ilk.io.cells import CONTROL_CODES
 from ilk.records import Label, Progress, fields_of, no_progress
@@ -112,10 +115,28 @@ def confirm(question: str, refusal: str) -> None:
 
 @contextmanager
 def progress_bar(wanted: bool = True) -> Iterator[Progress]:
-    """A bar with the rate and the time left, on a terminal only. A total of 0 is unknown."""
-    if not wanted or not sys.stderr.isatty():
+    """Says how long a long stage will take. Then a terminal has a bar, and a log occasional lines.
+
+    A total of 0 is unknown.
+    """
+    if not wanted:
         yield no_progress
         return
+    on_terminal = sys.stderr.isatty()
+    time_left, lock = TimeLeft(say, monotonic, repeat=not on_terminal), threading.Lock()
+    with _bar(time_left) if on_terminal else nullcontext(no_progress) as draw:
+
+        def report(stage: str, done: int, total: int) -> None:
+            with lock:
+                time_left.report(stage, done, total)
+                draw(stage, done, total)
+
+        yield report
+
+
+@contextmanager
+def _bar(time_left: TimeLeft) -> Iterator[Progress]:
+    """Shows the stage that reported last, with its rate and its time left."""
     from rich import progress
     from rich.console import Console
 
@@ -128,22 +149,23 @@ def progress_bar(wanted: bool = True) -> Iterator[Progress]:
         progress.BarColumn(),
         progress.TextColumn("{task.completed:,.0f}"),
         Rate(),
-        progress.TimeRemainingColumn(),
+        progress.TextColumn("{task.fields[left]}"),
     )
     bar = progress.Progress(
         *columns, console=Console(stderr=True), transient=True, redirect_stdout=False
     )
-    tasks: dict[str, progress.TaskID] = {}
 
-    def report(stage: str, done: int, total: int) -> None:
-        if stage not in tasks:
-            for earlier in tasks.values():
-                bar.update(earlier, visible=False)
-            tasks[stage] = bar.add_task(stage, total=None)
+    def draw(stage: str, done: int, total: int) -> None:
+        if not done or [task.description for task in bar.tasks] != [stage]:
+            for earlier in bar.task_ids:
+                bar.remove_task(earlier)
+            bar.add_task(stage, total=total or None, completed=done, left="")
             bar.start()
-        bar.update(tasks[stage], completed=done, total=total or None)
+        seconds = time_left.seconds_left(stage)
+        left = f"{duration(seconds)} left" if seconds else ""
+        bar.update(bar.task_ids[0], completed=done, total=total or None, left=left)
 
     try:
-        yield report
+        yield draw
     finally:
         bar.stop()
