@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import platform
 import re
 import shutil
@@ -191,6 +192,8 @@ class FastEmbed(EncoderWithRegression):
             content = json.loads(Path(hf_hub_download(MODEL, f"{name}.json")).read_bytes())
             if name == "tokenizer":
                 content["padding"] = None  # As published, it pads every text to 128 tokens.
+            if name == "tokenizer_config":
+                content["model_max_length"] = 256  # What fastembed documents for this model.
             (self.prepared / f"{name}.json").write_text(json.dumps(content))
 
     def open_encoder(self):
@@ -292,7 +295,8 @@ class FastText(Adapter):
         file = self.folder / "train.txt"
         file.write_text("".join(f"{ids[labels[i]]} {lines[i]}\n" for i in order), "utf-8")
         settings = dict(self.settings)
-        epochs = max(25, settings.pop("updates") // len(lines))
+        words = sum(len(line.split()) for line in lines)
+        epochs = max(25, min(settings.pop("updates") // len(lines), settings.pop("words") // words))
         model = self.train(str(file), epoch=epochs, thread=CORES, verbose=0, **settings)
         model.save_model(str(self.folder / "model.bin"))
         (self.folder / "labels.json").write_text(json.dumps({v: k for k, v in ids.items()}))
@@ -311,6 +315,49 @@ class FastText(Adapter):
     def familiarity(self, evidence):
         vectors = np.array([self.model.get_sentence_vector(line) for line in evidence])
         return self.usual_scores(np.ravel(self.model.predict(evidence)[1]), vectors)
+
+
+class TfidfSvm(Adapter):
+    """scikit-learn's usual pipeline for text. It reads each text whole."""
+
+    def before_build(self):
+        from sklearn.feature_extraction.text import TfidfVectorizer
+        from sklearn.pipeline import make_pipeline
+        from sklearn.svm import LinearSVC
+
+        words = TfidfVectorizer(
+            ngram_range=tuple(self.settings["ngram_range"]),
+            sublinear_tf=self.settings["sublinear_tf"],
+        )
+        self.pipeline = make_pipeline(words, LinearSVC(C=self.settings["C"], random_state=0))
+
+    def build(self, texts, labels):
+        words, svm = self.pipeline
+        examples = words.fit_transform(texts)
+        svm.fit(examples, labels)
+        # Stored by column, or SciPy would copy all the weights for every call.
+        svm.coef_ = np.asfortranarray(svm.coef_)
+        (self.folder / "model.pickle").write_bytes(pickle.dumps(self.pipeline))
+        (self.folder / "examples.pickle").write_bytes(pickle.dumps(examples))
+
+    def load(self):
+        self.pipeline = pickle.loads((self.folder / "model.pickle").read_bytes())
+
+    def predict(self, texts):
+        return self.pipeline.predict(texts), texts
+
+    def familiarity(self, evidence):
+        words, svm = self.pipeline
+        vectors = words.transform(evidence)
+        decision = svm.decision_function(vectors)
+        top = decision.max(axis=1) if decision.ndim == 2 else np.abs(decision)
+        examples = pickle.loads((self.folder / "examples.pickle").read_bytes())
+        cosine = (vectors @ examples.T).max(axis=1).toarray().ravel()
+        return {
+            "top decision value": top,
+            "nearest cosine": cosine,
+            "top decision value + nearest cosine": top + cosine,
+        }
 
 
 def unit(vectors):

@@ -6,6 +6,11 @@ from typing import Any
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 ONNX_MODEL = "Xenova/all-MiniLM-L6-v2"  # The same weights, as an fp32 ONNX graph.
 
+# Folders of the data, long texts first. After a colon comes another training file than `train`.
+LONG_SETS = ["corefx_issues", "nlbse_react", "nlbse_tensorflow", "nlbse_bitcoin", "bbc_news"]
+INTENT_SETS = ["banking77", "clinc150", "hwu64"]
+SETS = [*LONG_SETS, "products", *INTENT_SETS, "banking77:train_10shot"]
+
 # pip arguments for each environment. torch is pinned by the checkout's constraints.txt.
 ENVIRONMENTS = {
     "ilk": ["-e", "."],
@@ -23,6 +28,7 @@ ENVIRONMENTS = {
     "model2vec": ["model2vec==0.13.0"],
     "model2vec-train": ["model2vec[distill,train]==0.13.0"],
     "fasttext": ["fasttext==0.9.3"],
+    "scikit-learn": ["scikit-learn==1.9.1"],
     "setfit": ["setfit==1.2.0", "sentence-transformers==6.3.0"],
     "plot": ["matplotlib==3.11.2"],
 }
@@ -31,7 +37,7 @@ ENVIRONMENTS = {
 @dataclass(frozen=True)
 class Contender:
     title: str
-    family: str  # "ilk", "transformer" or "static"
+    family: str  # "ilk", "transformer", "static" or "lexical"
     adapter: str  # A class in adapters.py. Contenders that share one also share a build.
     environment: str
     settings: dict[str, Any] = field(default_factory=dict)
@@ -86,6 +92,21 @@ CONTENDERS = {
         "FastText",
         "fasttext",
         # As many epochs as make `updates`: a fixed number would leave small sets undertrained.
-        {"wordNgrams": 2, "updates": 500_000, "lr": 0.5, "dim": 64, "bucket": 200_000},
+        # Long texts stop sooner, at `words` read.
+        {
+            "wordNgrams": 2,
+            "updates": 500_000,
+            "words": 30_000_000,
+            "lr": 0.5,
+            "dim": 64,
+            "bucket": 200_000,
+        },
+    ),
+    "tfidf-svm": Contender(
+        "TF-IDF SVM",
+        "lexical",
+        "TfidfSvm",
+        "scikit-learn",
+        {"ngram_range": [1, 2], "sublinear_tf": True, "C": 1},
     ),
 }

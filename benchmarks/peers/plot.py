@@ -7,9 +7,15 @@ from pathlib import Path
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from matplotlib.transforms import Bbox
-from report import measured
+from report import FASTEST, measured, runs_by_set, set_title, with_rivals
 
-STYLES = {"ilk": ("#c2410c", "D"), "transformer": ("#1d4ed8", "o"), "static": ("#4b5563", "s")}
+STYLES = {
+    "ilk": ("#c2410c", "D"),
+    "transformer": ("#1d4ed8", "o"),
+    "static": ("#4b5563", "s"),
+    "lexical": ("#047857", "^"),
+}
+MAX_COLUMNS = 3
 # Where a label may go, best first: its offset in points, and its alignment.
 PLACES = [
     (dx, dy, align)
@@ -48,22 +54,39 @@ def add_labels(axes, rows):
         taken.append(gap)
 
 
-def draw(results, path):
-    sets = {name: list(measured(results, name).values()) for name in results["sets"]}
-    figure = Figure(figsize=(4.6 * len(sets), 4.4), dpi=150, layout="constrained")
+def panel_title(name, runs):
+    run, title = runs_by_set(runs)[name], set_title(name, runs)
+    if not (ratios := run["sets"][name]["ratios"]):
+        return title
+    rows = with_rivals(measured(run, name))
+    return (
+        f"{title}\n{ratios['texts_per_s']:.1f} times the fastest transformer peer\n"
+        f"built in {rows['ilk']['build_s']:.1f} s, against its {rows[FASTEST]['build_s']:.1f} s"
+    )
+
+
+def draw(runs, path):
+    sets = {name: list(measured(run, name).values()) for name, run in runs_by_set(runs).items()}
+    columns = min(len(sets), MAX_COLUMNS)
+    lines = -(-len(sets) // columns)
+    figure = Figure(figsize=(4.6 * columns, 3.6 * lines + 0.8), dpi=150, layout="constrained")
     FigureCanvasAgg(figure)
-    panels = figure.subplots(1, len(sets), sharex=True, squeeze=False)[0]
-    for axes, (name, rows) in zip(panels, sets.items(), strict=True):
+    panels = []
+    for place, (name, rows) in enumerate(sets.items()):
+        axes = figure.add_subplot(lines, columns, place + 1, sharex=panels[0] if panels else None)
+        panels.append(axes)
         for row in rows:
             color, marker = STYLES[row["family"]]
             axes.scatter(*point(row), color=color, marker=marker, s=32, zorder=3)
-        axes.set(title=name, xscale="log", xlabel="texts a second (log scale)")
+        axes.set_title(panel_title(name, runs), size=10)
+        axes.set(xscale="log", xlabel="texts a second (log scale)")
         axes.xaxis.set_major_formatter("{x:,.0f}")
         axes.margins(0.12)
         axes.grid(color="#e5e7eb")
         axes.spines[["top", "right"]].set_visible(False)
-    panels[0].set_ylabel("accuracy, %")
-    note = "{cpu}, {cores} cores.".format(**results["hardware"])
+    for axes in panels[::columns]:
+        axes.set_ylabel("accuracy, %")
+    note = "{cpu}, {cores} cores.".format(**runs[-1]["hardware"])
     if any(row["sampled"] for rows in sets.values() for row in rows):
         note += "  * On a sample of the test set."
     figure.supxlabel(note, size=8, color="#4b5563")
@@ -75,4 +98,4 @@ def draw(results, path):
 
 
 if __name__ == "__main__":
-    draw(json.loads(Path(sys.argv[1]).read_text()), sys.argv[2])
+    draw(json.loads(Path(sys.argv[1]).read_text())["runs"], sys.argv[2])

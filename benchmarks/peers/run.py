@@ -3,6 +3,7 @@
 import argparse
 import csv
 import functools
+import hashlib
 import json
 import os
 import platform
@@ -19,7 +20,7 @@ from pathlib import Path
 
 import report
 from adapters import CORES
-from contenders import CONTENDERS, ENVIRONMENTS
+from contenders import CONTENDERS, ENVIRONMENTS, SETS
 
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
@@ -27,9 +28,11 @@ BENCH = ROOT / ".bench"
 RESULTS = HERE / "results.json"
 
 SINGLES = 300  # Test texts answered one at a time, at most; the others are timed as one batch.
-# A test set lasts the fast contenders milliseconds, so they get several processes, and medians.
+# A small test set can last milliseconds. Its batch is timed again, each time in a fresh process,
+# until the timings add up to this.
+STEADY_SECONDS = 2
 MAX_PROCESSES = 9
-ENOUGH_SECONDS = 5
+MAX_TEXT_CHARACTERS = 10_000_000  # Some issues exceed the csv module's own limit.
 WARM_UP = [f"sentence {i} is only here to get {'very ' * (i % 8)}warm" for i in range(32)]
 INSTALLER = ("pip", "setuptools", "pkg_resources", "_distutils_hack")
 
@@ -63,6 +66,7 @@ def python(environment):
     return interpreter
 
 
+@functools.cache
 def describe(environment):
     """Package versions, and their size on disk without the installer, bytecode or models."""
     site = next((BENCH / environment).glob("lib/python*/site-packages"))
@@ -115,6 +119,7 @@ def prepare(contender):
 
 
 def read(path):
+    csv.field_size_limit(MAX_TEXT_CHARACTERS)
     with path.open(newline="", encoding="utf-8") as file:
         return [(row["text"], row.get("label")) for row in csv.DictReader(file)]
 
@@ -123,14 +128,15 @@ def files(data, name):
     """The train, test and out-of-scope files of `hwu64` or `hwu64:train_10shot`."""
     folder, _, train = name.partition(":")
     train, test = (data / folder / f"{split}.csv" for split in (train or "train", "test"))
-    return train, test, data / "clinc150" / "oos_test.csv"
+    own = data / folder / "oos_test.csv"
+    return train, test, own if own.exists() else data / "clinc150" / "oos_test.csv"
 
 
 def sample(rows, size):
     return random.Random(0).sample(rows, min(size or len(rows), len(rows)))
 
 
-def serve(contender, folder, train, test, out_of_scope):
+def serve(contender, folder, train, test, out_of_scope, max_processes):
     # Repeats and copies of training texts could come from a cache: they are scored, but not timed.
     seen = {text.strip().casefold() for text, _ in train}
     fresh, untimed = [], []
@@ -147,10 +153,14 @@ def serve(contender, folder, train, test, out_of_scope):
         "untimed": [text for text, _ in untimed],
         "labels": [label for _, label in fresh + untimed],
     }
-    runs, deadline = [], time.monotonic() + ENOUGH_SECONDS
-    while not runs or (len(runs) < MAX_PROCESSES and time.monotonic() < deadline):
+    runs, timed_seconds = [], 0
+    while timed_seconds < STEADY_SECONDS and len(runs) < max_processes:
         unscored = [] if runs else [text for text, _ in out_of_scope]
-        runs.append(work(contender, "serve", folder, **job, out_of_scope=unscored))
+        # A copy, so that nothing that one process writes can help the next.
+        with tempfile.TemporaryDirectory(dir=BENCH) as scratch:
+            copy = shutil.copytree(folder, Path(scratch, "build"))
+            runs.append(work(contender, "serve", copy, **job, out_of_scope=unscored))
+        timed_seconds += len(job["batch"]) / runs[-1]["texts_per_s"]
 
     singles = [1000 * seconds for run in runs for seconds in run["single_s"]]
     percentiles = statistics.quantiles(singles, n=100, method="inclusive")
@@ -160,32 +170,52 @@ def serve(contender, folder, train, test, out_of_scope):
         **{name: statistics.median(run[name] for run in runs) for name in sorted(medians)},
         "p50_ms": percentiles[49],
         "p99_ms": percentiles[98],
+        "texts_per_s_each": [run["texts_per_s"] for run in runs],
         "processes": len(runs),
         "scored_texts": len(test),
         "batch_texts": len(texts) - cut,
     }
 
 
-def measure(data, name, contenders, limit):
-    train, test, out_of_scope = map(read, files(data, name))
+def measure(name, contenders, options):
+    """One set's size, and each contender's figures on it."""
+    train, test, out_of_scope = map(read, files(options.data, name))
     texts, labels = zip(*train, strict=True)
     rows, builds = {}, {}
     with tempfile.TemporaryDirectory(dir=BENCH) as scratch:
         for key, contender in contenders.items():
-            print(f"{name}: {contender.title}", file=sys.stderr)
-            folder = Path(scratch, contender.adapter)
+            folder, started = Path(scratch, contender.adapter), time.monotonic()
             folder.mkdir(exist_ok=True)
-            size = min(filter(None, (limit, contender.sample)), default=None)
+            size = min(filter(None, (options.limit, contender.sample)), default=None)
+            asked = sample(test, size), sample(out_of_scope, size)
             try:
                 if folder not in builds:
                     builds[folder] = work(contender, "build", folder, texts=texts, labels=labels)
-                served = serve(
-                    contender, folder, train, sample(test, size), sample(out_of_scope, size)
-                )
+                served = serve(contender, folder, train, *asked, options.processes)
                 rows[key] = builds[folder] | served | {"sampled": bool(size and size < len(test))}
             except StepError as error:
                 rows[key] = {"error": str(error)}
-    return rows
+            print(f"{name}: {contender.title}, {time.monotonic() - started:.0f} s", file=sys.stderr)
+    return {
+        "examples": len(train),
+        "median_words": statistics.median(len(text.split()) for text, _ in test),
+        "rows": rows,
+    }
+
+
+def source_digest():
+    """Tells whether two runs measured the same ilk."""
+    sources = sorted((ROOT / "src").rglob("*.py"))
+    return hashlib.sha256(b"".join(file.read_bytes() for file in sources)).hexdigest()[:12]
+
+
+def merged(earlier, run):
+    """The runs, oldest first. `run` replaces whole sets, since ratios hold only within a run."""
+    runs = []
+    for old in earlier:
+        if kept := {name: each for name, each in old["sets"].items() if name not in run["sets"]}:
+            runs.append(old | {"sets": kept})
+    return [*runs, run]
 
 
 def hardware():
@@ -200,26 +230,41 @@ def hardware():
     }
 
 
-def benchmark(options):
-    results = {"hardware": hardware(), "contenders": {}, "unavailable": {}, "sets": {}}
-    ready = {}
-    for key in options.only:
+def start_run(keys):
+    """Install and prepare the contenders, and describe a run that has no sets yet."""
+    run = {
+        "date": time.strftime("%Y-%m-%d %H:%M"),
+        "source": source_digest(),
+        "hardware": hardware(),
+        "contenders": {},
+        "unavailable": {},
+        "sets": {},
+    }
+    for key in keys:
         contender = CONTENDERS[key]
         try:
             python(contender.environment)
             prepare(contender)
         except StepError as error:
-            results["unavailable"][key] = str(error)
+            run["unavailable"][key] = str(error)
             continue
-        ready[key] = contender
         facts = {"title": contender.title, "family": contender.family}
         facts |= {"settings": contender.settings, **describe(contender.environment)}
         if contender.build_environment:
             facts["build_environment"] = describe(contender.build_environment)
-        results["contenders"][key] = facts
+        run["contenders"][key] = facts
+    return run
+
+
+def benchmark(options):
+    """Saves after each set, so an interrupted run keeps the sets that it finished."""
+    earlier = json.loads(options.output.read_text())["runs"] if options.merge else []
+    run = start_run(options.only)
+    ready = {key: CONTENDERS[key] for key in run["contenders"]}
     for name in options.sets:
-        results["sets"][name] = measure(options.data, name, ready, options.limit)
-        options.output.write_text(json.dumps(results, indent=1) + "\n")
+        run["sets"][name] = measure(name, ready, options)
+        run["sets"][name]["ratios"] = report.ratios(report.measured(run, name))
+        options.output.write_text(json.dumps({"runs": merged(earlier, run)}, indent=1) + "\n")
 
 
 def parse_options():
@@ -229,24 +274,29 @@ def parse_options():
     add(
         "--sets",
         nargs="+",
-        default=["banking77", "clinc150", "hwu64"],
+        default=SETS,
         help="folders in --data; hwu64:train_10shot picks another training file",
     )
     add("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS), help="contenders to run")
     add("--limit", type=int, help="use a seeded sample of this many test texts")
+    add("--processes", type=int, default=MAX_PROCESSES, help="the most timings of a quick batch")
+    add("--merge", action="store_true", help="keep the sets in --output that this run leaves out")
     add("--output", type=Path, default=RESULTS, help="the results, as JSON")
     add("--plot", type=Path, help="default: docs/speed.png, or beside --output if that is given")
     add("--report-only", action="store_true", help="print and draw the results in --output")
+    add("--prepare-only", action="store_true", help="install and download, but measure nothing")
     options = parser.parse_args()
     options.output = options.output.resolve()
     if options.plot is None:
         beside = options.output.with_suffix(".png")
         options.plot = ROOT / "docs" / "speed.png" if options.output == RESULTS else beside
-    if options.report_only:
+    if options.prepare_only:
+        needed = []
+    elif options.report_only:
         needed = [options.output]
     elif options.data:
         options.data = Path(options.data)
-        needed = [options.output.parent]
+        needed = [options.output if options.merge else options.output.parent]
         needed += [file for name in options.sets for file in files(options.data, name)]
     else:
         parser.error("name the folder of data sets with --data or ILK_DATA")
@@ -254,19 +304,24 @@ def parse_options():
         parser.error(f"not found: {', '.join(dict.fromkeys(missing))}")
     if options.limit is not None and options.limit < 20:
         parser.error(f"--limit must be at least 20, not {options.limit}")
+    if options.processes < 1:
+        parser.error(f"--processes must be at least 1, not {options.processes}")
     return options
 
 
 def main():
     options = parse_options()
     BENCH.mkdir(exist_ok=True)
+    if options.prepare_only:
+        python("plot")
+        return int(bool(start_run(options.only)["unavailable"]))
     if not options.report_only:
         benchmark(options)
-    results = json.loads(options.output.read_text())
-    print(report.markdown(results))
+    runs = json.loads(options.output.read_text())["runs"]
+    print(report.markdown(runs))
     call(python("plot"), HERE / "plot.py", options.output, options.plot.resolve())
-    failed = any("error" in row for rows in results["sets"].values() for row in rows.values())
-    return int(failed or bool(results["unavailable"]))
+    rows = [row for each in runs[-1]["sets"].values() for row in each["rows"].values()]
+    return int(any("error" in row for row in rows) or bool(runs[-1]["unavailable"]))
 
 
 if __name__ == "__main__":
