@@ -34,6 +34,7 @@ STEADY_SECONDS = 2
 MAX_PROCESSES = 9
 MAX_TEXT_CHARACTERS = 10_000_000  # Some issues exceed the csv module's own limit.
 WARM_UP = [f"sentence {i} is only here to get {'very ' * (i % 8)}warm" for i in range(32)]
+MAX_WARM_UP_WORDS = 256
 INSTALLER = ("pip", "setuptools", "pkg_resources", "_distutils_hack")
 
 
@@ -136,6 +137,12 @@ def sample(rows, size):
     return random.Random(0).sample(rows, min(size or len(rows), len(rows)))
 
 
+def warm_up(texts):
+    """Made-up texts, some as long as `texts`, since a first long batch allocates memory."""
+    words = min(max(len(text.split()) for text in texts), MAX_WARM_UP_WORDS)
+    return [*WARM_UP, *(f"{text}{' warm' * (words - len(text.split()))}" for text in WARM_UP)]
+
+
 def serve(contender, folder, train, test, out_of_scope, max_processes):
     # Repeats and copies of training texts could come from a cache: they are scored, but not timed.
     seen = {text.strip().casefold() for text, _ in train}
@@ -147,7 +154,7 @@ def serve(contender, folder, train, test, out_of_scope, max_processes):
     texts = [text for text, _ in fresh]
     cut = min(SINGLES, len(texts) // 3)
     job = {
-        "warm_up": WARM_UP,
+        "warm_up": warm_up(texts),
         "singles": texts[:cut],
         "batch": texts[cut:],
         "untimed": [text for text, _ in untimed],
