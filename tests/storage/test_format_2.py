@@ -71,7 +71,8 @@ def test_the_settings_and_calibration_are_whole(store, released, refit):
         store[name].refit()
     tickets, tags = store["tickets"].info(), store["tags"].info()
     rejection = tickets.rejection
-    assert (rejection.source, rejection.texts, rejection.out_of_scope_recall) == ("sample", 20, 1)
+    # Half of the sample has a label that was renamed later, and that release left it out.
+    assert (rejection.source, rejection.texts, rejection.out_of_scope_recall) == ("sample", 40, 1)
     assert (rejection.keep, rejection.precision, tickets.group) == (0.8, 0.9, "group")
     assert store["words"].info().rejection.threshold == 0.25
     assert (tags.multi_label, tags.separator) == (True, ";")
