@@ -23,6 +23,9 @@ REPLIES = [
     f"On Tuesday, Shop Support wrote:\n{OLD}",
     f"> On 3 May 2024, at 10:12, Shop <help@example.com> wrote:\n>\n> {OLD}",
     f"Shop Support <help@example.com> writes:\n\n> {OLD}",
+    f"On Mon, the shop said:\n> {OLD}",
+    f"In a message dated 3/5/2024 10:12, help@example.com writes:\n{OLD}",
+    f"From: Shop <help@example.com>\nDate: Friday\nTo: Ana\n\n{OLD}",
     f"Shop Support wrote:\n> {OLD}",
     f"2024-05-03 10:12 GMT+02:00 Shop <help@example.com>:\n> {OLD}",
     f"---- On Fri, 03 May 2024 10:12:00 +0200 Shop <help@example.com> wrote ----\n{OLD}",
@@ -55,6 +58,7 @@ SIGNATURES = [
     "Many thanks in advance!\nDr. Ana de Reis (she/her)\n12 Mill Road, Leeds LS1 4AB",
     "Thanks & Regards\nAna Reis\nSenior account manager\nExample Ltd\nBanking made simple.",
     "Cheers, Ana",
+    "With thanks,\nAna Reis\nIT Support\nT: 555 0100",
     "Mit freundlichen Grüßen\nAna Reis\nExample GmbH",
     "Cordialement,\nAna Reis",
     "Ana Reis\nBuyer | Example Ltd\nPhone: +1 (555) 010-0100\nana@example.com",
@@ -68,6 +72,13 @@ SIGNATURES = [
 ]
 NOTICES = [
     NOTICE,
+    "Example Ltd accepts no liability for any virus that this email may carry.",
+    "Example Bank plc. Registered in England No. 12345.",
+    "Calls and emails may be monitored for training purposes.",
+    "This is an automated message. Please do not reply to it.",
+    "LEGAL DISCLAIMER\nNothing in this message is financial advice.",
+    "Confidential: for the addressee only. Not the intended recipient? Then let us know.",
+    "© 2024 Example Inc. All rights reserved.",
     "CONFIDENTIALITY NOTICE: The contents of this transmission may be legally privileged. Any"
     " unauthorized review, use or distribution is prohibited.",
     "This message is private and meant only for the person named. If it reached you by mistake,"
@@ -90,6 +101,7 @@ BANNERS = [
     "CAUTION: This email originated from outside of the organization. Do not click links or open"
     " attachments unless you recognize the sender and know the content is safe.",
     "[EXTERNAL]",
+    "WARNING: This message came from an external source. Be careful with links.",
     "*** EXTERNAL EMAIL: Use caution with links and attachments. ***",
     "You don't often get email from ana@example.com. Learn why this is important",
     NOTICE,
@@ -135,6 +147,11 @@ UNTOUCHED = [
     "Hi. How do I unsubscribe from these emails?",
     "Hello,\nplease unsubscribe me from this mailing list.",
     "Hello. Is your bank authorised and regulated by the FCA?",
+    "Please check. This email is phishing, with malicious links from an external sender.",
+    "Hello. This message was not delivered to the recipient and the sender got no bounce.",
+    "Urgent. This email had confidential attachments and went to the wrong recipient.",
+    "We process personal data. Please send a data processing agreement.",
+    "It stopped.\nThe app said:\n> Your card was declined",
     "The transfer failed. The intended recipient never got the money.",
     "I paid twice. The money was sent from my account",
     "It never arrived.\nSent from my savings account on Monday",
@@ -162,6 +179,12 @@ UNTOUCHED = [
     "See https://example.com/?a=1&copy=2&reg=3 at AT&T",
 ]
 CHANGED = [
+    (f"{ASK}\n\nAna Reis\nHead of Finance\nExample Ltd", ASK),
+    (f"{ASK}\n\nYesterday, your team wrote:\n> {OLD}", ASK),
+    ("Hm.\nRegards,\nAna\nOne payment shows up twice.", "Hm.\nOne payment shows up twice."),
+    ("any fees Your personal data is processed in line with the GDPR.", "any fees"),
+    ("CAUTION: External email\nany fees", "any fees"),
+    (f'<div class="gmail_signature">{ASK}</div>', ASK),
     (f"{ASK}\n\nthanks,\nana", ASK),
     (f"On Monday, Shop wrote:\n> {OLD}\n\n{ASK}", ASK),
     ("On Monday, Shop wrote:\n> Which card?\nThe red.\n> When?\nToday.", "The red.\nToday."),

@@ -10,25 +10,31 @@ from collections.abc import Callable
 from ilk.text.cues import ascii_words
 from ilk.text.markup import may_have_markup, strip_markup
 from ilk.text.notices import NOTICE_CUES, strip_notices
+from ilk.text.patterns import pattern
 from ilk.text.replies import is_cover_note, is_greeting, may_have_reply, split_thread
 from ilk.text.signatures import SIGNATURE_CUES, may_have_signature, split_signature
 
-# A line this short has no wrapping without one of these marks or a second capitalized word.
+# A line this short has no wrapping without one of these marks or a second capitalized word, other
+# than the words that most often begin a customer's second sentence.
 _SHORT_LINE = 160
-_WRAPPING_HINT = re.compile(r"[\n\r>;:\]@#A-Z](?:(?<![A-Z])|[a-z]|[A-Z]{5})")
-_MARK = re.compile(r"[\n\r>;:\]@#0-9-]")
+_WRAPPING_HINT = re.compile(
+    r"[\n\r>;:\]@#A-Z](?:(?<![A-Z])|[A-Z]{5}|[a-z]++"
+    r"(?<!Is|It|My)(?<!Can|How|Why)(?<!What|When)(?<!Where|Could))"
+)
+_MARK = re.compile(r"[\n\r>;:\]@#|0-9-](?:(?<![0-9-])|[0-9-]{2}|(?<=-)-)")
+_CUE_WORDS = NOTICE_CUES.words | SIGNATURE_CUES.words
 # Notices and signatures are sought only if a cue stands this near the start or the end.
 _HEAD, _TAIL = 160, 500
 # How many forwards of forwards are opened. Each costs a pass over the text.
 _MAX_FORWARDS = 4
 
-_CODE = re.compile(
+_CODE = pattern(
     r"`(?:``++(?:[^`]++|`(?!``))*+`*+|(?<![\w`]`)`?+[^`\n]++``?)"
     r"|~(?<![^\n]~)~~\w*+\r?\n(?s:.*?)\n~~~"
 )
 # Surrogates stand for code while it is hidden, since no valid text holds one.
-_HIDDEN_CODE = re.compile("\ud800([0-9]+)\ud801")
-_EXTERNAL_TAG = re.compile(r"\A\[ext(?:ernal)?\]:?\s*+(?=\S)", re.IGNORECASE)
+_HIDDEN_CODE = pattern("\ud800([0-9]+)\ud801")
+_EXTERNAL_TAG = pattern(r"\A\[ext(?:ernal)?\]:?\s*+(?=\S)", re.IGNORECASE)
 _BLANK_LINES = re.compile(r"\n{3,}")
 
 
@@ -41,10 +47,8 @@ def clean(text: str) -> str:
     if len(text) < _SHORT_LINE:
         if not _WRAPPING_HINT.search(text, 1):
             return text
-        if not _MARK.search(text):
-            words = ascii_words(text)
-            if not (NOTICE_CUES.are_in(words) or SIGNATURE_CUES.are_in(words)):
-                return text
+        if not _MARK.search(text) and _CUE_WORDS.isdisjoint(ascii_words(text)):
+            return text
     if text[0] == "[":
         text = _EXTERNAL_TAG.sub("", text)
     if may_have_markup(text):

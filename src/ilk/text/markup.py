@@ -5,13 +5,15 @@ inscriptis and `html.parser` all take the `<string>` of `List<string>` for a tag
 or unclosed tags, each also either loses the text or takes quadratic time. Text needs no tree, so
 one pass over the tags is enough.
 
-A mail client's quotes and signatures come out as plain-text mail writes them, so that one set of
-rules decides what to keep of both.
+A mail client's quotes come out as plain-text mail writes them, so that one set of rules decides
+what to keep of both.
 """
 
 import re
 from collections import Counter
 from html import unescape
+
+from ilk.text.patterns import pattern
 
 
 def _names(names: str) -> frozenset[str]:
@@ -33,26 +35,27 @@ _INLINE = _names(
 _KNOWN = _PARAGRAPHS | _LINES | _CELLS | _UNSEEN | _VOID | _INLINE
 
 # A tag never reaches past the next "<", which keeps the search linear.
-_TAG = re.compile(r"""<(/?)([a-zA-Z][\w:-]*+)(\s(?:=\s?"[^"<]*+"|='[^'<]*+'|[^<>])*+|/|)>""")
-_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
-_DECLARATION = re.compile(r"<(?:!doctype|!\[(?:end)?if|\?xml)[^<>]*+>", re.IGNORECASE)
-_ENTITY = re.compile(r"&(?:[a-zA-Z]{2,8}|#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6});")
-_TAG_HINT = re.compile(r"<(?:[/!]|(?i:br|hr|img|p|div|html|body)\b)")
-_PAGE_START = re.compile(
-    r"\s*+<(?:html|head|body|meta|style|div|p|table)\b[^<>]*+>(?! [a-z])", re.I
+_TAG = pattern(r"""<(/?)([a-zA-Z][\w:-]*+)(\s(?:=\s?"[^"<]*+"|='[^'<]*+'|[^<>])*+|/|)>""")
+_COMMENT = pattern(r"<!--.*?-->", re.DOTALL)
+_DECLARATION = pattern(r"<(?:!doctype|!\[(?:end)?if|\?xml)[^<>]*+>", re.IGNORECASE)
+_ENTITY = pattern(r"&(?:[a-zA-Z]{2,8}|#[0-9]{1,7}|#[xX][0-9a-fA-F]{1,6});")
+_TAG_HINT = pattern(r"<(?:[/!]|(?i:br|hr|img|p|div|html|body|font|span)\b)")
+_PAGE_START = pattern(
+    r"\s*+<(?:(?:html|head|body|meta|style|div|p|table)\b|font |span )[^<>]*+>(?! [a-z])", re.I
 )
-_PAGE_END = re.compile(r"</(?:html|body|div|p|table|blockquote)>\s*+\Z", re.IGNORECASE)
-_JSX = re.compile(r"=(?:\{|(?<=className=))|<[A-Z][a-z]++\w*+ ?/>|[(,] *+\n? *+<\w+>\s*+[<{]")
-_HIDDEN = re.compile(
-    r"display\s*:\s*none|visibility\s*:\s*hidden|mso-hide\s*:\s*all|\bpreheader|\shidden(?:=|/?$)"
+_PAGE_END = pattern(r"</(?:html|body|div|p|table|blockquote)>\s*+\Z", re.IGNORECASE)
+_JSX = pattern(r"=(?:\{|(?<=className=))|<[A-Z][a-z]++\w*+ ?/>|[(,] *+\n? *+<\w+>\s*+[<{]")
+_HIDDEN = pattern(
+    r"display\s*:\s*none|visibility\s*:\s*hidden|mso-hide\s*:\s*all|\bpreheader"
+    r"|\shidden(?:=|/?$)|max-height\s*:\s*0(?![.\d])"
 )
-_QUOTE = re.compile(
+_QUOTE = pattern(
     r"""type=["']?cite|(?:gmail|protonmail|zmail)_(?:quote|attr)|yahoo_quoted|olk_src_body"""
 )
-_REST_IS_QUOTE = re.compile(r"divrplyfwdmsg|mail-editor-reference-message")
-_SIGNATURE = re.compile(r"""(?:class|id)=["']?[\w -]{0,40}signature(?!_prefix)""")
-_INVISIBLE = re.compile("[\u00ad\u034f\u200b\ufeff]|\u200c(?!\\w)")
-_SPACES = re.compile(r"\s+")
+_REST_IS_QUOTE = pattern(r"divrplyfwdmsg|mail-editor-reference-message")
+_SIGNATURE = pattern(r"""(?:class|id)=["']?[\w -]{0,40}signature""")
+_INVISIBLE = pattern("[\u00ad\u034f\u200b\ufeff]|\u200c(?!\\w)")
+_SPACES = pattern(r"\s+")
 _REPLY_MARKER = "-----Original Message-----"
 
 
@@ -93,6 +96,7 @@ class _Renderer:
         self._closed = closed
         self._is_page = is_page
         self._parts: list[str] = []
+        self._has_words = False
         self._breaks = 0  # Line breaks owed before the next text.
         self._depth: Counter[str] = Counter()
         # The name and depth of the outermost element that is hidden, quoted or code.
@@ -158,9 +162,9 @@ class _Renderer:
             self._quote = element
         elif _REST_IS_QUOTE.search(attributes):
             self._write_line(_REPLY_MARKER)
-        elif _SIGNATURE.search(attributes):
-            self._breaks = 2
-            self._write_line("--")
+        # With nothing before it, the writer has typed the message into the signature.
+        elif _SIGNATURE.search(attributes) and self._has_words and element[0] in self._closed:
+            self._hidden = element
 
     def _close(self, name: str) -> None:
         element = (name, self._depth[name])
@@ -212,6 +216,7 @@ class _Renderer:
     def _write(self, text: str) -> None:
         if not text:
             return
+        self._has_words = self._has_words or any(map(str.isalpha, text))
         if self._breaks:
             self._parts.append("\n" * min(self._breaks, 2) + ("> " if self._quote else ""))
             self._breaks = 0

@@ -1,8 +1,8 @@
 """Legal notices, security banners and mailing footers, which no reply parser on PyPI removes.
 
 Their wording varies without end, but they draw on few stock phrases. A run of sentences is a
-notice if it opens like one and holds enough different phrases. Customers use some of them too, so
-a sentence that asks a question or says "I" or "my" always stays.
+notice if it holds a whole formula, or enough different phrases. Customers use some of them too,
+so a sentence that asks a question, complains, or says "I" or "my" stays.
 """
 
 import re
@@ -10,12 +10,14 @@ from functools import lru_cache
 from itertools import pairwise
 
 from ilk.text.cues import Cues, ascii_words
+from ilk.text.patterns import pattern
 
 _MAIL = r"(?:e-?mails?|mail|message|communication|transmission|correspondence)"
 # What a notice calls itself.
 _SELF = (
     rf"this (?:electronic |internet )?{_MAIL}|these (?:e-?mails|messages)"
     r"|(?:the )?information (?:contained|transmitted|in this)|the contents? of this"
+    r"|information in this|this is an automat\w+"
     r"|(?:diese|der inhalt dieser) (?:e-?mail|nachricht)|ce (?:message|courriel|mail)|cet e-?mail"
     r"|est[ea] (?:mensaje|correo|mensagem|e-?mail)|quest[oa] (?:messaggio|e-?mail)"
     r"|dit (?:bericht|e-?mailbericht)|deze e-?mail|il presente messaggio"
@@ -47,7 +49,15 @@ _FORMULAS = (
     r"(?:views|opinions)\b[^.]{0,40}\b(?:expressed|presented)\b[^.]{0,80}\b(?:author|sender)",
     rf"^\W*this {_MAIL}[^.]{{0,40}} (?:is|are|may be|may contain|contains) (?:strictly )?"
     r"(?:\w+ (?:and|or) )?(?:confidential|privileged)(?: (?:and|or) \w+)?(?: information)?\W*$",
-    r"(?:©|\(c\)|copyright) ?\d{4}.{0,60}all rights reserved",
+    r"(?:©|\(c\)|copyright) ?\d{4}\b.{0,60}all rights reserved|^all rights reserved",
+    r"(?:message|e-?mail) is from outside|think before you click|^\W*external sender\b"
+    r"|^\W*(?:caution|warning|attention)\W+(?:this is an )?external (?:e-?mail|sender|message)",
+    r"(?:please )?(?:do not|don't) reply (?:directly )?to this|^this is an automat\w+ "
+    r"(?:e-?mail|mes)",
+    r"personal (?:data|information) (?:is|will be) (?:processed|handled) (?:in accordance|in line)",
+    r"(?:calls|e-?mails|messages|communications) may be (?:monitored|recorded)",
+    r"accepts? no (?:liability|responsibility) for|need to print this",
+    rf"^this {_MAIL} was sent to \S+@\S+$",
 )
 _HEADING = (
     r"^\W*(?:(?:legal |e-?mail )?disclaimer|(?:confidentiality|privacy|legal|important|security)"
@@ -55,130 +65,180 @@ _HEADING = (
     r"|important|(?:private|privileged) (?:and|&) confidential|confidential"
     r"(?:ity)?)\b ?(?:[^\w ]|$)"
 )
-# Any three of these, or of the two above, make a notice.
-_PHRASES = (
+# Phrases of the law, at least one of which a notice must have.
+_LEGAL_PHRASES = (
     r"confiden[tcz]i\w+|vertrau[e]?li\w+|vertrouwelijk\w*|riservat\w+|private\b",
-    r"privileged?|proprietary|legally|protected by|rechtlich|geschützt\w*",
-    r"(?:intended|meant) (?:\w+ )?for|intended|bestimmt|bestemd|destiné\w*|dirig\w+",
-    r"recipients?|addressees?|addressed|named|adressat\w*|empfänger|destinat[aá]\w+|geadresseerde",
-    r"solely|exclusiv\w+|sole use|only for|only\W*$|ausschlie\w+|uitsluitend|esclusivamente|seuls",
+    r"privileged?|proprietary|legally|protected by|applicable law|rechtlich|geschützt\w*",
+    r"(?:intended|meant) (?:\w+ )?for|intended|for the use of|bestimmt|bestemd|destiné\w*|dirig\w+",
+    r"addressees?|to whom|named|adressat\w*|destinat[aá]\w+|geadresseerde",
+    r"solely|exclusiv\w+|sole use|ausschlie\w+|uitsluitend|esclusivamente|seuls",
+    r"prohibited|forbidden|unlawful|(?:must|may) not be|nicht gestattet|interdite?|prohibid[oa]",
+    r"disclaimer",
+    r"disclos\w+|disseminat\w+|distribution|copying",
+    r"liability|liable|(?:no|any) responsibility|warranties|be guaranteed|binding|accepts? these",
+    r"(?:legal|financial|investment|tax|professional) advice|(?:does not|shall not) constitute",
+    r"monitored|intercepted|error-free|free (?:of|from) virus\w*",
+    r"(?:training|quality|compliance|security|informational?) (?:and \w+ )?purposes",
+    r"privacy (?:notice|policy|statement)",
+    r"we (?:process|handle|collect)|(?:will never|never) (?:ask|request)",
+    r"registered (?:office|number|no)|(?:company|vat) (?:registration|no\b)",
+    r"(?:use|exercise) caution|(?:do not|don't) (?:click|open)",
+)
+# Phrases that a report of a mail problem may have as well.
+_MAIL_PHRASES = (
+    r"recipients?|empfänger",
+    r"only for|only\W*$",
     r"in error|by mistake|mistakenly|irrtümlich|par erreur|por e(?:rror|ngano)|per errore",
     r"senders?|absender|expéditeur|remitente|remetente|mittente|afzender",
-    r"(?:delete|destroy|erase) (?:it|this|all|the (?:original|message|e-?mail))|notify",
-    r"prohibited|forbidden|unlawful|unauthori[sz]ed|nicht gestattet|interdite?|prohibid[oa]",
-    r"disclos\w+|disseminat\w+|distribut\w+|copying",
+    r"(?:delete|destroy|erase) (?:it|this|all|the (?:original|message|e-?mail))|notify|let us know",
+    r"unauthori[sz]ed|not secure|risks?\b|beware|be careful",
     r"attachments?|files transmitted|pièces jointes|adjuntos|allegati|bijlagen?|anexos",
-    r"(?:anti-?)?virus\w*|malware|phishing|malicious",
-    r"liability|liable|(?:no|any) responsibility|warrant(?:y|ies)\b|guaranteed?|binding",
-    r"(?:legal|financial|investment|tax|professional) advice|(?:does not|shall not) constitute",
-    r"monitored|recorded|intercepted|scanned|error-free",
-    r"(?:training|quality|compliance|security|informational?) (?:and \w+ )?purposes",
-    r"privacy (?:notice|policy|statement)|data protection|gdpr",
-    r"personal (?:data|information)",
-    r"we (?:process|handle|collect|accept no|will never|never ask)|accepts no",
-    r"registered (?:office|address|number|no)|(?:company|vat) (?:registration|number|no)",
-    r"unsubscribe|opt[ -]out|preferences|mailing list|was sent to",
-    r"(?:do not|don't) (?:reply|click|open)|(?:use|exercise) caution|be careful|automatically gen",
+    r"(?:anti-?)?virus\w*|malware|phishing|malicious|scanned",
+    r"personal (?:data|information)|data protection|gdpr",
+    r"unsubscribe|opt[ -]out|preferences|mailing list",
     r"external|outside",
     r"links",
 )
 _ENOUGH = 3
-_FORMULA = re.compile(r"(?<!\w)(?:{})".format("|".join(_FORMULAS)))
-_COUNTED = (_SELF, *_PHRASES)
+_FORMULA = pattern(r"(?<!\w)(?:{})".format("|".join(_FORMULAS)))
+_COUNTED = (_SELF, *_LEGAL_PHRASES, *_MAIL_PHRASES)
 # With a group for each phrase, this search would take five times as long.
-_PHRASE = re.compile(r"\W({})".format("|".join(_COUNTED)))
-_OPENER = re.compile(
+_PHRASE = pattern(r"\W({})".format("|".join(_COUNTED)))
+_OPENER = pattern(
     rf"{_HEADING}|\W*(?:(?:please note|note)\W+(?:that )?)?(?:{_SELF}|if (?:you|this)|any |all "
-    rf"|we (?:process|handle|collect|accept)|unauthori|nothing in|(?:internet |e-?){_MAIL}|calls )"
+    r"|we (?:process|handle|collect|accept)|unauthori|nothing in|the sender|(?:legal )?disclaimer"
+    r"|(?:internet )?e-?mails? (?:are|is|can|transmission|communication))"
 )
-_HEADED = re.compile(_HEADING)
-_LONE_HEADING = re.compile(rf"{_HEADING}\W*")
-_OWN_VOICE = re.compile(
-    r"\?(?!\w)|\b(?:i(?![.\w])|my\b|me\b(?<!notify me)(?<!contact me)|mine\b|p\.?s\b|ich\b|mein"
-    r"|je\b|j'|mon\b|mi\b|mijn\b|we (?:need|want|would|can't|cannot (?!accept|guar)))|\ud800"
+_OUTSIDE = pattern(r"external|outside|often get")
+_COMPANY = pattern(
+    r"(?:© ?\d{4} )?(?:[A-Z][\w&]*+ ){1,4}(?:Ltd|Limited|plc|PLC|Inc|LLC|LLP|GmbH)\.?\s*"
+)
+_HEADED = pattern(_HEADING)
+_LONE_HEADING = pattern(rf"{_HEADING}\W*")
+_OWN_VOICE = pattern(
+    r"\?(?!\w)(?<!recipient\?)(?<!print this email\?)(?<!these emails\?)|\ud800"
+    r"|\b(?:i(?![.\w])|my\b(?! views| employer| own\b)|mine\b|p\.?s\b|ich\b|mein|je\b|j'|mon\b"
+    r"|me\b(?<!notify me)(?<!contact me)(?<!please let me)|mi\b|mijn\b|we (?:need|want|would)"
+    r"|wrong(?! recipient,| person,)|(?:did|does|is|was|wo)n't\b|fail(?:s|ed|ing)\b|please help"
+    r"|never (?:got|arrived|received)|(?:our|the) (?:customers?|users?) (?:can|get|got|report|say))"
 )
 # A notice may be run on after a request that has no full stop.
-_BOUNDARY = re.compile(
+_BOUNDARY = pattern(
     r"[.!?\]*](?<!\b[A-Za-z]\.)(?<!\bno\.)(?<!\bNo\.)[ \n]\s*+|\n\s*\n\s*+|\n(?=[^a-z])"
     r"|t (?<=Learn why this is important )"
-    r"| (?<![A-Z] )(?=(?:Th(?:is|e)|If|Please|You|To|Any|Diese|Ce|Este|Disclaimer|Confidentiality"
+    r"|\n(?i:(?<=external email\n)|(?<=external sender\n)|(?<=use caution\n))"
+    r"| (?<![A-Z]{4} )(?=(?:Th(?:is|e)|If|Please|You|To|Any|Diese|Ce|Este|Disclaimer"
+    r"|Confidentiality"
+    r"|Privileged|Unsubscribe"
     r"|CONFIDENTIAL\w*|DISCLAIMER|NOTICE|IMPORTANT|LEGAL|CAUTION|THIS)\b)"
 )
-_RULE = re.compile(r"(?<![-_=*~])[-_=*~]{3,}+\s*+\Z")
+_INNER_CAPITAL = pattern(r"(?<!\S)(?![A-Z][a-z])\S++ (?=[A-Z][a-z])")
+_RULE = pattern(r"(?<![-_=*~])[-_=*~]{3,}+\s*+\Z")
 
 # Nearly every notice has one of these, and few other texts do.
 NOTICE_CUES = Cues(
-    "confidential confidentiality privileged addressee addressees disclaimer unsubscribe"
-    " recipient+intended recipients+intended recipient+named recipient+only sender+error"
-    " sender+mistake sender+notify sender+delete received+mistake prohibited+strictly"
-    " viruses virus+email virus+mail virus+message virus+free scanned+email scanned+message"
-    " environment+printing environment+print+email environment+print+mail print+think+before"
-    " trees+print paper+print printing+email registered+england registered+scotland"
-    " registered+ireland registered+office regulated+authority regulated+authorised"
-    " receiving+because+email receiving+because+message received+because+email receiving+stop"
-    " receiving+because+subscribed receive+longer+emails receive+wish opt+out"
-    " external+email external+sender external+caution external+message outside+originated"
-    " outside+caution links+attachments often+email+get liability+accept liability+accepts"
-    " liability+email privacy+personal monitored+purposes recorded+purposes reserved+rights"
-    " constitute+advice constitute+email opinions+expressed views+expressed automatically+reply"
-    " mistake+this+message mistake+this+email intended+this+message intended+this+email"
-    " intended+this+mail intended+this+communication privacy+notice learn+why+important"
-    " vertraulich vertrauliche umwelt+bevor confidentiel confidentiels confidentielles"
-    " environnement+imprimer confidencial confidenciais riservate riservato vertrouwelijk"
-    " vertrouwelijke"
+    "confidential confidentiality privileged addressee addressees disclaimer unsubscribe viruses"
+    " recipient+intended recipients+intended virus+free scanned+email scanned+message"
+    " printing+environment print+environment print+email print+before trees+print printing+email"
+    " registered+england registered+scotland registered+ireland registered+office"
+    " regulated+authority regulated+authorised receiving+because received+because+email"
+    " receiving+stop longer+receive wish+receive opt+out external+email external+sender"
+    " external+caution external+message outside+originated outside+message outside+email"
+    " links+attachments often+email+get liability+no privacy+personal privacy+notice"
+    " monitored+may recorded+purposes reserved+rights constitute+advice opinions+expressed"
+    " views+expressed reply+automated reply+not+this processed+personal intended+this+message"
+    " intended+this+email vertraulich vertrauliche umwelt+bevor confidentiel confidentiels"
+    " confidentielles environnement+imprimer confidencial confidenciais riservate riservato"
+    " vertrouwelijk vertrouwelijke",
+    weak_cues="email emails mail message communication transmission transmitted attachments sender"
+    " recipient recipients intended addressed private proprietary disclosure distribution notice"
+    " prohibited forbidden unauthorized unauthorised mistake notify delete destroy liability virus"
+    " advice legal legally solely named intercepted secure caution purposes privacy",
 )
 
 
 def strip_notices(text: str, *, after_signature: bool = False) -> str:
-    """After a signature, one stock phrase is enough to mark a sentence as a notice."""
+    """After a signature, fewer stock phrases mark a sentence as a notice."""
     cuts = [0, *(match.end() for match in _BOUNDARY.finditer(text)), len(text)]
-    sentences = [text[start:end] for start, end in pairwise(cuts)]
+    sentences = [part for start, end in pairwise(cuts) for part in _split_run_on(text[start:end])]
     kept: list[str] = []
     in_footer = after_signature
     position = 0
     while position < len(sentences):
-        end, is_notice = _run(sentences, position, is_banner=not kept, in_footer=in_footer)
+        end, is_notice = _run(sentences, position, is_first=not kept, in_footer=in_footer)
         if is_notice:
-            in_footer = bool(kept) or after_signature
+            is_banner = not kept or _OUTSIDE.search("".join(sentences[position:end]).lower())
+            in_footer = after_signature or not is_banner
             if kept:
                 last = sentences[end - 1]
+                if len(kept) > 1 and _COMPANY.fullmatch(kept[-1]) and "\n" not in kept[-1]:
+                    kept.pop()  # "Example Ltd. Registered in England."
                 kept[-1] = _RULE.sub("", kept[-1]) + last[len(last.rstrip()) :]
         else:
             kept += sentences[position:end]
-            in_footer = in_footer and not any(map(str.isalpha, sentences[position]))
+            in_footer = in_footer and sentences[position].isspace()
         position = end
     return "".join(kept)
 
 
-def _run(sentences: list[str], start: int, *, is_banner: bool, in_footer: bool) -> tuple[int, bool]:
+def _split_run_on(sentence: str) -> list[str]:
+    """Parts a request with no full stop from a notice after it, at the notice's capital letter."""
+    if not _INNER_CAPITAL.search(sentence) or not NOTICE_CUES.are_in(ascii_words(sentence)):
+        return [sentence]
+    lowered = sentence.replace("İ", "I").lower()  # Only "İ" changes length in lower case.
+    signs = [sign for sign in (_PHRASE.search(f" {lowered}"), _FORMULA.search(lowered)) if sign]
+    first_sign = min((sign.start() for sign in signs), default=0)
+    # The search takes in the sign's own first two letters, since it may be the capital.
+    cut = max((m.end() for m in _INNER_CAPITAL.finditer(sentence, 0, first_sign + 2)), default=0)
+    return [sentence[:cut], sentence[cut:]] if cut else [sentence]
+
+
+def _run(sentences: list[str], start: int, *, is_first: bool, in_footer: bool) -> tuple[int, bool]:
     """Where the run of sentences that opens at `start` ends, and whether it is a notice."""
     first = _fold(sentences[start])
-    may_open = _OPENER.match(first)
-    if not (may_open or in_footer or NOTICE_CUES.are_in(ascii_words(first))):
+    if in_footer and first and not any(map(str.isalnum, first)):
+        return start + 1, True  # A rule under a notice.
+    has_opener = _OPENER.match(first)
+    if not (has_opener or in_footer or NOTICE_CUES.are_in(ascii_words(first))):
         return start + 1, False
     phrases = _phrases(first)
-    is_notice = bool((in_footer and phrases) or _FORMULA.search(first))
-    opens = may_open and (len(phrases) > 1 or _LONE_HEADING.fullmatch(first))
-    if not (is_notice or opens) or _OWN_VOICE.search(first):
+    is_notice = bool((in_footer and _goes_on(phrases)) or _FORMULA.search(first))
+    may_be_notice = len(phrases) > 1 or _LONE_HEADING.fullmatch(first)
+    if not (is_notice or may_be_notice) or _OWN_VOICE.search(first):
         return start + 1, False
 
+    # The request comes straight after a banner, and may well mention a recipient or a link.
+    is_banner = (is_first and not in_footer) or _OUTSIDE.search(first)
     end = start + 1
     while end < len(sentences):
         sentence = _fold(sentences[end])
         if _OWN_VOICE.search(sentence):
             break
         found = _phrases(sentence)
-        if (is_banner or not is_notice or not found) and _FORMULA.search(sentence):
-            is_notice = True
-        elif is_banner and not in_footer:
-            # The request comes next, and may well mention a recipient or a link.
-            if len(found) < 2:
+        if is_banner:
+            goes_on = len(found) > 1 or not any(map(str.isalnum, sentence))
+        else:
+            goes_on = _goes_on(found) or not _ends_line(sentences[end - 1])
+        if not (goes_on and is_notice) and _FORMULA.search(sentence):
+            # Only a heading or the like belongs to a formula that follows it.
+            if not (is_notice or has_opener):
                 break
-        elif not found and _ends_line(sentences[end - 1]):
+            is_notice = True
+        elif not goes_on:
             break
         phrases |= found
+        is_banner = is_banner or _OUTSIDE.search(sentence)
         end += 1
-    return end, is_notice or len(phrases) >= _ENOUGH
+
+    n_legal = len(phrases.intersection(_LEGAL_PHRASES))
+    if has_opener or _SELF in phrases:
+        return end, is_notice or (n_legal > 0 and len(phrases) >= _ENOUGH)
+    return end, is_notice or n_legal >= _ENOUGH
+
+
+def _goes_on(phrases: set[str]) -> bool:
+    """Whether a sentence with these phrases continues the notice or the signature before it."""
+    return len(phrases) > 1 or not phrases.isdisjoint(_LEGAL_PHRASES)
 
 
 def _ends_line(sentence: str) -> bool:
@@ -200,4 +260,4 @@ def _phrases(folded: str) -> set[str]:
 
 @lru_cache(maxsize=1024)
 def _pattern_of(phrase: str) -> str:
-    return next((pattern for pattern in _COUNTED if re.fullmatch(pattern, phrase)), phrase)
+    return next((source for source in _COUNTED if re.fullmatch(source, phrase)), phrase)

@@ -8,6 +8,8 @@ GitHub issue in sixteen. quotequail takes milliseconds for an issue.
 import re
 from dataclasses import dataclass
 
+from ilk.text.patterns import pattern
+
 # The longest attribution ("On ..., X wrote:") or header value, in characters.
 _MAX_LINE = 240
 _MAX_COVER_NOTE = 200
@@ -34,34 +36,43 @@ _HEADER_NAMES = {
     "subject": "Subject|Betreff|Objet|Asunto|Assunto|Oggetto|Onderwerp|Ämne|Emne|Temat|Тема",
     "other": "C[cC]|Bcc|Reply-To|Importance|Attachments",
 }
-_HEADER = re.compile(
+_HEADER = pattern(
     r"(?<![^\s>])\**+(?:{})\s?:\**+(?!\S)".format(
         "|".join(f"(?P<{field}>{names})" for field, names in _HEADER_NAMES.items())
     )
 )
-_HINT_ENDINGS = (*_VERBS, *_HEADER_NAMES["from"].split("|"), "message", "Nachricht")
+_HINT_ENDINGS = (
+    *_VERBS,
+    *_HEADER_NAMES["from"].split("|"),
+    *(f"{word}{space}" for word in ("écrit", "De") for space in " \xa0"),
+)
 # Starting from the colon lets `re` skip to each one, at a tenth of the cost of seeking the words.
-_COLON_HINT = re.compile(
-    r":(?=[\s*>]|$)(?:(?<=[ \xa0>]:)|{})".format(
+_COLON_HINT = pattern(
+    r":(?=[\s*>]|$)(?:\s*+>|{})".format(
         "|".join(f"(?<={re.escape(ending)}:)" for ending in _HINT_ENDINGS)
     )
 )
-_RULE_HINT = re.compile(r"--[ ]?[A-Za-z]")
-_VERB = re.compile(
-    r"(?:{})\s?:|wrote ?---++|(?:{})\b(?:[^:\n]|:\d|\n(?!\n)){{0,120}}+:|>:(?=\s*+>)".format(
+_RULE_HINT = pattern(r"-- ?[A-Za-z][\w '-]{8,40}--")
+_VERB = pattern(
+    r"(?:{})\s?:|wrote ?---++|(?:{})\b(?:[^:\n]|:\d|\n(?!\n)){{0,120}}+:|:(?=\s*+>)".format(
         "|".join(map(re.escape, _VERBS)), "|".join(_VERBS_BEFORE_NAME)
     )
 )
-_DATE_START = re.compile(
-    r"(?<![^\s>])(?:-{2,9} ?)?(?:(?:On|Am|Le|El|Il(?: giorno)?|Op|Em|Den|På|W dniu|Dnia|At)\s"
+_DATE_START = pattern(
+    r"(?<![^\s>])(?:-{2,9} ?)?(?:(?:In(?= a message dated)|On|Am|Le|El|Il(?: giorno)?|Op"
+    r"|Em|Den|På|W dniu|Dnia|At)\s"
+    r"(?:a message dated )?"
     r"(?=(?:[\w-]++[.,]*+\s){0,2}\d|\w+day\b|(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Montag|lundi)\b)"
     r"|(?<!On )\d{4}[-/]\d\d?[-/]\d\d?\b)"
 )
-_TIME_OR_ADDRESS = re.compile(r"\d:\d\d|\w@\w|\b20\d\d\b|\d/\d\d?/\d")
-_NAME_AND_VERB = re.compile(r"""(?:[A-Z@"][\w.'"-]*+,? ){1,4}(?:<[^<>]*+> )?(?:a |ha )?\w+ ?:""")
-_NAMED_WRITER = re.compile(r"[A-Z]\w+ wrote:\Z")
-_SENTENCE_END = re.compile(r"\n|[?!] |[a-z]{4}\. ")
-_SEPARATOR = re.compile(
+_TIME_OR_ADDRESS = pattern(r"\d:\d\d|\w@\w|\b20\d\d\b|\d/\d\d?/\d")
+_ADDRESS = pattern(r"\w@[\w-]++\.\w")
+_OTHER_ENDING = pattern(r"(?:\w>| said| replied| commented):\Z")
+_SAID_ON_DATE = pattern(r"\b(?:wrote|said|replied|commented) on \w+")
+_NAME_AND_VERB = pattern(r"""(?:[A-Z@"][\w.'"-]*+,? ){1,4}(?:<[^<>]*+> )?(?:a |ha )?\w+ ?:""")
+_NAMED_WRITER = pattern(r"[A-Z]\w+ wrote:\Z")
+_SENTENCE_END = pattern(r"\n|[?!] |[a-z]{4}\. ")
+_SEPARATOR = pattern(
     r"(?:(?<![-_=*])[-_=*]{2,}+ ?|^)(?:original (?:message|e?-?mail)|reply message|previous message"
     r"|ursprüngliche nachricht|original-?nachricht|message d.origine|mensaje original"
     r"|messaggio originale|mensagem original|oorspronkelijk bericht|ursprungligt meddelande"
@@ -73,33 +84,40 @@ _SEPARATOR = re.compile(
     r"(?:reply |replies |respond )?(?:above|below) this line[^\n#=*-]{0,40}+[-#=*]*+",
     re.IGNORECASE | re.MULTILINE,
 )
-_SEPARATOR_HINTS = ("his line", "HIS LINE", "riginal Message", "riginal message", "warded message")
-_QUOTED_LINES = re.compile(r"^(?: {0,3}>.*+\n?)++", re.MULTILINE)
-_QUOTE_MARK = re.compile(r"^ {0,3}> ?", re.MULTILINE)
-_QUOTE_NEXT = re.compile(r"\s*+>")
-_LETTER = re.compile(
+_SEPARATOR_HINTS = (
+    "his line",
+    "HIS LINE",
+    "riginal Message",
+    "riginal message",
+    "warded message",
+    "eiteten Nachr",
+)
+_QUOTED_LINES = pattern(r"^(?: {0,3}>.*+\n?)++", re.MULTILINE)
+_QUOTE_MARK = pattern(r"^ {0,3}> ?", re.MULTILINE)
+_QUOTE_NEXT = pattern(r"\s*+>")
+_LETTER = pattern(
     r"\A\s*+(?:dear|hi|hello)\b|^(?:\w+ )?(?:regards|sincerely),?$|^thank(?:s"
     r"| you) for (?:your|con)",
     re.IGNORECASE | re.MULTILINE,
 )
-_TO_CUSTOMER = re.compile(r"\b(?:your|our|we)\b", re.IGNORECASE)
-_TECHNICAL = re.compile(r"error|exception|warning|fail|[\ud800=_{}\\]|^[>#$]", re.I | re.MULTILINE)
-_FORWARD_SUBJECT = re.compile(r"\s*+(?:subject: )?(?:fwd?|wg|tr):", re.IGNORECASE)
-_GREETING = re.compile(
+_TO_CUSTOMER = pattern(r"\b(?:your|our|we)\b", re.IGNORECASE)
+_TECHNICAL = pattern(r"error|exception|warning|fail|[\ud800=_{}\\]|^[>#$]", re.I | re.MULTILINE)
+_FORWARD_SUBJECT = pattern(r"\s*+(?:subject: )?(?:fwd?|wg|tr):", re.IGNORECASE)
+_GREETING = pattern(
     r"\s*+(?i:hi|hello|hey|dear|good (?:morning|afternoon|evening)|hallo|bonjour|hola)\b"
     r"(?: (?:[A-Z]\w*+|team|all|there|support)){0,2}[\s,.!:]*+"
 )
-_POINTER = re.compile(
+_POINTER = pattern(
     r"\b(?:fy[ia]|fwd?|forward(?:ed|ing)?|below|attached|updates?|news|thoughts|bump|reminder"
     r"|follow(?:ing)?|advise|handle|look|help|unten|dessous|abajo|info(?:rmation)?)\b"
 )
-_FILLER = re.compile(
+_FILLER = pattern(
     r"\b(?:am?|an[dy]?|a[st]|can|could|customers?|e|e?mail|for|from|have|here|i[st]?|into|just"
     r"|kindly|m|message|note|one?|our|per|please|pls|re|read|s|see|take|thanks?|the|this|to|u[ps]"
     r"|with|would|your?|bitte|siehe|zur|voir|ci|pour|ver)\b"
 )
-_SEE_BELOW = re.compile(r"\bfyi\b|\bforwarding (?:this|the|a)\b|\bsee (?:\w+ ){0,3}below\b")
-_WORD = re.compile(r"\w+")
+_SEE_BELOW = pattern(r"\bfyi\b|\bforwarding (?:this|the|a)\b|\bsee (?:\w+ ){0,3}below\b")
+_WORD = pattern(r"\w+")
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,7 +211,7 @@ def _first_heading(text: str) -> _Heading | None:
     headings = []
     if _may_have_attribution(text):
         headings += [_first_attribution(text), _first_header_block(text)]
-    if (_may_have_separator(text) or "Nachricht:" in text) and (match := _SEPARATOR.search(text)):
+    if _may_have_separator(text) and (match := _SEPARATOR.search(text)):
         headings.append(_Heading(*match.span(), bool(match["forward"] or match["begin"])))
     return min(filter(None, headings), key=lambda heading: heading.start, default=None)
 
@@ -208,21 +226,37 @@ def _first_attribution(text: str) -> _Heading | None:
         if text.endswith(("I ", "we ", "We "), 0, verb.start()):
             continue
         is_quoted = _QUOTE_NEXT.match(text, end)
+        has_verb = verb[0] != ":"
         # The last date is the attribution's: an earlier one belongs to the request.
         if dates := list(_DATE_START.finditer(text, earliest, verb.start())):
             start = dates[-1].start()
             line = text[start:end]
             is_formal = _TIME_OR_ADDRESS.search(line) or _NAMED_WRITER.search(line)
             is_alone = text[start - 1 : start] in "\n" and text[end : end + 1] == "\n"
-            if (is_quoted or is_formal or is_alone) and not _runs_on(line):
+            if has_verb:
+                is_attribution = is_quoted or is_formal or is_alone
+            else:
+                is_attribution = _OTHER_ENDING.search(line)
+            if is_attribution and not _runs_on(line):
                 return _Heading(start, end)
         if is_quoted:
             breaks = _SENTENCE_END.finditer(text, earliest, verb.start())
             start = max((match.end() for match in breaks), default=earliest)
             line = text[start:end]
-            starts_line = text[start - 1 : start] in "\n"
-            if _NAME_AND_VERB.fullmatch(line) or (starts_line and _TIME_OR_ADDRESS.search(line)):
+            if has_verb and _NAME_AND_VERB.fullmatch(line):
                 return _Heading(start, end)
+            quoted = text[is_quoted.end() : is_quoted.end() + _MAX_LINE]
+            # With neither a date nor a name to start from, only a line of its own will do.
+            if (
+                text[start - 1 : start] == "\n"
+                and "\n" in is_quoted[0]
+                and not _runs_on(f" {line}")
+            ):
+                is_signed = _ADDRESS.search(line) or _SAID_ON_DATE.search(line)
+                if is_signed or (has_verb and not _TECHNICAL.search(quoted)):
+                    return _Heading(start, end)
+            elif has_verb and "\n" not in is_quoted[0] and not _TECHNICAL.search(quoted):
+                return _Heading(verb.start(), end)  # Nothing shows where the attribution starts.
     return None
 
 
@@ -246,8 +280,12 @@ def _first_header_block(text: str) -> _Heading | None:
 
 
 def _as_heading(text: str, block: dict[str | None, re.Match[str]], end: int) -> _Heading | None:
-    """A journey or a transfer also has a From, a To and a Date, but no Subject or Sent."""
-    if "from" not in block or len(block) < 3 or not ("subject" in block or "sent" in block):
+    """A journey or a transfer also has a From, a To and a Date, but no Subject or address."""
+    if "from" not in block:
+        return None
+    sender = text[block["from"].end() : block["from"].end() + _MAX_LINE].partition("\n")[0]
+    is_dated_mail = ("sent" in block or "date" in block) and "<" in sender and "@" in sender
+    if not (is_dated_mail or (len(block) > 2 and ("subject" in block or "sent" in block))):
         return None
     start = min(header.start() for header in block.values())
     if text.find("\n", start, end) < 0:
