@@ -74,6 +74,8 @@ NOTICES = [
     NOTICE,
     "Example Ltd accepts no liability for any virus that this email may carry.",
     "Example Bank plc. Registered in England No. 12345.",
+    "Opinions in this email are personal, and no binding contract is concluded by it.",
+    "We take your privacy seriously. Our policy says how we use your data.",
     "Calls and emails may be monitored for training purposes.",
     "This is an automated message. Please do not reply to it.",
     "LEGAL DISCLAIMER\nNothing in this message is financial advice.",
@@ -152,6 +154,8 @@ UNTOUCHED = [
     "Urgent. This email had confidential attachments and went to the wrong recipient.",
     "We process personal data. Please send a data processing agreement.",
     "It stopped.\nThe app said:\n> Your card was declined",
+    "Closing down. Please erase the personal data in this email, as privacy law demands.",
+    "One more thing.\n\nSend us the privacy policy and the terms and conditions by email.",
     "The transfer failed. The intended recipient never got the money.",
     "I paid twice. The money was sent from my account",
     "It never arrived.\nSent from my savings account on Monday",
@@ -179,6 +183,9 @@ UNTOUCHED = [
     "See https://example.com/?a=1&copy=2&reg=3 at AT&T",
 ]
 CHANGED = [
+    ("Hm.\nRegards,\nAna\n\nReport stolen card", "Hm.\n\nReport stolen card"),
+    ("what can you help with Kind regards, Ana Reis", "what can you help with"),
+    (f"Thanks for the help\n\nOn Monday, Shop wrote:\n> {OLD}", "Thanks for the help"),
     (f"{ASK}\n\nAna Reis\nHead of Finance\nExample Ltd", ASK),
     (f"{ASK}\n\nYesterday, your team wrote:\n> {OLD}", ASK),
     ("Hm.\nRegards,\nAna\nOne payment shows up twice.", "Hm.\nOne payment shows up twice."),

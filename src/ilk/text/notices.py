@@ -34,7 +34,7 @@ _FORMULAS = (
     r"(?:is|are) authori[sz]ed (?:and regulated )?by the (?:financial|prudential|central|fca)",
     r"(?:has been|was) (?:scanned|checked|swept) (?:for|by) [^.]{0,40}(?:virus|malware|security)\w*"
     r"|^\W*virus-free\b|no virus(?:es)? (?:was |were )?found in this",
-    r"you(?: are|'re)? receiv(?:ed|ing) this (?:\S+ )?(?:because|as)\b",
+    r"you(?: are|'re)? (?:receiv(?:ed|ing)|getting) this (?:\S+ )?(?:because|as)\b",
     r"^\W*to (?:unsubscribe|stop receiving|opt[ -]out)\b[^.]{0,80}\b(?:click|visit|reply|send|go"
     r"|follow|use|e-?mail|here|update)|(?:click|tap) (?:here|this link|below) to "
     r"(?:unsubscribe|opt)"
@@ -56,7 +56,8 @@ _FORMULAS = (
     r"(?:e-?mail|mes)",
     r"personal (?:data|information) (?:is|will be) (?:processed|handled) (?:in accordance|in line)",
     r"(?:calls|e-?mails|messages|communications) may be (?:monitored|recorded)",
-    r"accepts? no (?:liability|responsibility) for|need to print this",
+    r"(?:accepts? no|(?:cannot|not) accept(?: any)?) (?:liability|responsibility) for any"
+    r"|need to print this",
     rf"^this {_MAIL} was sent to \S+@\S+$",
 )
 _HEADING = (
@@ -135,25 +136,47 @@ _BOUNDARY = pattern(
 _INNER_CAPITAL = pattern(r"(?<!\S)(?![A-Z][a-z])\S++ (?=[A-Z][a-z])")
 _RULE = pattern(r"(?<![-_=*~])[-_=*~]{3,}+\s*+\Z")
 
+# For a closing notice in none of the stock phrases: the words of the law, and those of mail.
+_LEGAL_WORDS = (
+    "confidential confidence privileged privilege proprietary restricted sensitive protected"
+    " addressed addressee intended named accidentally mistakenly erroneously inadvertently kindly"
+    " disclosure disclose distribution dissemination reliance copies prohibited forbidden permitted"
+    " consent liability liable responsibility precautions arising legal legally law binding"
+    " concluded contained opinions views represent monitored archived retained reviewed employer"
+    " privacy policy terms conditions unsubscribe preferences seriously solely strictly thereof"
+    " hereby herein"
+)
+_MAIL_WORDS = (
+    "email emails mail message messages communication transmission attachments sender recipient"
+    " recipients information material contents delete destroy erase notify inform virus viruses"
+    " notice company personal data contract advice purposes secure"
+)
+_LEGAL_VOCABULARY = frozenset(ascii_words(_LEGAL_WORDS))
+_VOCABULARY = _LEGAL_VOCABULARY.union(ascii_words(_MAIL_WORDS))
+_ENOUGH_LEGAL_WORDS, _ENOUGH_WORDS, _ENOUGH_SHARE = 2, 4, 0.15
+_SPEAKS_AS_SENDER = pattern(
+    rf"\bth(?:is|ese) (?:{_MAIL}|note)|\b(?:e-?mails|messages) (?:sent|to|from|may)"
+    rf"|\bwe\b.{{0,80}}\byour\b"
+)
+_REQUEST = pattern(r"(?:please|kindly) (?!note|notify|inform|advise|be |do not|see|read|refer)")
+
 # Nearly every notice has one of these, and few other texts do.
 NOTICE_CUES = Cues(
     "confidential confidentiality privileged addressee addressees disclaimer unsubscribe viruses"
     " recipient+intended recipients+intended virus+free scanned+email scanned+message"
-    " printing+environment print+environment print+email print+before trees+print printing+email"
-    " registered+england registered+scotland registered+ireland registered+office"
-    " regulated+authority regulated+authorised receiving+because received+because+email"
-    " receiving+stop longer+receive wish+receive opt+out external+email external+sender"
-    " external+caution external+message outside+originated outside+message outside+email"
-    " links+attachments often+email+get liability+no privacy+personal privacy+notice"
+    " printing+environment print+environment print+email print+mail print+before trees+print"
+    " printing+email registered+england registered+scotland registered+ireland registered+office"
+    " regulated+authority regulated+authorised receiving+because getting+because+you"
+    " received+because+email receiving+stop longer+receive wish+receive opt+out external+email"
+    " external+sender external+caution external+message outside+originated outside+message"
+    " outside+email links+attachments often+email+get liability+no privacy+personal privacy+notice"
     " monitored+may recorded+purposes reserved+rights constitute+advice opinions+expressed"
     " views+expressed reply+automated reply+not+this processed+personal intended+this+message"
     " intended+this+email vertraulich vertrauliche umwelt+bevor confidentiel confidentiels"
     " confidentielles environnement+imprimer confidencial confidenciais riservate riservato"
     " vertrouwelijk vertrouwelijke",
-    weak_cues="email emails mail message communication transmission transmitted attachments sender"
-    " recipient recipients intended addressed private proprietary disclosure distribution notice"
-    " prohibited forbidden unauthorized unauthorised mistake notify delete destroy liability virus"
-    " advice legal legally solely named intercepted secure caution purposes privacy",
+    weak_cues=f"{_LEGAL_WORDS} email emails mail message messages transmission attachments sender"
+    " recipient recipients notify delete destroy mistake intercepted private",
 )
 
 
@@ -178,7 +201,34 @@ def strip_notices(text: str, *, after_signature: bool = False) -> str:
             kept += sentences[position:end]
             in_footer = in_footer and sentences[position].isspace()
         position = end
-    return "".join(kept)
+    return "".join(kept[: _legal_ending(kept)])
+
+
+def _legal_ending(sentences: list[str]) -> int:
+    """Where the last sentences begin to read like a notice, judged by their words alone."""
+    start = len(sentences)
+    found: set[bytes] = set()
+    n_words = 0
+    is_senders = False
+    for position in range(len(sentences) - 1, 0, -1):
+        words = ascii_words(sentences[position])
+        known = _VOCABULARY.intersection(words)
+        sentence = _fold(sentences[position])
+        if (words and not known) or _OWN_VOICE.search(sentence) or _REQUEST.match(sentence):
+            break
+        found |= known
+        n_words += len(words)
+        is_senders = is_senders or bool(_SPEAKS_AS_SENDER.search(sentence))
+        if (
+            is_senders
+            and not known.isdisjoint(_LEGAL_VOCABULARY)
+            and len(found & _LEGAL_VOCABULARY) >= _ENOUGH_LEGAL_WORDS
+            and len(found) >= max(_ENOUGH_WORDS, _ENOUGH_SHARE * n_words)
+        ):
+            start = position
+            if sentences[position - 1].endswith("\n\n"):
+                break  # An earlier paragraph may be the request.
+    return start
 
 
 def _split_run_on(sentence: str) -> list[str]:

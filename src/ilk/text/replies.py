@@ -2,7 +2,7 @@
 
 The rules are ilk's own. mail-parser-reply and email-reply-parser find under two thirds of the
 replies in this module's tests and none in mail flattened to one line, and they cut text from one
-GitHub issue in sixteen. quotequail takes milliseconds for an issue.
+GitHub issue in sixteen. quotequail leaves the attribution, and takes milliseconds for an issue.
 """
 
 import re
@@ -73,7 +73,8 @@ _NAME_AND_VERB = pattern(r"""(?:[A-Z@"][\w.'"-]*+,? ){1,4}(?:<[^<>]*+> )?(?:a |h
 _NAMED_WRITER = pattern(r"[A-Z]\w+ wrote:\Z")
 _SENTENCE_END = pattern(r"\n|[?!] |[a-z]{4}\. ")
 _SEPARATOR = pattern(
-    r"(?:(?<![-_=*])[-_=*]{2,}+ ?|^)(?:original (?:message|e?-?mail)|reply message|previous message"
+    r"(?:(?<![-_=*])[-_=*]{2,}+ ?|^)(?:original (?:message|e?-?mail)|original(?= ?--)"
+    r"|reply message|previous message"
     r"|ursprüngliche nachricht|original-?nachricht|message d.origine|mensaje original"
     r"|messaggio originale|mensagem original|oorspronkelijk bericht|ursprungligt meddelande"
     r"|(?P<forward>(?:begin )?forwarded message|weitergeleitete nachricht|message transféré"
@@ -109,14 +110,15 @@ _GREETING = pattern(
 )
 _POINTER = pattern(
     r"\b(?:fy[ia]|fwd?|forward(?:ed|ing)?|below|attached|updates?|news|thoughts|bump|reminder"
-    r"|follow(?:ing)?|advise|handle|look|help|unten|dessous|abajo|info(?:rmation)?)\b"
+    r"|follow(?:ing)?|advise|handle|look|(?<!the )(?<!your )help|unten|dessous|abajo"
+    r"|(?<!the )info(?:rmation)?)\b"
 )
 _FILLER = pattern(
     r"\b(?:am?|an[dy]?|a[st]|can|could|customers?|e|e?mail|for|from|have|here|i[st]?|into|just"
     r"|kindly|m|message|note|one?|our|per|please|pls|re|read|s|see|take|thanks?|the|this|to|u[ps]"
     r"|with|would|your?|bitte|siehe|zur|voir|ci|pour|ver)\b"
 )
-_SEE_BELOW = pattern(r"\bfyi\b|\bforwarding (?:this|the|a)\b|\bsee (?:\w+ ){0,3}below\b")
+_SEE_BELOW = pattern(r"\Afyi\b|\bforwarding (?:this|the|a)\b|\bsee (?:\w+ ){0,3}below\b")
 _WORD = pattern(r"\w+")
 
 
@@ -234,9 +236,9 @@ def _first_attribution(text: str) -> _Heading | None:
             is_formal = _TIME_OR_ADDRESS.search(line) or _NAMED_WRITER.search(line)
             is_alone = text[start - 1 : start] in "\n" and text[end : end + 1] == "\n"
             if has_verb:
-                is_attribution = is_quoted or is_formal or is_alone
+                is_attribution = bool(is_quoted or is_formal or is_alone)
             else:
-                is_attribution = _OTHER_ENDING.search(line)
+                is_attribution = bool(_OTHER_ENDING.search(line))
             if is_attribution and not _runs_on(line):
                 return _Heading(start, end)
         if is_quoted:

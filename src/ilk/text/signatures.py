@@ -1,7 +1,8 @@
 """Signatures: a sign-off or `--` with a name and contact details, and the lines that apps add.
 
-The reply parsers on PyPI cut everything after a sign-off, which loses a postscript, and the
-request in "Thanks, but it still fails". Here a signature ends at the first line of prose.
+mail-parser-reply cuts everything after a sign-off, which loses a postscript, and the request in
+"Thanks, but it still fails". email-reply-parser knows no sign-offs. Here a signature ends at the
+first line of prose.
 """
 
 import re
@@ -18,19 +19,21 @@ _MAX_TITLE_WORDS = 2
 _MAX_NAME_AND_TITLE_WORDS = 10
 _MAX_LINE_LENGTH = 100
 
+_WITH = r"(?:(?<![a-z] )with )?"  # Not the last word of "what can you help with".
 _FORMAL = (
-    r"(?:(?:many )?thanks?(?: you)?,? (?:and|&) )?(?:with )?(?:(?:kind|best|warm|many)(?:est)? )?"
+    rf"(?:(?:many )?thanks?(?: you)?,? (?:and|&) )?{_WITH}(?:(?:kind|best|warm|many)(?:est)? )?"
     r"(?:regards|rgds)|(?:best|warm|kind) wishes|(?:yours )?(?:sincerely|faithfully)(?: yours)?"
-    r"|yours truly|respectfully|cordially|(?:mit )?(?:freundliche|beste|viele"
+    r"|yours truly|respectfully(?: yours)?|cordially|(?:mit )?(?:freundliche|beste|viele"
     r"|liebe)n? grü(?:ß|ss)en?"
     r"|mfg|(?:bien )?cordialement|(?:un )?saludos?(?: cordiales)?|atentamente|atenciosamente"
     r"|(?:cordiali|distinti) saluti|(?:met )?vriendelijke groet(?:en)?|med v[äe]nlig h\w+"
     r"|pozdrawiam"
 )
 _CASUAL = (
-    r"(?:with )?(?:many )?thank(?:s| you)(?: (?:so|very) much| a lot| again)?(?: in advance)?"
+    rf"{_WITH}(?:many )?thank(?:s| you)(?: (?:so|very) much| a lot| again)?(?: in advance)?"
     r"(?:,? and have a \w+ day)?"
     r"(?: for (?:your|the) (?:help|time|support|assistance))?|thx|cheers|(?:all the )?best|warmly"
+    r"|(?:talk|speak) soon|much appreciated|appreciate (?:it|your \w+)"
     r"|take care|yours|br|have a \w+ day|merci|danke|gracias|grazie|gruß|groeten"
 )
 _START = pattern(
@@ -68,7 +71,9 @@ _CONTACT = pattern(
 )
 _CONTACT_HINT = pattern(r"[0-9@](?:(?<=\w@)\w|(?<=\+[0-9])|(?<!@)[0-9][0-9][ .-][0-9]{3})")
 _POSTSCRIPT = pattern(r"(?<!\S)(?:p\.? ?p?\.?s|btw|edit|update|n\.?b)\b[.:,]?\s", re.IGNORECASE)
-_OWN_VOICE = pattern(r"\?(?!\w)|\b(?:I(?![.\w])|(?i:my|please|pls|also|but|still)\b)|\bi |\ud800")
+_OWN_VOICE = pattern(
+    r"\?(?!\w)|\b(?:I(?![.\w])|(?i:my|please|pls|also|but|still)\b)|\bi[ ']|\ud800"
+)
 _PROSE = pattern(
     r"n['\u2019]t\b|\b(?!IT\b|Help [A-Z])(?i:is|are|was|were|has|have|had|not|cannot|can|does|did"
     r"|it|this|that|need|want|fail\w*|works?|working|error|cancel|refund|help(?! ?desk)|why|how"
@@ -90,6 +95,7 @@ SIGNATURE_CUES = Cues(
 # Sign-offs made of everyday words, and marks that come before or among contact details.
 _TAIL_HINTS = (
     "est,",
+    ",\n",
     "est\n",
     "Take care",
     "Yours,",
@@ -153,9 +159,8 @@ def _announced_signature(text: str) -> tuple[int, int] | None:
         if match["dashes"] and starts_line and ends_line:
             # Under a line with no full stop, "--" may be Markdown's mark of a heading.
             is_set_off = before.endswith(("\n\n", ".\n", "?\n", "!\n")) or text[end] == " "
-            if name and not _PROSE.search(name) and (is_set_off or _is_name(name, is_sure=is_sure)):
-                if not _is_sentence(name):
-                    return start, _block_end(lines)
+            if name and not _is_sentence(name) and (is_set_off or _is_name(name, is_sure=is_sure)):
+                return start, _block_end(lines)
         elif is_mark and not (has_contact or (follows_sentence and match["dashes"])):
             continue
         elif not (starts_line or ends_line or is_sure or is_mark or match["comma"] == ","):
@@ -164,7 +169,8 @@ def _announced_signature(text: str) -> tuple[int, int] | None:
             return start, _block_end(lines)
         elif ends_line and name and not _PROSE.search(name):
             # A name in lower case needs more evidence the more words it has.
-            if (name.isalpha() and match["comma"] == ",") or (has_contact and name.count(" ") < 2):
+            is_first_name = name.isalpha() and match["comma"] == ","
+            if is_first_name or (has_contact and name.count(" ") < 2):
                 return start, _block_end(lines)
     return None
 
@@ -239,9 +245,12 @@ def _block_end(lines: list[tuple[str, int]]) -> int:
             break
         if (_CONTACT.search(line) or _LINK.search(line)) and not _PROSE.search(line):
             in_doubt = False
+        elif line_end - len(line) - end > 1 and not in_doubt:
+            # After a blank line, even a few words may be the writer's afterthought.
+            if _is_sentence(line):
+                break
+            in_doubt = not line[0].isupper() or bool(_PLAIN_WORD.search(line))
         elif _is_sentence(line):
-            if line_end - len(line) - end > 1:
-                break  # A blank line sets it off.
             in_doubt = True
         if not in_doubt:
             end = line_end
