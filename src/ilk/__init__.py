@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from ilk.pipelines.edit import Edit, Flip
     from ilk.pipelines.evaluate import Evaluation
     from ilk.pipelines.tune import Tuning
-    from ilk.records import Example, Neighbor, Page, Prediction, Revision, SearchResult
+    from ilk.records import Example, Neighbor, Page, Passage, Prediction, Revision, SearchResult
     from ilk.store import Store
 
 __version__ = "0.1.0"
@@ -52,6 +52,7 @@ __all__ = [
     "NotFoundError",
     "OutdatedError",
     "Page",
+    "Passage",
     "Prediction",
     "Rejection",
     "Revision",

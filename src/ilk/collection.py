@@ -9,7 +9,6 @@ from ilk import validation
 from ilk.arrays import Floats
 from ilk.classifiers.methods import Method, MethodOptions, check_search
 from ilk.config import CalibrationSample
-from ilk.encoders import DEFAULT_MODEL, encoder_for
 from ilk.encoders.embeddings import Embeddings
 from ilk.errors import InputError, NotFoundError, parameter, warn
 from ilk.options import (
@@ -26,6 +25,7 @@ from ilk.options import (
     VECTORS,
     WHERE,
     K,
+    MaxTokens,
     documented,
 )
 from ilk.pipelines import changes, describe
@@ -403,10 +403,21 @@ class Collection:
         return True
 
     @documented(PROGRESS)
-    def reembed(self, encoder: str = DEFAULT_MODEL, *, progress: Progress = no_progress) -> None:
-        """Move to another `encoder`, named as in `Store.build`. Until then, the old one answers."""
-        loaded = encoder_for(encoder, (example.text for example in self.export()))
-        reembed(self._handle, loaded, progress)
+    def reembed(
+        self,
+        encoder: str | None = None,
+        *,
+        max_tokens: MaxTokens | None = None,
+        raw: bool | None = None,
+        progress: Progress = no_progress,
+    ) -> None:
+        """Choose anew how to read texts, and encode the examples. Until then, the old fit answers.
+
+        `encoder`, `max_tokens` and `raw` are as in `Store.build`. What is not given stays as it
+        was asked before, but a tuned encoder gives way to the one that it was tuned from.
+        """
+        budget = None if max_tokens is None else validation.as_max_tokens(max_tokens)
+        reembed(self._handle, encoder, budget, raw, progress)
 
     @documented(PROGRESS)
     def tune(self, *, minutes: float | None = None, progress: Progress = no_progress) -> "Tuning":

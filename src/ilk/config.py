@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
 from ilk.encoders import EncoderSpec
-from ilk.options import KEEP
+from ilk.options import KEEP, MAX_TOKENS, RAW, MaxTokens
 from ilk.records import Example
 
 
@@ -42,6 +42,9 @@ class Settings:
     policy: RejectionPolicy = RejectionPolicy()
     separator: str | None = None
     """What joins several labels in this collection's files."""
+    raw: bool = RAW.default
+    max_tokens: MaxTokens = MAX_TOKENS.default
+    """As the user asked. The budget that came of it is in the encoder's `Preprocessing`."""
 
 
 @dataclass(frozen=True)

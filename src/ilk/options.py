@@ -8,12 +8,13 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
 from ilk import limits
 from ilk.errors import InputError, quote
 from ilk.records import Metric
 
+MaxTokens: TypeAlias = int | Literal["auto", "all"]
 Value = TypeVar("Value")
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -59,7 +60,7 @@ REJECT = Option("reject", bool, True, "Label every text that is not empty.")
 FAST_LANE = Option("fast_lane", bool, True, "Send every text through the encoder.")
 WHERE = Option("where", dict[str, Any], None, "Only the examples with this metadata.")
 ALLOWED = Option("allowed", list[str | int], None, "Choose among these labels only.")
-EXPLAIN = Option("explain", bool, False, "Add the k nearest examples.")
+EXPLAIN = Option("explain", bool, False, "Add the k nearest examples, and each passage's label.")
 TOP = Option("top", int, 5, "Add this many of the largest probabilities.", minimum=0)
 VECTORS = Option(
     "vectors", list[list[float]], None, "One per text, in a collection built from your own."
@@ -74,6 +75,13 @@ PURGE = Option("purge", bool, False, "Erase the text, its vector and its history
 
 # Build, audit and discover
 KEEP = Option("keep", float, 0.95, "The share of in-scope texts to answer.")
+MAX_TOKENS: Option[MaxTokens] = Option(
+    "max_tokens",
+    MaxTokens,
+    "auto",
+    "How many tokens of a text the encoder reads: a number, all, or auto to go by the examples.",
+)
+RAW = Option("raw", bool, False, "Read texts as typed: no cleaning, typo correction or passages.")
 SUSPECTS = Option("top", int, None, "How many suspect labels to list.", minimum=0)
 COUNT = Option("count", int, 100, "How many texts to suggest for labelling.", minimum=0)
 SAMPLE = Option("sample", int, 20_000, "Of more texts, look at this many random ones.", minimum=1)

@@ -107,6 +107,17 @@ class SearchResult:
         }
 
 
+@dataclass(frozen=True, slots=True)
+class Passage:
+    """A sentence of a text, with the answer that it would get alone."""
+
+    text: str
+    label: Label
+    best: str | None
+    probability: float | None
+    familiarity: float | None
+
+
 @dataclass(slots=True)  # freezing it would add a sixth to the time of the method `fast`
 class Prediction:
     """The answer for one text.
@@ -126,10 +137,12 @@ class Prediction:
     reason: Reason | None
     revision: int
     fit: str = field(compare=False)
-    neighbors: tuple[Neighbor, ...] | None
     _labels: Sequence[str] = field(repr=False, compare=False)
     _probabilities: "Floats" = field(repr=False, compare=False)
     on_fast_lane: bool = field(repr=False, compare=False)
+    neighbors: tuple[Neighbor, ...] | None = None
+    passages: tuple[Passage, ...] | None = None
+    """Like `neighbors`, only with `explain`. A text of one passage has none."""
 
     @property
     def rejected(self) -> bool:
@@ -151,10 +164,11 @@ class Prediction:
             self.reason,
             self.revision,
             self.fit,
-            self.neighbors and copy.deepcopy(self.neighbors),
             self._labels,
             self._probabilities,
             self.on_fast_lane,
+            self.neighbors and copy.deepcopy(self.neighbors),
+            self.passages and copy.deepcopy(self.passages),
         )
 
     def top(self, count: int) -> dict[str, float]:
@@ -171,12 +185,13 @@ class Prediction:
         import numpy as np
 
         probabilities = result.get("probabilities", {})
-        neighbors = result.get("neighbors")
+        neighbors, passages = result.get("neighbors"), result.get("passages")
         if neighbors is not None:
             neighbors = tuple(Neighbor(**{"metadata": {}} | each) for each in neighbors)
         return cls(
             **{name: result[name] for name in PREDICTION_FIELDS},
             neighbors=neighbors,
+            passages=None if passages is None else tuple(Passage(**each) for each in passages),
             _labels=list(probabilities),
             _probabilities=np.array(list(probabilities.values())),
             on_fast_lane=result.get("on_fast_lane", False),
@@ -198,6 +213,8 @@ class Prediction:
             result["probabilities"] = self.top(top)
         if self.neighbors is not None:
             result["neighbors"] = [neighbor.to_dict() for neighbor in self.neighbors]
+        if self.passages is not None:
+            result["passages"] = [fields_of(passage) for passage in self.passages]
         return result
 
 

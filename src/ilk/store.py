@@ -8,9 +8,10 @@ from typing import Any, Self
 from ilk import validation
 from ilk.collection import Collection, Column
 from ilk.config import RejectionPolicy, Settings
-from ilk.encoders import DEFAULT_MODEL, PrecomputedEncoder, encoder_for, precomputed_spec
+from ilk.encoders import DEFAULT_MODEL, PrecomputedEncoder, precomputed_spec
 from ilk.errors import InputError, NotFoundError, quote
-from ilk.options import KEEP, PROGRESS, documented
+from ilk.model.preprocessing import load_for
+from ilk.options import KEEP, MAX_TOKENS, PROGRESS, RAW, MaxTokens, documented
 from ilk.pipelines import build
 from ilk.pipelines.dask import encoding_on
 from ilk.records import Example, Progress, no_progress
@@ -70,7 +71,7 @@ class Store:
         with self._storage.reading() as transaction:
             return [entry.name for entry in transaction.entries()]
 
-    @documented(KEEP, PROGRESS)
+    @documented(KEEP, MAX_TOKENS, RAW, PROGRESS)
     def build(
         self,
         name: str,
@@ -85,6 +86,8 @@ class Store:
         encoder: str | None = None,
         multi_label: bool | str | None = None,
         keep: float = KEEP.default,
+        max_tokens: MaxTokens = MAX_TOKENS.default,
+        raw: bool = RAW.default,
         replace: bool = False,
         scheduler: str | None = None,
         progress: Progress = no_progress,
@@ -108,9 +111,10 @@ class Store:
         if by_key and not any(groups in example.metadata for example in examples):
             raise InputError(f"no example has the metadata {quote(groups)}; pass one group a text")
         described = validation.described(descriptions)
-        if vectors is not None and (encoder or described or scheduler):
+        if vectors is not None and (encoder or described or scheduler or max_tokens != "auto"):
             raise InputError(
-                "your own vectors leave no use for an encoder, descriptions or a cluster; drop one"
+                "your own vectors leave no use for an encoder, a token budget, descriptions or "
+                "a cluster; drop one"
             )
         given = (
             None
@@ -128,12 +132,14 @@ class Store:
             group=groups if isinstance(groups, str) else group,
             policy=RejectionPolicy(validation.as_share(keep, "keep")),
             separator=multi_label if isinstance(multi_label, str) else None,
+            raw=bool(raw),
+            max_tokens=validation.as_max_tokens(max_tokens),
         )
         if not replace:
             build.check_name_is_free(handle)
         if given is None:
             progress("Loading the encoder", 0, 1)
-            loaded = encoder_for(encoder or DEFAULT_MODEL, (e.text for e in examples))
+            loaded = load_for(encoder or DEFAULT_MODEL, examples, settings)
         else:
             loaded = PrecomputedEncoder(precomputed_spec(given.vectors.shape[1]))
         elsewhere = None if scheduler is None else encoding_on(scheduler, loaded)

@@ -20,11 +20,13 @@ from ilk.classifiers.heads import label_phrase
 from ilk.config import Entry
 from ilk.encoders.embeddings import Embeddings
 from ilk.errors import InputError, parameter, plural, quote, warn
+from ilk.options import MaxTokens
 from ilk.records import Example
 from ilk.text.keys import text_keys
 
 DESCRIPTION = "describes_label"
 """The metadata key that marks an example made from a label's name and description."""
+MAX_BUDGET = 1_000_000
 GROUP = "group"
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -271,6 +273,18 @@ def as_embeddings(texts: Sequence[str], vectors: Any, dimension: int | None = No
             "not, and a text has only one; make the texts differ"
         )
     return Embeddings(keys, array[first])
+
+
+def as_max_tokens(value: Any) -> MaxTokens:
+    """A number may come as its digits, from a command line."""
+    if value in ("auto", "all"):
+        return "auto" if value == "auto" else "all"
+    if not (digits := str(value)).isdecimal() or not 0 < int(digits[:10]) <= MAX_BUDGET:
+        raise InputError(
+            f"{parameter('max_tokens')} is {quote(value)}; "
+            f"give a whole number from 1 to {MAX_BUDGET:,}, all or auto"
+        )
+    return int(digits)
 
 
 def as_share(value: Any, name: str) -> float:

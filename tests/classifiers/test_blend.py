@@ -15,6 +15,7 @@ from ilk.classifiers.heads import LabelNames, fit_heads, label_phrase
 from ilk.encoders import TokenBatch
 from ilk.index.vectors import Segment, VectorIndex
 
+DEFAULT_MIX, *_ = MIXES = blend.mixes(multi_label=False)
 LABELS = ("a", "b", "c")
 CENTERS = np.eye(4, 24)  # the fourth belongs to no label
 TOKEN_EMBEDDINGS = np.random.default_rng(0).normal(size=(40, 8)).astype("f4")
@@ -42,11 +43,15 @@ def heads_of(points, examples):
     return fit_heads(points, examples.tokens, no_names, TOKEN_EMBEDDINGS, 1.0)
 
 
-def blend_of(points, fitted, *parts, moved=(), **options):
-    proba = sp.vstack(
-        [fitted.predict_proba_sparse(part, TOKEN_EMBEDDINGS) for part in parts], "csr"
-    )
-    return Blend(points, fitted, TOKEN_EMBEDDINGS, proba, dict(moved), **options)
+def blend_of(points, fitted, *parts, moved=(), mix=DEFAULT_MIX):
+    share = mix.token_share
+    at_parts = [fitted.predict_proba_sparse(part, TOKEN_EMBEDDINGS, [share])[0] for part in parts]
+    proba = {share: sp.vstack(at_parts, "csr")}
+    return Blend(points, fitted, TOKEN_EMBEDDINGS, proba, dict(moved), mix)
+
+
+def proba_of(fitted, queries, mix=DEFAULT_MIX):
+    return fitted.predict_proba(queries, TOKEN_EMBEDDINGS, [mix.token_share])[0]
 
 
 CLASSES = np.arange(90) % 3
@@ -74,7 +79,7 @@ def test_one_head_reads_only_vectors_and_the_other_only_tokens(fitted):
     by_tokens = fitted.token_classifier.logits(mixed.tokens, TOKEN_EMBEDDINGS)
     assert fitted.semantic.logits(mixed.vectors).argmax(axis=1).tolist() == [0, 1, 2]
     assert by_tokens.argmax(axis=1).tolist() == [1, 2, 0]
-    probabilities = fitted.predict_proba(mixed, TOKEN_EMBEDDINGS)
+    probabilities = proba_of(fitted, mixed)
     np.testing.assert_allclose(probabilities.sum(axis=1), 1, atol=1e-5)
     assert probabilities.argmin(axis=1).tolist() == [2, 0, 1]
     assert probabilities.max() < 0.7
@@ -83,7 +88,7 @@ def test_one_head_reads_only_vectors_and_the_other_only_tokens(fitted):
 def test_multi_label_heads_give_each_label_a_probability_of_its_own():
     targets = np.array([[1, 1, 0], [0, 0, 1], [0, 0, 0]])[CLASSES]
     fitted = heads_of(points_of(targets, EXAMPLES, multi_label=True), EXAMPLES)
-    np.testing.assert_array_equal(fitted.predict_proba(QUERIES, TOKEN_EMBEDDINGS) > 0.5, targets)
+    np.testing.assert_array_equal(proba_of(fitted, QUERIES) > 0.5, targets)
 
 
 def test_the_heads_learn_a_label_from_its_name_alone():
@@ -107,29 +112,30 @@ def test_a_label_is_read_as_words_unless_it_is_a_code(label, phrase):
     assert label_phrase(label) == phrase
 
 
-@pytest.mark.parametrize("ridge", blend.RIDGES)
-def test_scores_are_the_heads_plus_a_kernel_ridge_regression_of_their_errors(fitted, ridge):
+@pytest.mark.parametrize("mix", MIXES)
+def test_scores_are_the_heads_plus_a_kernel_ridge_regression_of_their_errors(fitted, mix):
     def similarity(first, second):
         return np.exp(kernel.KERNEL_GAMMA * (first.astype(float) @ second.T - 1))
 
-    at_examples = fitted.predict_proba_sparse(EXAMPLES, TOKEN_EMBEDDINGS).toarray()
+    at_examples = proba_of(fitted, EXAMPLES, mix)
+    at_examples *= at_examples >= heads.NEGLIGIBLE
     errors = TARGETS - blend.HEAD_WEIGHT * at_examples
-    expected = blend.HEAD_WEIGHT * fitted.predict_proba(QUERIES, TOKEN_EMBEDDINGS)
+    expected = blend.HEAD_WEIGHT * proba_of(fitted, QUERIES, mix)
     for row, query in enumerate(QUERIES.vectors):
         nearest = np.argsort(-EXAMPLES.vectors @ query)[: kernel.NEIGHBORS]
         near = EXAMPLES.vectors[nearest]
-        gram = similarity(near, near) + ridge * np.eye(len(near))
+        gram = similarity(near, near) + mix.ridge * np.eye(len(near))
         expected[row] += similarity(query, near) @ np.linalg.solve(gram, errors[nearest])
-    scores = blend_of(POINTS, fitted, EXAMPLES, ridge=ridge).score(QUERIES)
+    scores = blend_of(POINTS, fitted, EXAMPLES, mix=mix).score(QUERIES)
     np.testing.assert_allclose(scores.by_label, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("ridge", blend.RIDGES)
-def test_an_example_added_since_the_fit_overrules_the_heads(fitted, ridge):
+@pytest.mark.parametrize("mix", MIXES)
+def test_an_example_added_since_the_fit_overrules_the_heads(fitted, mix):
     added = texts_of([0], 5)
     points = points_of([*TARGETS, [0, 1, 0]], EXAMPLES, added)
-    assert fitted.predict_proba(added, TOKEN_EMBEDDINGS).argmax() == 0
-    classifier = blend_of(points, fitted, EXAMPLES, added, ridge=ridge)
+    assert proba_of(fitted, added).argmax() == 0
+    classifier = blend_of(points, fitted, EXAMPLES, added, mix=mix)
     assert classifier.score(added).by_label.argmax() == 1
 
 

@@ -88,6 +88,6 @@ def test_the_gate_stops_where_blend_starts_to_reject():
 
 
 def test_the_gate_stays_shut_on_little_evidence_or_when_off_topic_text_looks_familiar():
-    assert fit_gate(comparison(900), FAR_OFF) is None
+    assert fit_gate(comparison(150), FAR_OFF) is None
     lookalikes = LaneEvidence(np.full(800, 9.0), np.ones(800), np.ones(800, bool), np.zeros(800))
     assert fit_gate(comparison(5000), lookalikes) is None

@@ -22,9 +22,20 @@ def test_the_lane_takes_about_the_expected_share_and_skips_the_encoder(topics, t
     assert 1 - len(slow) / len(asked) == pytest.approx(topics.info().fast_lane.share, abs=0.2)
 
 
-def test_it_is_shut_with_little_evidence(support):
-    assert not support.info().fast_lane.open
-    assert not on_lane(support, ["I was charged twice"]).any()
+def test_it_is_shut_with_little_evidence(store, sample):
+    few = store.build("few", sample[0][::4], sample[1][::4])
+    assert "200 examples" in few.info().fast_lane.explanation
+    assert not on_lane(few, ["I was charged twice"]).any()
+
+
+@pytest.mark.pretrained
+def test_it_opens_for_a_small_collection_at_little_cost(store, sample):
+    (texts, labels), asked = sample, np.arange(len(sample[0])) % 3 == 0
+    small = store.build("small", np.array(texts)[~asked], np.array(labels)[~asked])
+    questions = np.array(texts)[asked].tolist()
+    quick, exact = (small.classify(questions, fast_lane=lane) for lane in (True, False))
+    assert np.mean([p.on_fast_lane for p in quick]) > 0.3
+    assert sum(one.label != other.label for one, other in zip(quick, exact, strict=True)) <= 2
 
 
 def test_batch_size_and_explaining_never_change_an_answer(topics, asked, assert_same):

@@ -95,8 +95,8 @@ def test_groups_are_held_out_whole(store, sample):
 
 def test_evaluation_agrees_with_scikit_learn(halves):
     collection, texts, labels = halves
-    result = collection.evaluate(texts, labels, out_of_scope=OUTSIDE)
-    inside, outside = collection.classify(texts), collection.classify(OUTSIDE)
+    result = collection.evaluate(texts, labels, out_of_scope=OUTSIDE, fast_lane=False)
+    inside, outside = (collection.classify(each, fast_lane=False) for each in (texts, OUTSIDE))
     best = [p.best for p in inside]
     assert result.accuracy == pytest.approx(metrics.accuracy_score(labels, best))
     macro = metrics.precision_recall_fscore_support(labels, best, average="macro")[:3]

@@ -43,7 +43,7 @@ def discover(collection, labels, **options):
 
 
 def test_a_missing_topic_is_proposed_and_named(built, sample):
-    found = built["support"].discover([*WEATHER, *WEATHER[:2], *sample[0][:40], "", "👍"])
+    found = built["support"].discover([*WEATHER, *WEATHER[:2], *sample[0][:40], "", "ᚠᚢᚦ"])
     (cluster,) = found.clusters
     assert (cluster.name, cluster.size) == ("weather_forecast", 11)
     answers = built["support"].classify([*WEATHER, *WEATHER[:2]], fast_lane=False)

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import ilk
-from ilk.classifiers.blend import RIDGES
+from ilk.classifiers.blend import Mix
 from ilk.classifiers.registry import METHODS
 
 pytestmark = pytest.mark.filterwarnings("ignore::ilk.IlkWarning")
@@ -193,7 +193,7 @@ def test_noisy_labels_are_doubted_but_a_correction_is_not(store, topical):
     random = np.random.default_rng(0)
     noisy = np.where(random.random(600) < 0.4, random.choice(labels, 600), labels[:600])
     collection = store.build("c", texts[:600], noisy)
-    assert collection._handle.snapshot().model.ridge > RIDGES[0]
+    assert collection._handle.snapshot().model.mix.ridge > Mix().ridge
     assert collection.evaluate(asked, truth).accuracy >= 0.9
     collection.add(["my invoice shows a guitar"], ["garden"])
     assert collection.classify(["My invoice shows a guitar"])[0].best == "garden"

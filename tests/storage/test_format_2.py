@@ -108,6 +108,16 @@ def test_saved_models_that_read_english_answer_as_they_did(store, released, nltk
         assert_answers(store["words"], asked, answers, method, SAME_WEIGHTS)
 
 
+def test_a_collection_reads_as_it_did_until_it_is_embedded_again(store):
+    collection = store[next(name for name in store if "MiniLM" in store[name].summary().encoder)]
+    before = collection.info()
+    assert (before.reading.clean, before.max_tokens) == (False, None)
+    assert "reembed" in before.reading.explanation
+    examples = collection.export()
+    collection.reembed()
+    assert (collection.info().reading.clean, collection.export()) == (True, examples)
+
+
 def test_undo_goes_back_to_the_build(store, released):
     tickets = store["tickets"]
     assert tickets.undo().added[0].text == "charged twice"

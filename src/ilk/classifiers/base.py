@@ -88,6 +88,8 @@ class Queries:
     tokens: TokenBatch
     texts: Sequence[str] = ()
     """Only for the baselines that read words of their own."""
+    token_logits: Floats | None = None
+    """The token classifier's, if the fast lane has computed them already."""
 
     @classmethod
     def of(cls, texts: Sequence[str], vectors: Floats | None) -> "Queries":
@@ -101,7 +103,8 @@ class Queries:
 
     def take(self, rows: Ints | slice) -> "Queries":
         texts = [self.texts[row] for row in np.arange(len(self))[rows]] if self.texts else ()
-        return Queries(self.vectors[rows], self.tokens.take(rows), texts)
+        logits = None if self.token_logits is None else self.token_logits[rows]
+        return Queries(self.vectors[rows], self.tokens.take(rows), texts, logits)
 
 
 @dataclass(frozen=True)
@@ -120,6 +123,9 @@ class Scores:
             np.concatenate([part.familiarity for part in parts]),
             np.concatenate([part.similarity for part in parts]),
         )
+
+    def take(self, rows: Ints) -> "Scores":
+        return Scores(self.by_label[rows], self.familiarity[rows], self.similarity[rows])
 
 
 def is_right(scores: Scores, targets: Floats) -> Floats:

@@ -8,6 +8,7 @@ The constants were chosen on training and validation splits of several data sets
 """
 
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,7 +19,6 @@ from ilk.classifiers.heads import Heads
 from ilk.classifiers.kernel import NEIGHBORS, RIDGE, Neighborhood
 from ilk.parallel import map_threads, slices
 
-RIDGES = (RIDGE, 1.5, 100.0)  # from clean labels to very noisy ones; held-out folds choose
 HEAD_WEIGHT = 0.75
 SCORE_SHARE = 1 / 3  # of its support, what a text loses in familiarity when no label scores
 QUERIES_PER_TASK = 256
@@ -29,6 +29,25 @@ SCARCE_GAIN = 2.0
 SCARCE_VOTE = 0.6
 UNTRAINED_GAIN = 0.2  # for a label that is newer than the heads
 UNRELATED, PARAPHRASE = 0.25, 0.4  # cosines, on the scale where unrelated texts average 0
+
+
+@dataclass(frozen=True)
+class Mix:
+    """How much the parts of `blend` count. Held-out folds choose one of `mixes`."""
+
+    ridge: float = RIDGE
+    """The kernel's, for the fitted examples. The larger, the less their labels count."""
+    token_share: float = 0.55
+    """The token classifier's share in the heads' mean."""
+
+
+def mixes(multi_label: bool) -> list[Mix]:
+    """The first is the default. The ridges run from clean labels to very noisy ones."""
+    ridges = (RIDGE, 1.5, 100.0)
+    if multi_label:
+        return [Mix(ridge, token_share=0.7) for ridge in ridges]
+    lopsided = [Mix(RIDGE, 0.2), Mix(1.5, 0.2), Mix(RIDGE, 0.8), Mix(100.0, 0.8), Mix(100.0, 1.0)]
+    return [*map(Mix, ridges), *lopsided]
 
 
 def projection(
@@ -43,10 +62,9 @@ def projection(
 
 
 class Blend:
-    """`head_proba` is `heads.predict_proba_sparse` at every point; `renamed` maps renamed labels.
+    """`head_proba` has, by token share, what the heads predict at every point.
 
-    `ridge` is the kernel ridge of the fitted examples, one of `RIDGES`. Examples edited since the
-    fit always get the smallest.
+    `renamed` maps renamed labels. Examples edited since the fit always get the smallest ridge.
     """
 
     sharpness = 6.0
@@ -56,12 +74,12 @@ class Blend:
         points: Points,
         heads: Heads,
         token_embeddings: Floats,
-        head_proba: Sparse,
+        head_proba: Mapping[float, Sparse],
         renamed: Mapping[str, str],
-        ridge: float = RIDGES[0],
+        mix: Mix,
     ) -> None:
-        self._points, self._heads, self._piece_vectors = points, heads, token_embeddings
-        self._head_proba, self._ridge = head_proba, ridge
+        self._points, self._heads, self._token_embeddings = points, heads, token_embeddings
+        self._head_proba, self._mix = head_proba, mix
         self._to_live = projection(heads.labels, points.labels, renamed)
         self._scarcity = _scarcity(points.sizes) * (not points.multi_label)
         untrained = self._to_live.sum(axis=0) == 0
@@ -69,15 +87,15 @@ class Blend:
         self._gain = SCARCE_GAIN * self._scarcity + UNTRAINED_GAIN * untrained.astype(np.float32)
 
     def score(self, queries: Queries) -> Scores:
-        return self.score_each(queries, [self._ridge])[0]
+        return self.score_each(queries, [self._mix])[0]
 
-    def score_each(self, queries: Queries, ridges: Sequence[float]) -> list[Scores]:
-        """The scores under each of several ridges, from one search."""
+    def score_each(self, queries: Queries, mixes: Sequence[Mix]) -> list[Scores]:
+        """The scores under each of several mixes, from one search."""
         parts = slices(len(queries), QUERIES_PER_TASK) or [slice(0)]
-        scored = map_threads(lambda rows: list(self._score(queries.take(rows), ridges)), parts)
+        scored = map_threads(lambda rows: list(self._score(queries.take(rows), mixes)), parts)
         return [Scores.join(each) for each in zip(*scored, strict=True)]
 
-    def _score(self, queries: Queries, ridges: Sequence[float]) -> Iterator[Scores]:
+    def _score(self, queries: Queries, mixes: Sequence[Mix]) -> Iterator[Scores]:
         points, heads = self._points, self._heads
         found = points.index.search(queries.vectors, NEIGHBORS, "cosine", points.labelled)
         neighborhood, nearest = (
@@ -87,15 +105,16 @@ class Blend:
         default_weights = neighborhood.weights()
         support = neighborhood.support(default_weights)
         fitted = found.points < len(points.index.segments[0].keys)
-        head_proba = heads.predict_proba(queries, self._piece_vectors)
+        shares = list(self._head_proba)
+        by_share = heads.predict_proba(queries, self._token_embeddings, shares)
+        by_ridge = {RIDGE: default_weights}
         vote = combine(found.points[:, :1], np.ones((len(queries), 1)), points.targets)
-        for ridge in ridges:
-            weights = (
-                default_weights
-                if ridge == RIDGE
-                else neighborhood.weights(np.where(fitted, ridge, RIDGE))
-            )
-            residual = head_proba - combine(found.points, weights, self._head_proba)
+        for mix in mixes:
+            if mix.ridge not in by_ridge:
+                by_ridge[mix.ridge] = neighborhood.weights(np.where(fitted, mix.ridge, RIDGE))
+            weights, head_proba = by_ridge[mix.ridge], by_share[shares.index(mix.token_share)]
+            at_points = self._head_proba[mix.token_share]
+            residual = head_proba - combine(found.points, weights, at_points)
             scores = combine(found.points, weights, points.targets)
             scores += HEAD_WEIGHT * (residual @ self._to_live)
             scores += self._gain * np.maximum(scores, 0) + SCARCE_VOTE * self._scarcity * vote

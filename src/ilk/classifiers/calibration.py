@@ -105,6 +105,7 @@ def calibrate(
     points: Points,
     sharpness: float,
     floor: float,
+    ceiling: float = math.inf,
 ) -> Calibration:
     """The user's sample of traffic decides where it can, else the folds, else the `floor`."""
     has_label = sample if sample.has_label.sum() >= MIN_LABELLED else folds
@@ -129,6 +130,8 @@ def calibrate(
         threshold = conformal_threshold(in_scope_familiarity, policy.keep)
     if threshold is None:
         threshold, source = floor, "encoder"
+    elif source == "folds":
+        threshold = min(threshold, ceiling)
 
     result = Calibration(scaler, threshold, source, len(in_scope_familiarity))
     if points.multi_label:

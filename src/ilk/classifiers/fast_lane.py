@@ -12,20 +12,19 @@ from ilk.arrays import Floats, Mask
 from ilk.classifiers.base import Scores
 from ilk.classifiers.token_classifier import TokenPrediction
 
-MIN_HELD_OUT_FOR_LANE = 1_000
-EXPECTED_LOSS = 0.002  # of accuracy; the measured loss plus one standard error must stay under it
-LOSS_BOUND = 0.005  # likewise with three
-# Rejected in-scope texts are the hardest to tell from familiar ones. Answering this share of them,
-# and no off-topic text, lets under 1% of real out-of-scope texts through on validation sets.
-LEAKED_HELD_OUT = 0.05
-LEAKED_OF_ALL = 0.003
-# The last texts that the bounds admit bring most of the risk when traffic shifts, which folds
-# cannot show. So the margin has a floor, whatever the folds say, and the lane takes one more text
-# on which the two models disagree only if that brings this many others with it.
-MIN_MARGIN = 1.4
-DISAGREEMENT_PRICE = 25
+MIN_HELD_OUT_FOR_LANE = 200
+# The accuracy that the lane may cost, with one standard error, by the number of held-out texts.
+# A small collection's fit has wider margins than its folds', so there 0.3 points come to about 0.5.
+HELD_OUT_COUNTS, ALLOWED_LOSSES = (1_000, 4_000), (0.003, 0.002)
+MIN_MARGINS = (1.0, 1.25)  # whatever the folds say: traffic shifts in ways that they cannot show
+UNSEEN_LOSS = 0.5  # the standard error always allows for one more disagreement of this size
+# What `blend` rejects, the lane should not answer. These shares of held-out and of off-topic texts
+# let about 1% of real out-of-scope texts through on validation sets.
+LEAKED_HELD_OUT, LEAKED_OFF_TOPIC = 0.004, 0.003
+# Few held-out texts have too few rejections to judge by, so the least familiar stay off the lane.
+UNFAMILIAR_SHARES = (0.2, 0.1)
 MIN_SHARE = 0.1  # a narrower lane saves no time
-FAMILIARITY_QUANTILES = np.linspace(0, 0.8, 81)  # as quantiles of the held-out texts
+FAMILIARITY_STEP, MAX_UNFAMILIAR_SHARE = 0.01, 0.8
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Gate:
     share: float
     """Of held-out texts, how many it let through."""
     loss: float
-    """The accuracy that they lost by it."""
+    """The accuracy that they were expected to lose by it."""
 
     def admits(self, predicted: TokenPrediction, scores: Scores) -> Mask:
         wide = predicted.margin >= self.min_margin
@@ -72,31 +71,38 @@ class LaneEvidence:
     rejected: Mask
     """By `blend`."""
     loss: Floats
-    """1 where only `blend` is right, -1 where only the token classifier is."""
+    """How much less likely `blend` finds the token classifier's label than its own.
+
+    It is the accuracy that the text is expected to lose. That varies far less than what it does
+    lose, so it says more about few texts, and it needs no label.
+    """
 
 
-def fit_gate(held_out: LaneEvidence, off_topic: LaneEvidence) -> Gate | None:
-    """The best gate within every bound, or None: the lane stays shut."""
+def fit_gate(held_out: LaneEvidence, off_topic: LaneEvidence, *others: LaneEvidence) -> Gate | None:
+    """The widest gate within every bound, or None: the lane stays shut.
+
+    Of `off_topic` and each of the `others`, it admits hardly any text that `blend` rejects.
+    """
     count = len(held_out.margin)
     if count < MIN_HELD_OUT_FOR_LANE or not len(off_topic.margin):
         return None
+    max_lost = np.interp(count, HELD_OUT_COUNTS, ALLOWED_LOSSES) * count
+    least = np.interp(count, HELD_OUT_COUNTS, UNFAMILIAR_SHARES)
+    quantiles = np.arange(least, MAX_UNFAMILIAR_SHARE, FAMILIARITY_STEP)
     order = np.argsort(-held_out.margin, kind="stable")
-    order = order[held_out.margin[order] >= MIN_MARGIN]
-    max_leaked = min(LEAKED_HELD_OUT * held_out.rejected.sum(), LEAKED_OF_ALL * count)
-    best, best_worth = None, MIN_SHARE * count
-    for threshold in np.quantile(held_out.familiarity, FAMILIARITY_QUANTILES).tolist():
+    order = order[held_out.margin[order] >= np.interp(count, HELD_OUT_COUNTS, MIN_MARGINS)]
+    best, widest = None, MIN_SHARE * count
+    for threshold in np.quantile(held_out.familiarity, quantiles).tolist():
         rows = order[held_out.familiarity[order] >= threshold]
-        # A gain by the lane is taken for chance, and one unseen loss is always assumed.
-        lost = np.maximum(np.cumsum(held_out.loss[rows]), 0)
-        error = np.sqrt(np.cumsum(held_out.loss[rows] ** 2) + 1)
-        safe = (lost + error <= EXPECTED_LOSS * count) & (lost + 3 * error <= LOSS_BOUND * count)
-        safe &= np.cumsum(held_out.rejected[rows]) <= max_leaked
-        leaks = off_topic.margin[off_topic.rejected & (off_topic.familiarity >= threshold)]
-        safe &= held_out.margin[rows] > leaks.max(initial=-np.inf)
-        worth = np.cumsum(1 - DISAGREEMENT_PRICE * held_out.loss[rows] ** 2)
-        worth = worth[np.logical_and.accumulate(safe)]
-        if len(worth) and worth.max() > best_worth:
-            best_worth, last = worth.max(), int(worth.argmax())
-            margin = float(held_out.margin[rows[last]])
-            best = Gate(margin, threshold, (last + 1) / count, float(lost[last]) / count)
+        lost = np.cumsum(held_out.loss[rows])
+        error = np.sqrt(np.cumsum(held_out.loss[rows] ** 2) + UNSEEN_LOSS**2)
+        safe = lost + error <= max_lost
+        safe &= np.cumsum(held_out.rejected[rows]) <= LEAKED_HELD_OUT * count
+        for texts in (off_topic, *others):
+            leaks = np.sort(texts.margin[texts.rejected & (texts.familiarity >= threshold)])[::-1]
+            spared = int(LEAKED_OFF_TOPIC * len(texts.margin))
+            safe &= held_out.margin[rows] > leaks[spared:].max(initial=-np.inf)
+        if (admitted := int(safe.sum())) > widest:
+            widest, margin = admitted, float(held_out.margin[rows[admitted - 1]])
+            best = Gate(margin, threshold, admitted / count, float(lost[admitted - 1]) / count)
     return best

@@ -1,6 +1,7 @@
 """The two trained models behind `blend`: one reads a text's vector, the other its tokens."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,6 @@ from ilk.index.vectors import Neighbors
 from ilk.parallel import map_threads, slices
 
 PENALTY = 1 / 15
-TOKEN_SHARE, MULTI_LABEL_TOKEN_SHARE = 0.55, 0.7  # with one label a text, and with several
 NAME_WEIGHT = 2.0  # a label's name counts as this many examples
 BALANCE = 0.5  # 0 leaves label sizes as they are; 1 makes all labels weigh the same
 SOFT_TARGET_SHARE, SOFT_TARGET_TEMPERATURE = 0.4, 1.75
@@ -54,24 +54,32 @@ class Heads:
     usual_support: float
     """The median example's support from the others."""
 
-    def predict_proba(self, queries: Queries, token_embeddings: Floats) -> Floats:
-        """(queries, labels): the weighted mean of the two heads' probabilities."""
-        by_tokens = self.token_classifier.logits(queries.tokens, token_embeddings)
+    def predict_proba(
+        self, queries: Queries, token_embeddings: Floats, token_shares: Sequence[float]
+    ) -> list[Floats]:
+        """(queries, labels): the weighted mean of the two heads, for each share of the tokens'."""
+        by_tokens = queries.token_logits
+        if by_tokens is None:
+            by_tokens = self.token_classifier.logits(queries.tokens, token_embeddings)
         by_vector = self.semantic.logits(unit(queries.vectors))
         if not len(self.token_classifier.vocabulary.keys):  # the encoder has no tokens
-            return sigmoid(by_vector) if self.multi_label else softmax(by_vector)
+            by_tokens = by_vector
+        elif not self.multi_label:
+            by_tokens = by_tokens * (1 + SHARPEN * _soft_target_share(len(self.labels), False))
         if self.multi_label:  # most labels are unlikely, and the mean logit ranks those better
-            return sigmoid(by_vector + MULTI_LABEL_TOKEN_SHARE * (by_tokens - by_vector))
-        by_tokens *= 1 + SHARPEN * _soft_target_share(len(self.labels), self.multi_label)
-        return TOKEN_SHARE * softmax(by_tokens) + (1 - TOKEN_SHARE) * softmax(by_vector)
+            return [sigmoid(by_vector + share * (by_tokens - by_vector)) for share in token_shares]
+        by_tokens, by_vector = softmax(by_tokens), softmax(by_vector)
+        return [by_vector + share * (by_tokens - by_vector) for share in token_shares]
 
-    def predict_proba_sparse(self, queries: Queries, token_embeddings: Floats) -> Sparse:
-        def part(rows: slice) -> Sparse:
-            head_proba = self.predict_proba(queries.take(rows), token_embeddings)
-            return sp.csr_array(head_proba * (head_proba >= NEGLIGIBLE))
+    def predict_proba_sparse(
+        self, queries: Queries, token_embeddings: Floats, token_shares: Sequence[float]
+    ) -> list[Sparse]:
+        def part(rows: slice) -> list[Sparse]:
+            by_share = self.predict_proba(queries.take(rows), token_embeddings, token_shares)
+            return [sp.csr_array(each * (each >= NEGLIGIBLE)) for each in by_share]
 
         parts = map_threads(part, slices(len(queries), ROWS_PER_TASK, ROWS_PER_TASK) or [slice(0)])
-        return sp.vstack(parts, "csr")
+        return [sp.vstack(each, "csr") for each in zip(*parts, strict=True)]
 
 
 def fit_heads(
@@ -80,6 +88,7 @@ def fit_heads(
     names: LabelNames,
     token_embeddings: Floats,
     mean_cosine_distance: float,
+    max_tokens: int | None = None,
 ) -> Heads:
     rows, sample_weights = _sample(points)
     targets = sp.vstack([points.targets[rows], names.targets], "csr")
@@ -107,7 +116,7 @@ def fit_heads(
     del features
     texts = TokenBatch.join([tokens.take(rows), names.queries.tokens])
     token_classifier = TokenClassifier.fit(
-        texts, targets, training, class_cohesion, token_embeddings
+        texts, targets, training, class_cohesion, token_embeddings, max_tokens
     )
 
     # Points are in the order of their hashes, so the first ones are a fair sample.

@@ -8,6 +8,7 @@ from ilk.arrays import Floats, Mask, sigmoid, softmax
 
 MIN_POSITIVES = 10  # a label with fewer held-out examples takes the shared threshold
 THRESHOLD_GRID = np.linspace(0.05, 0.7, 27)
+MIN_PROBABILITY = 1e-3  # it keeps one wrong label from outweighing many texts
 RUNNER_UP_SLOPES = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8)  # as multiples of the best label's slope
 
 
@@ -65,6 +66,16 @@ def fit_scaler(scores: Floats, targets: Floats, sharpness: float, multi_label: b
     others, truth = others[wrong], targets[wrong]
     fits = [(truth * np.log(softmax(f * slope * others) + 1e-6)).sum() for f in RUNNER_UP_SLOPES]
     return PlattScaler(slope, offset, slope * RUNNER_UP_SLOPES[int(np.argmax(fits))])
+
+
+def log_losses(scores: Floats, targets: Floats, sharpness: float, multi_label: bool) -> Floats:
+    """Per text, the log loss of these scores at their best scaling."""
+    probabilities = fit_scaler(scores, targets, sharpness, multi_label)(scores)
+    likelihood = targets * np.log(probabilities + MIN_PROBABILITY)
+    if multi_label:
+        likelihood += (1 - targets) * np.log(1 - probabilities + MIN_PROBABILITY)
+    losses: Floats = -likelihood.sum(axis=1)
+    return losses
 
 
 def _fit_sigmoid(x: Floats, truth: Floats, slope: float) -> tuple[float, float]:

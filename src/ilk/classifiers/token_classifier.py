@@ -1,17 +1,18 @@
 """The token classifier: a linear model of a text's tokens. It never runs the encoder."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 
 import numpy as np
 
 from ilk.arrays import Floats, Ints, Sparse, unit
 from ilk.classifiers.logistic import Linear, WeightedTargets, fit_logistic
-from ilk.classifiers.token_features import TokenFeatures, Vocabulary
+from ilk.classifiers.token_features import TokenFeatures, Vocabulary, is_long
 from ilk.encoders import TokenBatch
 
 PENALTY = 1 / 30
 STATIC_WEIGHT = 0.6  # the static vector's length beside the TF-IDF vector's 1
+LONG_PENALTY, LONG_STATIC_WEIGHT = 1 / 100, 0.4  # long texts have enough words to go by
 PROTOTYPES_PER_LABEL = 128
 MAX_MARGIN = 30.0  # the margin where there is only one label
 
@@ -60,12 +61,18 @@ class TokenClassifier:
         training: WeightedTargets,
         class_cohesion: Floats,
         token_embeddings: Floats,
+        opening: int | None,
     ) -> "TokenClassifier":
         """`targets` are the texts' own labels; those of `training` may be soft."""
-        vocabulary = Vocabulary.fit(texts, token_embeddings, targets.shape[1])
+        vocabulary = Vocabulary.fit(texts, token_embeddings, targets.shape[1], opening)
+        vocabulary = vocabulary.supervised(texts, targets)
         features = vocabulary.transform(texts, token_embeddings)
         tfidf = features.tfidf.matrix(len(vocabulary.idf))
-        linear = fit_logistic(STATIC_WEIGHT * features.static, tfidf, training, PENALTY)
+        penalty, weight = (
+            (LONG_PENALTY, LONG_STATIC_WEIGHT) if is_long(texts) else (PENALTY, STATIC_WEIGHT)
+        )
+        linear = fit_logistic(weight * features.static, tfidf, training, penalty)
+        linear = replace(linear, dense=weight * linear.dense)
         by_label = targets.tocsc()
         members = np.split(by_label.indices, by_label.indptr[1:-1])
         blocks = [
@@ -76,7 +83,7 @@ class TokenClassifier:
         return cls(vocabulary, linear, class_cohesion, np.vstack(blocks), starts)
 
     def _logits(self, features: TokenFeatures) -> Floats:
-        return self.linear.logits(STATIC_WEIGHT * features.static, features.tfidf)
+        return self.linear.logits(features.static, features.tfidf)
 
     def logits(self, texts: TokenBatch, token_embeddings: Floats) -> Floats:
         return self._logits(self.vocabulary.transform(texts, token_embeddings))
@@ -92,7 +99,7 @@ class TokenClassifier:
         gate_features[:, TOP_LOGIT] = top
         gate_features[:, TOP_PROBABILITY] = 1 / (1 + np.exp(behind, out=behind).sum(axis=1))
         gate_features[:, COHESION] = self.class_cohesion.take(best)
-        gate_features[:, SHORTNESS] = (texts.starts[1:] - texts.starts[:-1] + 1) ** -0.5
+        gate_features[:, SHORTNESS] = (texts.sizes + 1) ** -0.5
         gate_features[:, NORM_SHARES] = features.norm_shares[:, 1:]
         # The static cosine with the best label's mean, and with its nearest prototype.
         for label, rows in _by_value(best):

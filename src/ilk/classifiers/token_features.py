@@ -22,6 +22,12 @@ MIN_FEATURES = 5_000
 CENTER_SAMPLE = 2_000
 MAX_SEARCHED_KEYS = 2_500  # some 200 short examples: a tenant, of which there may be thousands
 TABLE_BYTES = 4 << PAIR_BITS
+POSITION_BITS = 14  # later positions count as this one
+# The longer the texts, the more of their words say nothing of the label. So features are weighed
+# by their relevance to it: not at all in texts of a few tokens, and fully from this many.
+RELEVANCE_FROM, RELEVANCE_FULL = 12, 20
+RELEVANCE_POWER, MIN_RELEVANCE, PRIOR_TEXTS = 0.5, 0.02, 4
+LONG_TEXT = 64  # tokens
 
 
 @dataclass(frozen=True)
@@ -54,22 +60,47 @@ class TokenFeatures:
     """(texts, 4): the share of TF-IDF's squared length in unseen and seen pairs, then tokens."""
 
 
-def _count(tokens: TokenBatch, vocabulary: int) -> CooRows:
-    """Damped counts of each token, and of each token with the one before it or the text's start."""
+def _count(tokens: TokenBatch, vocabulary: int, opening: int | None = None) -> CooRows:
+    """Damped counts of each token, and of each token with the one before it or the text's start.
+
+    With an `opening` of so many tokens, a feature counts less the later it first comes.
+    """
     ids = tokens.ids.astype(np.int64)
     before = np.empty(len(ids) + 1, np.int64)
     before[1:] = ids
     before[tokens.starts] = vocabulary
     pairs = ((before[:-1] << 20 | ids).view(np.uint64) * GOLDEN >> 64 - PAIR_BITS).view(np.int64)
-    rows = (np.arange(len(tokens)) << KEY_BITS).repeat(tokens.starts[1:] - tokens.starts[:-1])
+    rows = (np.arange(len(tokens)) << KEY_BITS).repeat(tokens.sizes)
     # The -1 sorts first, so that every run of equal cells, the first too, follows a change.
     cells = np.concatenate(
         [[-1], rows + ids, rows + (pairs + vocabulary), [len(tokens) << KEY_BITS]]
     )
+    if opening:
+        positions = np.arange(len(ids)) - tokens.starts[:-1].repeat(tokens.sizes)
+        cells <<= POSITION_BITS
+        cells[1:-1] |= np.tile(np.minimum(positions, (1 << POSITION_BITS) - 1), 2)
     cells.sort()
+    if opening:
+        cells, positions = cells >> POSITION_BITS, cells & (1 << POSITION_BITS) - 1
     edges = (cells[1:] != cells[:-1]).nonzero()[0] + 1
     cells, counts = cells.take(edges[:-1]), (edges[1:] - edges[:-1]).astype(np.float32)
-    return CooRows(len(tokens), cells >> KEY_BITS, cells & (1 << KEY_BITS) - 1, 1 + np.log(counts))
+    values = 1 + np.log(counts)
+    if opening:
+        values /= np.sqrt(1 + positions.take(edges[:-1]).astype(np.float32) / opening)
+    return CooRows(len(tokens), cells >> KEY_BITS, cells & (1 << KEY_BITS) - 1, values)
+
+
+def is_long(texts: TokenBatch) -> bool:
+    return len(texts) > 0 and bool(np.median(texts.sizes) >= LONG_TEXT)
+
+
+def _relevance(presence: Sparse, targets: Sparse) -> Floats:
+    """Per feature, how far the labels of its texts are from those of all: their KL divergence."""
+    prior = (targets.sum(axis=0) + TINY) / targets.shape[0]
+    frequency = presence.sum(axis=0)[:, None]
+    shares = ((presence.T @ targets).toarray() + PRIOR_TEXTS * prior) / (frequency + PRIOR_TEXTS)
+    divergence: Floats = (shares * np.log(shares / prior) - shares + prior).sum(axis=1)
+    return np.maximum(divergence, 0) + MIN_RELEVANCE
 
 
 @dataclass(frozen=True)
@@ -81,19 +112,40 @@ class Vocabulary:
     idf: Floats
     center: Floats
     """The examples' mean static vector: what they all share, and so what tells none apart."""
+    opening: int | None = None
+    """The token budget, past which features count less and less."""
+    relevance: Floats | None = None
+    """A further weight for each column of TF-IDF."""
 
     @classmethod
-    def fit(cls, texts: TokenBatch, token_embeddings: Floats, labels: int) -> "Vocabulary":
+    def fit(
+        cls, texts: TokenBatch, token_embeddings: Floats, labels: int, opening: int | None = None
+    ) -> "Vocabulary":
         tokens, width = token_embeddings.shape
         keys, frequency = np.unique(_count(texts, tokens).columns, return_counts=True)
         room = max(MIN_FEATURES, MAX_COEFFICIENTS // labels)
+        if is_long(texts):  # most of their features occur once, and only cost time
+            room = min(room, max(MIN_FEATURES, int((frequency > 1).sum())))
         kept = np.sort(np.argsort(-frequency, kind="stable")[:room])
         keys, frequency = keys[kept], frequency[kept]
         idf = 1 + np.log((1 + len(texts)) / (1 + np.concatenate([[0, 0], frequency])))
         idf = np.sqrt(idf)  # a milder one than usual: common words such as "who" tell labels apart
-        plain = cls(tokens, keys.astype(np.int32), idf.astype(np.float32), np.zeros(width, "f4"))
+        no_center = np.zeros(width, np.float32)
+        plain = cls(tokens, keys.astype(np.int32), idf.astype(np.float32), no_center, opening)
         sample = plain.transform(texts.take(slice(CENTER_SAMPLE)), token_embeddings).static
         return replace(plain, center=sample.sum(axis=0) / (len(sample) + 1))
+
+    def supervised(self, texts: TokenBatch, targets: Sparse) -> "Vocabulary":
+        """With the features weighed by their relevance to the texts' labels."""
+        size = np.median(texts.sizes)
+        power = np.interp(size, [RELEVANCE_FROM, RELEVANCE_FULL], [0, RELEVANCE_POWER])
+        if not power:
+            return self
+        counts = _count(texts, self.n_tokens)
+        columns = self._find(counts.columns)
+        seen = (columns > UNSEEN_TOKEN).astype(np.float32)
+        presence = CooRows(counts.texts, counts.rows, columns, seen).matrix(len(self.idf))
+        return replace(self, relevance=(_relevance(presence, targets) ** power).astype(np.float32))
 
     @functools.cached_property
     def _columns(self) -> Ints:
@@ -117,7 +169,7 @@ class Vocabulary:
         return np.where(self.keys.take(places, mode="clip") == keys, 2 + places, unseen)
 
     def transform(self, texts: TokenBatch, token_embeddings: Floats) -> TokenFeatures:
-        counts = _count(texts, self.n_tokens)
+        counts = _count(texts, self.n_tokens, self.opening)
         rows, columns = counts.rows, self._find(counts.columns)
         idf = self.idf.take(columns)
         values = counts.values * idf
@@ -125,7 +177,11 @@ class Vocabulary:
         sums = np.bincount(4 * rows + 2 * is_token + seen, values * values, 4 * counts.texts)
         squared_norms = sums.astype(np.float32).reshape(-1, 4)
         total = squared_norms.sum(axis=1) + TINY
-        tfidf = CooRows(counts.texts, rows, columns, values * seen / np.sqrt(total).take(rows))
+        weighed, norms = values, total
+        if self.relevance is not None:
+            weighed = values * self.relevance.take(columns)
+            norms = np.bincount(rows, weighed * weighed, counts.texts).astype(np.float32) + TINY
+        tfidf = CooRows(counts.texts, rows, columns, weighed * seen / np.sqrt(norms).take(rows))
 
         only = is_token.nonzero()[0]
         emphasis = (values / np.sqrt(idf)).take(only)

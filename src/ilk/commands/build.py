@@ -24,6 +24,8 @@ from ilk.io import ReadOptions
 )
 @click.option("--encoder", metavar="MODEL", help=ENCODER_HELP)
 @flags.flag(options.KEEP)
+@flags.flag(options.MAX_TOKENS, type=str, metavar="N|all")
+@flags.flag(options.RAW)
 @click.option(
     "--replace", is_flag=True, help="Take the place of a collection of this name; undo reverses it."
 )

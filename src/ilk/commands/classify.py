@@ -152,7 +152,9 @@ def classify(
         if not (to_file or as_json):
             views.show_predictions((prediction for _, prediction in answered), top)
             return
-        extras = itertools.compress(("probabilities", "neighbors"), (top, explain))
+        extras = itertools.compress(
+            ("probabilities", "neighbors", "passages"), (top, explain, explain)
+        )
         merge = _ColumnMerger(table, [*PREDICTION_FIELDS, *extras])
         results = (merge(row, prediction.to_dict(top)) for row, prediction in answered)
         if to_file:

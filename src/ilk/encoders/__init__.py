@@ -17,6 +17,8 @@ from ilk.encoders.failures import as_encoder_error, explained
 from ilk.encoders.language import language_warning
 from ilk.encoders.loading import EncoderChangedError, load_prepared, reopen_prepared
 from ilk.encoders.precomputed import PrecomputedEncoder, precomputed_spec
+from ilk.encoders.prepared import PreparedEncoder
+from ilk.encoders.preprocessed import bare, preprocessed
 from ilk.encoders.source import DEFAULT_MODEL
 from ilk.encoders.tuned import TUNED, TunedEncoder
 from ilk.encoders.word2vec import WORD2VEC, Word2VecEncoder, fit_word2vec
@@ -43,6 +45,11 @@ def is_fitted(spec: EncoderSpec) -> bool:
     return spec.name == WORD2VEC or spec.name.startswith(TUNED)
 
 
+def is_transformer(encoder: Encoder) -> bool:
+    """Whether it is slow to read a token, unlike a table of static vectors."""
+    return isinstance(plain := bare(encoder), PreparedEncoder) and not plain.model_config.static
+
+
 def base_name(spec: EncoderSpec) -> str:
     """The name that gives the same encoder from `encoder_for`, before any tuning."""
     return spec.name.removeprefix(TUNED)
@@ -51,7 +58,7 @@ def base_name(spec: EncoderSpec) -> str:
 def open_fitted(spec: EncoderSpec, archive: bytes) -> Encoder:
     kind = Word2VecEncoder if spec.name == WORD2VEC else TunedEncoder
     with as_encoder_error(f"cannot open the encoder {spec.name}", "run `ilk reembed`"):
-        return kind(spec, archive)
+        return preprocessed(kind(spec.bare, archive), spec.preprocessing)
 
 
 def reopen_encoder(spec: EncoderSpec) -> Encoder:
@@ -59,4 +66,4 @@ def reopen_encoder(spec: EncoderSpec) -> Encoder:
     if spec.is_precomputed:
         return PrecomputedEncoder(spec)
     with as_encoder_error(f"cannot open the encoder {spec.name}", "restore its files"):
-        return reopen_prepared(spec)
+        return preprocessed(reopen_prepared(spec.bare), spec.preprocessing)

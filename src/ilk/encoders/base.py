@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol, runtime_checkable
@@ -10,6 +11,7 @@ import numpy as np
 
 from ilk.arrays import Floats, Ints, Mask, lengths, unit
 from ilk.parallel import batches
+from ilk.text.preprocessing import AS_TYPED, Preprocessing
 
 PRECOMPUTED = "precomputed"
 
@@ -27,6 +29,19 @@ class EncoderSpec:
     name: str
     revision: str | None
     fingerprint: str
+    """The model's own, and after a "+" that of any preprocessing."""
+    preprocessing: Preprocessing = AS_TYPED
+
+    @property
+    def bare(self) -> "EncoderSpec":
+        """That of the model alone."""
+        return EncoderSpec(self.name, self.revision, self.fingerprint.partition("+")[0])
+
+    def with_preprocessing(self, preprocessing: Preprocessing) -> "EncoderSpec":
+        steps = json.dumps([preprocessing.clean, preprocessing.max_tokens, preprocessing.template])
+        digest = hashlib.sha256(steps.encode()).hexdigest()[:16]
+        fingerprint = f"{self.bare.fingerprint}+{digest}"
+        return EncoderSpec(self.name, self.revision, fingerprint, preprocessing)
 
     @property
     def is_precomputed(self) -> bool:
@@ -46,9 +61,13 @@ class TokenBatch:
     def __len__(self) -> int:
         return len(self.starts) - 1
 
+    @property
+    def sizes(self) -> Ints:
+        return self.starts[1:] - self.starts[:-1]
+
     @classmethod
     def join(cls, parts: "Sequence[TokenBatch]") -> "TokenBatch":
-        sizes = np.concatenate([[0], *(np.diff(part.starts) for part in parts)])
+        sizes = np.concatenate([[0], *(part.sizes for part in parts)])
         ids = np.concatenate([part.ids for part in parts])
         return cls(ids, sizes.cumsum(), np.concatenate([part.all_unknown for part in parts]))
 
@@ -56,9 +75,16 @@ class TokenBatch:
         return self.ids[self.starts[row] : self.starts[row + 1]]
 
     def take(self, rows: Ints | slice) -> "TokenBatch":
-        first, sizes = self.starts[:-1][rows], np.diff(self.starts)[rows]
+        return self.spans(rows, self.sizes[rows])
+
+    def head(self, count: int | None) -> "TokenBatch":
+        """Each text's first `count` tokens; with None, all."""
+        return self if count is None else self.spans(slice(None), np.minimum(self.sizes, count))
+
+    def spans(self, rows: Ints | slice, sizes: Ints) -> "TokenBatch":
+        """So many tokens from the start of each of these texts."""
         starts = np.concatenate([[0], np.cumsum(sizes)])
-        source = np.arange(starts[-1]) + np.repeat(first - starts[:-1], sizes)
+        source = np.arange(starts[-1]) + np.repeat(self.starts[:-1][rows] - starts[:-1], sizes)
         return TokenBatch(self.ids[source], starts, self.all_unknown[rows])
 
 

@@ -2,15 +2,16 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ilk.arrays import Floats, Ints, Sparse
-from ilk.classifiers.base import Points, Queries, Scores
-from ilk.classifiers.blend import RIDGES, Blend
+from ilk.classifiers.base import Points, Queries, Scores, is_right
+from ilk.classifiers.blend import Blend, Mix, mixes
 from ilk.classifiers.folds import Split
 from ilk.classifiers.heads import Heads, LabelNames, fit_heads, label_phrase
+from ilk.classifiers.probability import log_losses
 from ilk.classifiers.token_classifier import TokenPrediction
 from ilk.encoders import Encoder, OffTopicVectors, TokenBatch
 from ilk.model.label_counts import label_matrix
@@ -19,21 +20,20 @@ from ilk.records import Progress
 
 MAX_CELLS_IN_PARALLEL = 10_000_000  # texts x labels; larger fits take turns, to hold memory down
 DISTANCE_SAMPLE = 2_000
+MIX_STANDARD_ERRORS = 1.5
 
 
 @dataclass(frozen=True)
 class FoldScores:
     """What both models make of the same texts."""
 
-    blend: list[Scores]
-    """Under each of `RIDGES`."""
+    blend: Scores
     by_tokens: TokenPrediction
 
     @classmethod
     def join(cls, parts: "Sequence[FoldScores]") -> "FoldScores":
-        by_ridge = zip(*(part.blend for part in parts), strict=True)
         by_tokens = TokenPrediction.join([part.by_tokens for part in parts])
-        return cls([Scores.join(each) for each in by_ridge], by_tokens)
+        return cls(Scores.join([part.blend for part in parts]), by_tokens)
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,8 @@ class FittedHeads:
 
     points: Points
     heads: Heads
-    head_proba: Sparse
+    head_proba: dict[float, Sparse]
+    """By the token share of each mix."""
     token_embeddings: Floats
 
     @classmethod
@@ -50,17 +51,24 @@ class FittedHeads:
         cls, points: Points, tokens: TokenBatch, names: LabelNames, encoder: Encoder
     ) -> "FittedHeads":
         table = encoder.token_embeddings
-        heads = fit_heads(points, tokens, names, table, mean_cosine_distance(points, encoder))
+        distance, budget = (
+            mean_cosine_distance(points, encoder),
+            encoder.spec.preprocessing.max_tokens,
+        )
+        heads = fit_heads(points, tokens, names, table, distance, budget)
         stored = Queries(points.index.segments[0].unit_vectors, tokens)
-        return cls(points, heads, heads.predict_proba_sparse(stored, table), table)
+        shares = list({mix.token_share for mix in mixes(points.multi_label)})
+        head_proba = heads.predict_proba_sparse(stored, table, shares)
+        return cls(points, heads, dict(zip(shares, head_proba, strict=True)), table)
 
-    @property
-    def blend(self) -> Blend:
-        return Blend(self.points, self.heads, self.token_embeddings, self.head_proba, {})
+    def blend(self, mix: Mix) -> Blend:
+        return Blend(self.points, self.heads, self.token_embeddings, self.head_proba, {}, mix)
 
-    def score(self, queries: Queries) -> FoldScores:
+    def score(self, queries: Queries, mixes: Sequence[Mix]) -> list[FoldScores]:
         by_tokens = self.heads.token_classifier.predict(queries.tokens, self.token_embeddings)
-        return FoldScores(self.blend.score_each(queries, RIDGES), by_tokens)
+        queries = replace(queries, token_logits=by_tokens.logits)
+        by_mix = self.blend(mixes[0]).score_each(queries, mixes)
+        return [FoldScores(scores, by_tokens) for scores in by_mix]
 
 
 def cross_validate(
@@ -69,15 +77,16 @@ def cross_validate(
     splits: Sequence[Split],
     encoder: Encoder,
     progress: Progress,
-) -> tuple[FittedHeads, FoldScores]:
-    """The heads of all points, and the scores of `held_out_rows` by the other folds' heads."""
+) -> tuple[FittedHeads, list[FoldScores]]:
+    """The heads of all points; per mix, the scores of `held_out_rows` by the other folds' heads."""
     names = label_names(points, encoder)
     everything = Split(points, held_out=np.arange(0))
     jobs, steps = [everything, *splits], itertools.count(1)
 
-    def fit(split: Split) -> tuple[FittedHeads | None, FoldScores]:
+    def fit(split: Split) -> tuple[FittedHeads | None, list[FoldScores]]:
         fitted, rows = FittedHeads.fit(split.train, tokens, names, encoder), split.held_out
-        scores = fitted.score(Queries(points.index.unit_vectors(rows), tokens.take(rows)))
+        queries = Queries(points.index.unit_vectors(rows), tokens.take(rows))
+        scores = fitted.score(queries, mixes(points.multi_label))
         progress("Fitting", next(steps), len(jobs))
         return fitted if split is everything else None, scores  # a fold's heads only take memory
 
@@ -85,7 +94,23 @@ def cross_validate(
     large = len(tokens) * len(points.labels) > MAX_CELLS_IN_PARALLEL
     results = list(map(fit, jobs)) if large else map_threads(fit, jobs)
     whole = next(fitted for fitted, _ in results if fitted)
-    return whole, FoldScores.join([scores for _, scores in results])
+    by_mix = zip(*(scores for _, scores in results), strict=True)
+    return whole, [FoldScores.join(parts) for parts in by_mix]
+
+
+def choose_mix(by_mix: Sequence[FoldScores], targets: Floats, multi_label: bool) -> int:
+    """The place in `mixes` of the least log loss. It must beat the default by more than chance."""
+    if not len(targets):
+        return 0
+    losses = map_threads(
+        lambda scores: log_losses(scores.blend.by_label, targets, Blend.sharpness, multi_label),
+        by_mix,
+    )
+    right = np.array([is_right(scores.blend, targets).sum() for scores in by_mix])
+    gains = losses[0] - np.array(losses)
+    errors = np.sqrt(len(targets) * gains.var(axis=1) + 1)
+    better = (gains.sum(axis=1) > MIX_STANDARD_ERRORS * errors) & (right >= right[0])
+    return int(np.argmax(np.where(better, gains.sum(axis=1), 0)))
 
 
 def held_out_rows(splits: Sequence[Split]) -> Ints:

@@ -7,10 +7,12 @@ import numpy as np
 
 from ilk.arrays import Ints, Mask, Sparse
 from ilk.classifiers.base import Points, Queries, Scores
+from ilk.classifiers.blend import Mix
 from ilk.classifiers.calibration import Calibration, HeldOutScores, OperatingPoint
 from ilk.classifiers.fast_lane import FamiliarityEstimator, Gate
 from ilk.classifiers.heads import Heads
 from ilk.classifiers.logistic import Linear
+from ilk.classifiers.passages import PassageRule
 from ilk.classifiers.probability import PlattScaler
 from ilk.classifiers.token_classifier import TokenClassifier
 from ilk.classifiers.token_features import Vocabulary
@@ -18,10 +20,10 @@ from ilk.encoders import TokenBatch
 from ilk.index.ivf import IvfIndex
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.model.label_counts import LabelCounts
+from ilk.text.spelling import Speller
 
-VERSION = (
-    "6"  # raise it when fitting or these classes change: older artifacts are then fitted again
-)
+# Raise it when fitting or these classes change: older artifacts are then fitted again.
+VERSION = "7"
 
 
 @dataclass(frozen=True)
@@ -93,9 +95,11 @@ class Model:
     heads: Heads
     head_proba: Sparse
     """What the heads predict at each point."""
-    ridge: float
+    mix: Mix
     calibration: Calibration
     lane: FastLaneModel
+    speller: Speller | None
+    passage_rule: PassageRule | None
 
     @functools.cached_property
     def points(self) -> Points:
@@ -123,11 +127,14 @@ CLASSES = (
     KeyIndex,
     LabelCounts,
     Linear,
+    Mix,
     Model,
     OperatingPoint,
+    PassageRule,
     PlattScaler,
     Queries,
     Segment,
+    Speller,
     TokenBatch,
     TokenClassifier,
     Vocabulary,

@@ -8,7 +8,7 @@ import numpy as np
 
 from ilk.arrays import Ints, Mask
 from ilk.classifiers.folds import FOLDS, NEVER, fold_group_keys, group_keys, letters_only
-from ilk.encoders import Encoder, TunedEncoder
+from ilk.encoders import Encoder, TunedEncoder, bare
 from ilk.records import Example
 from ilk.text.keys import text_keys
 
@@ -33,7 +33,10 @@ class FoldGroups:
         column: str | None,
     ) -> "FoldGroups":
         """`keys` and `texts` are the distinct ones; `column` is the metadata key of the groups."""
-        normalized = _comparable(texts, encoder.spec.is_precomputed)
+        spec = encoder.spec
+        # Lines from a template differ only in numbers, and so do the queries that they will get.
+        digits_matter = spec.is_precomputed or spec.preprocessing.template is not None
+        normalized = _comparable(texts, digits_matter)
         members = group_members(examples, column)
         rows = keys.searchsorted(text_keys(examples[place].text for place, _ in members))
         names = [name for _, name in members]
@@ -66,9 +69,9 @@ def group_examples(
     return fold_group_keys(texts, group_members(examples, column))
 
 
-def _comparable(texts: Sequence[str], own_vectors: bool) -> Sequence[str]:
+def _comparable(texts: Sequence[str], digits_matter: bool) -> Sequence[str]:
     """Beside the user's own vectors, a text may be a mere name such as "doc 17": digits matter."""
-    return texts if own_vectors else list(map(letters_only, texts))
+    return texts if digits_matter else list(map(letters_only, texts))
 
 
 def group_members(examples: Sequence[Example], column: str | None) -> list[tuple[int, str]]:
@@ -82,4 +85,5 @@ def tuned_on(encoder: Encoder, texts: Sequence[str]) -> Mask:
 
 
 def _seen(encoder: Encoder) -> Ints:
-    return encoder.seen if isinstance(encoder, TunedEncoder) else np.arange(0)
+    plain = bare(encoder)
+    return plain.seen if isinstance(plain, TunedEncoder) else np.arange(0)

@@ -11,8 +11,8 @@ from ilk.config import CalibrationSample, Entry, Settings
 from ilk.encoders import (
     Encoder,
     FittedEncoder,
+    bare,
     encode,
-    encoder_for,
     language_warning,
     open_fitted,
     reopen_encoder,
@@ -23,6 +23,7 @@ from ilk.model.fit import fit_model
 from ilk.model.fitted import CLASSES
 from ilk.model.label_counts import distinct
 from ilk.model.predict import Answers, answer
+from ilk.model.preprocessing import load_for
 from ilk.model.snapshot import Snapshot
 from ilk.parallel import batches
 from ilk.records import Example
@@ -42,7 +43,7 @@ class InMemoryModel:
     @classmethod
     def fit(cls, examples: Sequence[Example], name: str, settings: Settings) -> "InMemoryModel":
         texts = [example.text for example in examples]
-        encoder = encoder_for(name, texts)
+        encoder = load_for(name, examples, settings)
         if message := language_warning(encoder, texts):
             warn(message)
         model = fit_model(examples, CalibrationSample(), _embed(encoder, texts), encoder, settings)
@@ -55,7 +56,7 @@ class InMemoryModel:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle names its encoder, unless that was fitted on the examples."""
-        encoder = self.snapshot.encoder
+        encoder = bare(self.snapshot.encoder)
         archive = encoder.archive if isinstance(encoder, FittedEncoder) else None
         return _restore, (self.snapshot.entry, archive, to_bytes(self.snapshot.model))
 

@@ -38,6 +38,8 @@ class Edits:
     """Zero for a text that has no example left."""
     static: Floats
     head_proba: Sparse
+    words: tuple[frozenset[str], ...]
+    """Each text's words that the fit has not seen. They are no typos."""
 
     @classmethod
     def of(
@@ -57,8 +59,15 @@ class Edits:
         static = model.heads.token_classifier.vocabulary.transform(
             queries.tokens, encoder.token_embeddings
         ).static
-        head_proba = model.heads.predict_proba_sparse(queries, encoder.token_embeddings)
-        return cls(counted, canonical_keys(ordered), vectors, static, head_proba)
+        (head_proba,) = model.heads.predict_proba_sparse(
+            queries, encoder.token_embeddings, [model.mix.token_share]
+        )
+        speller, present = model.speller, (counted.copies > 0).tolist()
+        words = tuple(
+            speller.unknown_words(text) if speller and is_present else frozenset()
+            for text, is_present in zip(encoder.spec.preprocessing(ordered), present, strict=True)
+        )
+        return cls(counted, canonical_keys(ordered), vectors, static, head_proba, words)
 
     def then(self, newer: "Edits") -> "Edits":
         """Both together. Where both have a text, the newer state counts."""
@@ -76,6 +85,7 @@ class Edits:
             np.concatenate([part.vectors for part in parts]),
             np.concatenate([part.static for part in parts]),
             sp.vstack([part.head_proba for part in parts], "csr"),
+            newer.words + self.words,
         )
         return both._take(np.unique(keys, return_index=True)[1])
 
@@ -97,6 +107,7 @@ class Edits:
             self.vectors[rows],
             self.static[rows],
             self.head_proba[rows],
+            tuple(self.words[row] for row in rows.tolist()),
         )
 
 

@@ -1,28 +1,31 @@
 """From texts to answers. Each of `STAGES` answers the texts that it may, and leaves the rest."""
 
 import math
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import repeat
+from itertools import islice, repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ilk.arrays import TINY, Floats, Ints, Mask, same_vectors
-from ilk.classifiers.base import Classifier, Queries
+from ilk.classifiers.base import Queries
 from ilk.classifiers.calibration import Calibration
 from ilk.classifiers.methods import Method
 from ilk.encoders import TokenBatch
 from ilk.model.snapshot import Snapshot
 from ilk.parallel import map_threads, serial_blas, slices
-from ilk.records import Label, Neighbor, Prediction, Reason
+from ilk.records import Label, Passage, Prediction, Reason
+from ilk.text.cleaning import clean
 from ilk.text.keys import text_keys
 
 KEPT, UNFAMILIAR, UNCERTAIN, EMPTY = range(4)
 REASONS: tuple[Reason | None, ...] = (None, "unfamiliar", "uncertain", "empty")
 MODEL_VOTE = 0.25  # beside a stored text's own labels, the model counts as this much of a copy
 TEXTS_PER_TASK = 2_048
+MAX_RECOGNIZED_CHARACTERS = 1_000  # a longer text seldom comes twice
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,9 @@ class _Batch:
     snapshot: Snapshot
     method: Method
     texts: Sequence[str]
+    read: Sequence[str]
+    """The texts as the model reads them: preprocessed, and with their typos corrected."""
+    corrected: Mask
     tokens: TokenBatch
     vectors: Floats | None
     stored: Ints
@@ -70,14 +76,36 @@ def answer(
     )
     if not points.can_answer:
         return answers
-    tokens, stored = snapshot.encoder.tokenize(texts), snapshot.recognize(texts)
+    read, corrected, stored = _read(snapshot, texts, method.trained)
+    tokens = snapshot.reader.tokenize(read)
     if vectors is not None and snapshot.entry.encoder.is_precomputed:
         # Beside the user's own vectors a text may be a mere name, which another vector can reuse.
         stored[~same_vectors(vectors, points.index.vectors(stored))] = -1
-    batch = _Batch(snapshot, method, texts, tokens, vectors, stored, ~empty, answers)
+    batch = _Batch(
+        snapshot, method, texts, read, corrected, tokens, vectors, stored, ~empty, answers
+    )
     for stage in STAGES:
         stage(batch)
     return answers
+
+
+def _read(
+    snapshot: Snapshot, texts: Sequence[str], correct: bool
+) -> tuple[Sequence[str], Mask, Ints]:
+    """The fields `read`, `corrected` and `stored` of a `_Batch`."""
+    stored, plain = snapshot.recognize(texts), snapshot.entry.encoder.preprocessing(texts)
+    read = snapshot.reader.correct(plain) if correct else plain
+    corrected = np.zeros(len(texts), bool)
+    if read is not plain:
+        corrected = np.array(list(map(operator.ne, read, plain)), bool) & (stored < 0)
+    # A stored text is also recognized under a signature, or with a typo.
+    if changed := [
+        row
+        for row, (text, typed) in enumerate(zip(read, texts, strict=True))
+        if text is not typed and len(text) <= MAX_RECOGNIZED_CHARACTERS and stored[row] < 0
+    ]:
+        stored[changed] = snapshot.recognize([read[row] for row in changed])
+    return read, corrected, stored
 
 
 def _answer_by_tokens(batch: _Batch) -> None:
@@ -107,6 +135,8 @@ def _answer_part_by_tokens(batch: _Batch, rows: Ints) -> None:
         take &= (predicted.static @ edited.T).max(axis=1) < lane.edit_radius
     if gate:
         take &= gate.admits(predicted, scores) & ~tokens.all_unknown
+        if model.passage_rule:
+            take &= tokens.sizes <= model.passage_rule.max_tokens
     if not len(rows := rows.compress(take)):
         return
 
@@ -129,21 +159,31 @@ def _answer_by_vectors(batch: _Batch) -> None:
     if not len(rows := batch.waiting.nonzero()[0]):
         return
     snapshot, method, tokens = batch.snapshot, batch.method, batch.tokens.take(rows)
-    if batch.vectors is None:
-        texts = [batch.texts[row] for row in rows.tolist()]
-        vectors = _embed(snapshot, texts, tokens, batch.stored[rows])
-    else:
-        vectors = batch.vectors[rows]
-    classifier: Classifier
     if method.trained:
         calibration = snapshot.calibration(replace(method, method="blend"))
-        classifier = snapshot.blend
+        texts, is_new = [batch.read[row] for row in rows.tolist()], batch.stored[rows] < 0
+        scores = snapshot.reader.score(
+            snapshot.blend, texts, tokens, lambda some: _vectors(batch, rows[some]), is_new
+        )
     else:
         calibration = snapshot.calibration(method)
         classifier = snapshot.plain(method, calibration.threshold if method.reject else -math.inf)
-    scores = classifier.score(Queries(vectors, tokens))
+        scores = classifier.score(Queries(_vectors(batch, rows), tokens))
     probabilities = calibration.scaler(scores.by_label)
     _decide(batch, rows, probabilities, calibration.familiarity(scores), calibration)
+
+
+def _vectors(batch: _Batch, rows: Ints) -> Floats:
+    def embed(rows: Ints) -> Floats:
+        texts = [batch.texts[row] for row in rows.tolist()]
+        return _embed(batch.snapshot, texts, batch.tokens.take(rows), batch.stored[rows])
+
+    if batch.vectors is None:
+        return embed(rows)
+    vectors = batch.vectors[rows]
+    if (corrected := batch.corrected[rows]).any():  # those given are of the texts with their typos
+        vectors[corrected] = embed(rows[corrected])
+    return vectors
 
 
 def _trust_stored_texts(batch: _Batch) -> None:
@@ -206,10 +246,31 @@ def applying(
     return applies
 
 
-def embed_queries(snapshot: Snapshot, texts: Sequence[str], vectors: Floats | None) -> Floats:
+def embed_queries(
+    snapshot: Snapshot, texts: Sequence[str], vectors: Floats | None, correct: bool = False
+) -> Floats:
     if vectors is not None:
         return vectors
-    return _embed(snapshot, texts, snapshot.encoder.tokenize(texts), snapshot.recognize(texts))
+    read, _, stored = _read(snapshot, texts, correct)
+    return _embed(snapshot, texts, snapshot.reader.tokenize(read), stored)
+
+
+def explain_passages(
+    snapshot: Snapshot, texts: Sequence[str], method: Method
+) -> list[tuple[Passage, ...]]:
+    """Per text of several passages, the answer that each would get alone."""
+    if snapshot.entry.encoder.is_precomputed or not snapshot.points.can_answer:
+        return [()] * len(texts)
+    is_clean = snapshot.entry.encoder.preprocessing.clean
+    split = (snapshot.reader.passages(clean(text) if is_clean else text) for text in texts)
+    by_text = [found if len(found) > 1 else [] for found in split]
+    passages = [passage for found in by_text for passage in found]
+    answers = answer(snapshot, passages, replace(method, fast_lane=False))
+    results = (
+        Passage(each.text, each.label, each.best, each.probability, each.familiarity)
+        for each in predictions(snapshot, passages, answers, "")
+    )
+    return [tuple(islice(results, len(found))) for found in by_text]
 
 
 def _embed(snapshot: Snapshot, texts: Sequence[str], tokens: TokenBatch, same: Ints) -> Floats:
@@ -233,7 +294,6 @@ def predictions(
     snapshot: Snapshot,
     texts: Sequence[str],
     answers: Answers,
-    neighbors: Sequence[tuple[Neighbor, ...]] | None,
     fit: str,
 ) -> list[Prediction]:
     names, shares = snapshot.points.labels, answers.probabilities
@@ -257,7 +317,6 @@ def predictions(
             [REASONS[reason] for reason in answers.reasons.tolist()],
             repeat(snapshot.entry.revision),
             repeat(fit),
-            repeat(None) if neighbors is None else neighbors,
             repeat(names),
             shares,
             answers.on_lane.tolist(),

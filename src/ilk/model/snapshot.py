@@ -18,9 +18,10 @@ from ilk.classifiers.calibration import Calibration
 from ilk.classifiers.methods import Method
 from ilk.config import Entry
 from ilk.encoders import Encoder
-from ilk.model.fit import calibrate_plain
+from ilk.model.calibrator import calibrate_plain
 from ilk.model.fitted import VERSION, Model
 from ilk.model.overlay import Edits, Live, overlay
+from ilk.model.reading import QueryReader
 from ilk.text.keys import canonical_keys, text_keys
 
 REFIT_SHARE = 0.2  # of the fitted texts
@@ -96,10 +97,14 @@ class Snapshot:
     @functools.cached_property
     def blend(self) -> Blend:
         model, live = self.model, self.live
-        token_embeddings = self.encoder.token_embeddings
-        return Blend(
-            self.points, model.heads, token_embeddings, live.head_proba, live.renamed, model.ridge
-        )
+        table, head_proba = self.encoder.token_embeddings, {model.mix.token_share: live.head_proba}
+        return Blend(self.points, model.heads, table, head_proba, live.renamed, model.mix)
+
+    @functools.cached_property
+    def reader(self) -> QueryReader:
+        model, added = self.model, frozenset().union(*self.edits.words) if self.edits else ()
+        estimator, rule = model.lane.estimator, model.passage_rule
+        return QueryReader(self.encoder, model.heads, estimator, model.speller, rule, added)
 
     @functools.cached_property
     def to_live(self) -> Sparse:
@@ -161,9 +166,8 @@ class Snapshot:
             plain = Method(method.method, k, method.metric, method.weighted)
             if plain not in self._calibrations:
                 may_block()
-                off_topic = self.encoder.off_topic
                 self._calibrations[plain] = calibrate_plain(
-                    self.model, plain, self.entry.settings.policy, off_topic
+                    self.model, plain, self.entry.settings.policy, self.encoder
                 )
             found = self._calibrations[plain]
         if method.min_familiarity is None:

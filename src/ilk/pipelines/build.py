@@ -86,7 +86,7 @@ def build(
 
 
 def _numbered(examples: Sequence[Example]) -> Sequence[Example]:
-    """Where a source has no ids at all, its rows' numbers are its ids."""
+    """In a first build from a source with no ids at all, its rows' numbers are its ids."""
     if any(example.id for example in examples):
         return examples
     return [
@@ -107,6 +107,10 @@ def _dropped_by(new: Entry, old: ExampleTable) -> list[str]:
         dropped.append(parameter("multi_label", True))
     if entry.settings.group not in (None, new.settings.group):
         dropped.append(parameter("groups", entry.settings.group))
+    if entry.settings.raw and not new.settings.raw:
+        dropped.append(parameter("raw", True))
+    if entry.settings.max_tokens not in ("auto", new.settings.max_tokens):
+        dropped.append(parameter("max_tokens", entry.settings.max_tokens))
     if entry.encoder.name != new.encoder.name:
         dropped.append(f"encoder {entry.encoder.name}")
     if saved := old.transaction.saved_models(entry):

@@ -8,6 +8,7 @@ from typing import Literal
 
 from ilk.classifiers.calibration import OperatingPoint, ThresholdSource, min_texts_for
 from ilk.config import Entry, RejectionPolicy
+from ilk.errors import quote
 from ilk.model.snapshot import Snapshot
 from ilk.storage import ExampleTable
 
@@ -75,9 +76,22 @@ class Index:
 
 
 @dataclass(frozen=True)
+class Reading:
+    """How texts are preprocessed, examples and queries alike."""
+
+    clean: bool
+    template: Sequence[str] | None
+    """If the examples are lines from a template, its words. They and numbers are left out."""
+    explanation: str
+
+
+@dataclass(frozen=True)
 class Info(Summary):
     distinct_texts: int
     dimension: int
+    max_tokens: int | None
+    """The token budget. With None, the encoder reads a text whole."""
+    reading: Reading
     index: Index
     rejection: Rejection
     fast_lane: FastLane
@@ -107,6 +121,8 @@ def describe(snapshot: Snapshot, summary: Summary) -> Info:
         **vars(summary),
         distinct_texts=int(snapshot.points.present.sum()),
         dimension=snapshot.points.index.dimension,
+        max_tokens=entry.encoder.preprocessing.max_tokens,
+        reading=_reading(entry),
         index=_index(snapshot),
         rejection=rejection(snapshot),
         fast_lane=_fast_lane(snapshot),
@@ -118,6 +134,21 @@ def describe(snapshot: Snapshot, summary: Summary) -> Info:
             snapshot.changes_until_refit,
         ),
     )
+
+
+def _reading(entry: Entry) -> Reading:
+    steps = entry.encoder.preprocessing
+    how = "cleaned" if steps.clean else "as typed"
+    if steps.template is not None:
+        how += ", without numbers" + "".join(f", {quote(word)}" for word in steps.template)
+    if steps.max_tokens is None:
+        how += "; the encoder reads all tokens"
+    else:
+        why = "as held-out examples allow" if entry.settings.max_tokens == "auto" else "as asked"
+        how += f"; the encoder reads the first {steps.max_tokens} tokens, {why}"
+    if not (steps.clean or entry.settings.raw or entry.encoder.is_precomputed):
+        how += "; `reembed` turns on cleaning and a token budget"
+    return Reading(steps.clean, steps.template, how)
 
 
 def _index(snapshot: Snapshot) -> Index:
@@ -165,5 +196,5 @@ def _fast_lane(snapshot: Snapshot) -> FastLane:
     lane = snapshot.model.lane
     if lane.gate is None:
         return FastLane(open=False, share=0.0, explanation=lane.shut_because)
-    explanation = f"it lost {100 * lane.gate.loss:.2f} points on held-out examples"
+    explanation = f"its expected loss is {100 * lane.gate.loss:.2f} points on held-out examples"
     return FastLane(open=True, share=lane.gate.share, explanation=explanation)

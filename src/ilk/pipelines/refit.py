@@ -1,7 +1,7 @@
 """Fitting a collection again, while queries and edits go on.
 
-`fit_and_commit` is the one way to replace a fit. Calibrating, re-embedding, tuning and purging
-each give it what to fit with, and what else to write in the same transaction.
+After the build, every new fit goes through `_attempt`. Calibrating, re-embedding, tuning and
+purging each give `fit_and_commit` what to fit with, and what else to write when it commits.
 """
 
 import contextlib
@@ -10,11 +10,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ilk.config import CalibrationSample, Entry, RejectionPolicy
-from ilk.encoders import Encoder
+from ilk.config import CalibrationSample, Entry, RejectionPolicy, Settings
+from ilk.encoders import DEFAULT_MODEL, Encoder, base_name
 from ilk.encoders.embeddings import Embeddings
 from ilk.errors import warn
 from ilk.model.fit import fit_model
+from ilk.model.preprocessing import load_for
+from ilk.options import MaxTokens
 from ilk.records import Progress
 from ilk.runtime.handle import FitReplacedError, Handle
 from ilk.storage import Transaction
@@ -30,13 +32,16 @@ class FitInputs:
     sample: CalibrationSample
     new_encoder: Encoder | None = None
     vectors: Embeddings | None = None
-    """Any that the store may lack."""
+    """Vectors that the caller has at hand, and that the store may not have yet."""
 
 
 Adjust = Callable[[FitInputs], FitInputs]
 """From the stored inputs to the new ones. It runs again if another fit commits first."""
 Record = Callable[[Transaction, Entry], Entry]
-"""It gets the entry as it is at the commit, still with the old fit, and returns it amended."""
+"""It gets the entry as it is at the commit, still with the old fit, and returns it amended.
+
+The entry's fit, encoder and rejection policy are then replaced by those of the new fit.
+"""
 
 
 def refit(handle: Handle, progress: Progress) -> None:
@@ -55,9 +60,28 @@ def refit_if_due(handle: Handle, progress: Progress) -> bool:
     return True
 
 
-def reembed(handle: Handle, encoder: Encoder, progress: Progress) -> None:
-    """Earlier tunings can then no longer be undone."""
-    change_encoder(handle, encoder, lambda _, entry: replace(entry, tunings={}), progress)
+def reembed(
+    handle: Handle,
+    name: str | None,
+    max_tokens: MaxTokens | None,
+    raw: bool | None,
+    progress: Progress,
+) -> None:
+    """What is None stays as it is. Earlier tunings can then no longer be undone."""
+
+    def amended(settings: Settings) -> Settings:
+        is_raw = settings.raw if raw is None else bool(raw)
+        return replace(settings, max_tokens=max_tokens or settings.max_tokens, raw=is_raw)
+
+    def record(_: Transaction, entry: Entry) -> Entry:
+        return replace(entry, settings=amended(entry.settings), tunings={})
+
+    with handle.reading() as (entry, table):
+        examples = table.all()
+    own = DEFAULT_MODEL if entry.encoder.is_precomputed else base_name(entry.encoder)
+    progress("Loading the encoder", 0, 1)
+    encoder = load_for(name or own, examples, amended(entry.settings))
+    change_encoder(handle, encoder, record, progress)
 
 
 def change_encoder(
@@ -110,6 +134,7 @@ def _attempt(
         entry = handle.entry(transaction)
         if record:
             entry = record(transaction, entry)
+        settings = replace(entry.settings, policy=inputs.policy)
         entry = replace(entry, encoder=encoder.spec, settings=settings)
         entry = transaction.save(entry.with_new_fit(start.revision))
         table, fingerprint = transaction.table(entry), encoder.spec.fingerprint

@@ -10,7 +10,7 @@ import scipy.sparse as sp
 
 from ilk.arrays import Floats, Ints, Mask, Sparse, ranks_within, unit
 from ilk.classifiers.base import Classifier, Points, Queries, scale_rows
-from ilk.classifiers.fast_lane import MIN_HELD_OUT_FOR_LANE
+from ilk.classifiers.blend import mixes
 from ilk.classifiers.folds import without
 from ilk.classifiers.heads import label_phrase
 from ilk.classifiers.methods import Method
@@ -21,6 +21,7 @@ from ilk.encoders import (
     base_name,
     encode,
     load_encoder,
+    preprocessed,
     tokenize_all,
 )
 from ilk.encoders.fine_tune import TuningSet, train
@@ -41,6 +42,7 @@ from ilk.storage import Transaction, embedding_cache
 # Held-out examples judge the tuning, and calibrate for as long as the tuned encoder is used.
 HELD_OUT_SHARE, MAX_HELD_OUT_SHARE = 0.1, 0.2
 ENOUGH_HELD_OUT = 150  # the share kept then has a standard error under 2 points
+HELD_OUT_FOR_LANE = 1_200  # they are the only evidence for its gate
 MAX_HELD_OUT = 6_000
 MIN_HELD_OUT = 20
 MAX_TRAINING_TEXTS = 100_000
@@ -96,8 +98,9 @@ def tune(handle: Handle, minutes: float | None, progress: Progress) -> Tuning:
     )
 
     # Always from the untuned model: its weights are exact, and it has seen no example.
-    base = load_encoder(base_name(entry.encoder), entry.encoder.revision)
-    assert isinstance(base, PreparedEncoder)
+    model = load_encoder(base_name(entry.encoder), entry.encoder.revision)
+    assert isinstance(model, PreparedEncoder)
+    base = preprocessed(model, entry.encoder.preprocessing)
     training = points.labelled & ~held
     rows = np.flatnonzero(training)[:MAX_TRAINING_TEXTS]
     training_texts = [texts[row] for row in rows]
@@ -108,12 +111,13 @@ def tune(handle: Handle, minutes: float | None, progress: Progress) -> Tuning:
     tuning_set = _tuning_set(
         base, training_texts, untuned, _classes(points)[rows], points.labels, seen
     )
-    run = train(base, tuning_set, math.inf if minutes is None else 60 * minutes, progress)
+    run = train(model, tuning_set, math.inf if minutes is None else 60 * minutes, progress)
 
-    new = run.encoder
+    new = preprocessed(run.encoder, entry.encoder.preprocessing)
     embeddings = embedding_cache.embed(handle.storage, new, texts, progress=progress)
-    progress("Measuring", 0, 1)
+    progress("Measuring", 0, 2)
     before = _held_out_accuracy(points, old, texts, held)
+    progress("Measuring", 1, 2)
     after = _held_out_accuracy(points_of(embeddings.vectors), new, texts, held)
     (blend_before, knn_before), (blend_after, knn_after) = np.mean([before, after], axis=2).tolist()
     result = Tuning(
@@ -166,7 +170,7 @@ def _hold_out(points: Points, fold_groups: FoldGroups, unseen: Mask, has_lane: b
     if classes.shape[1] < 2:
         raise InputError("tuning needs at least two labels to tell apart; add examples of another")
     label = classes.indices[classes.indptr[labelled]]
-    enough = 1.2 * MIN_HELD_OUT_FOR_LANE if has_lane else ENOUGH_HELD_OUT
+    enough = HELD_OUT_FOR_LANE if has_lane else ENOUGH_HELD_OUT
     wanted = np.clip(enough, HELD_OUT_SHARE * len(labelled), MAX_HELD_OUT_SHARE * len(labelled))
     wanted = min(wanted, MAX_HELD_OUT)
 
@@ -206,6 +210,7 @@ def _tuning_set(
     names = label_matrix(named, labels, np.arange(len(named)), len(named))
     names.resize(len(named), counts.shape[1])
     counts, tokens = sp.vstack([counts, names], "csr"), tokenize_all(base, [*texts, *phrases])
+    tokens = tokens.head(base.spec.preprocessing.max_tokens)
     return TuningSet(
         [tokens.of(row) for row in range(len(tokens))],
         scale_rows(counts, 1 / counts.sum(axis=1)),
@@ -223,8 +228,9 @@ def _held_out_accuracy(
     truth = _classes(points)[rows]
     # The column for "no label", if there is one, wins where no label's score reaches a half.
     spare = ((0, 0), (0, truth.shape[1] - len(points.labels)))
+    mix = mixes(points.multi_label)[0]
     with serial_blas():
-        blend = FittedHeads.fit(rest, tokens, label_names(rest, encoder), encoder).blend
+        blend = FittedHeads.fit(rest, tokens, label_names(rest, encoder), encoder).blend(mix)
         both: list[Classifier] = [blend, Method("knn").plain(rest)]
         scores = [np.pad(each.score(queries).by_label, spare, constant_values=0.5) for each in both]
     return np.array([truth[np.arange(len(rows)), s.argmax(axis=1)] > 0 for s in scores], float)

@@ -23,7 +23,7 @@ MAX_QUICK_ROWS = 200  # catching up with more edited rows than this is slow work
 
 
 class FitReplacedError(StoreError):
-    """Another process committed a new fit, and deleted something that this call had yet to read."""
+    """Another thread or process has committed a new fit, so work on the old one must start over."""
 
     def __init__(self, name: str) -> None:
         super().__init__(f"{quote(name)} was fitted anew during this call; try again")

@@ -1,4 +1,4 @@
-"""Search and classify against one snapshot, in batches. Nothing here writes."""
+"""Search and classify against one snapshot, in batches."""
 
 import functools
 import itertools
@@ -10,7 +10,7 @@ import numpy as np
 from ilk.arrays import Floats
 from ilk.classifiers.methods import Method
 from ilk.errors import InputError, no_such_label, parameter
-from ilk.model.predict import Answers, answer, embed_queries, predictions
+from ilk.model.predict import Answers, answer, embed_queries, explain_passages, predictions
 from ilk.model.snapshot import Snapshot, fit_id
 from ilk.parallel import batches
 from ilk.records import Example, Metric, Neighbor, Prediction, SearchResult
@@ -114,12 +114,16 @@ class Query:
         texts: Sequence[str],
         vectors: Floats | None,
     ) -> list[Prediction]:
-        neighbors = None
-        if explain:
-            vectors = embed_queries(self.snapshot, texts, vectors)
-            neighbors = self._neighbors(texts, vectors, method.k, method.metric)
-        answers = answerer(self.snapshot, texts, method, vectors)
-        return predictions(self.snapshot, texts, answers, neighbors, fit)
+        snapshot = self.snapshot
+        if not explain:
+            return predictions(snapshot, texts, answerer(snapshot, texts, method, vectors), fit)
+        vectors = embed_queries(snapshot, texts, vectors, correct=method.trained)
+        results = predictions(snapshot, texts, answerer(snapshot, texts, method, vectors), fit)
+        neighbors = self._neighbors(texts, vectors, method.k, method.metric)
+        by_text = [()] * len(texts) if method.saved else explain_passages(snapshot, texts, method)
+        for result, near, passages in zip(results, neighbors, by_text, strict=True):
+            result.neighbors, result.passages = near, passages
+        return results
 
     def search(
         self, texts: Iterable[str], k: int, metric: Metric, vectors: Floats | None

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model,
 
 from ilk import Flip, Revision, Summary, limits, options
 from ilk.classifiers.registry import METHODS
-from ilk.records import Label, Reason
+from ilk.records import Label, Passage, Reason
 from ilk.server.settings import Limits
 
 Name = str | int
@@ -203,6 +203,7 @@ class Prediction(BaseModel):
     fit: Fit
     probabilities: dict[str, float] = Field({}, description="With `top`.")
     neighbors: list[Neighbor] = Field([], description="With `explain`.")
+    passages: list[Passage] = Field([], description="With `explain`, if the text has several.")
 
 
 class Predictions(BaseModel):

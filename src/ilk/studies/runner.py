@@ -97,7 +97,11 @@ class StudyRunner:
         if name not in store:
             # The public data has its faults, such as one title under both genders.
             with warnings.catch_warnings(action="ignore", category=IlkWarning):
-                store.build(name, examples, groups=group, progress=self.context.progress)
+                # It must read texts as the study's models did, which are saved with it.
+                progress = self.context.progress
+                store.build(
+                    name, examples, groups=group, raw=True, max_tokens="all", progress=progress
+                )
         handle = Handle(self.context.storage, name)
         self._collections[name] = []
         with handle.reading() as (entry, _):
@@ -109,7 +113,8 @@ class StudyRunner:
 
     def _holds(self, name: str, examples: Sequence[Example]) -> bool:
         with Handle(self.context.storage, name).reading() as (entry, table):
-            if entry.encoder.name != DEFAULT_MODEL or entry.revision > 1:
+            spec = entry.encoder
+            if spec.name != DEFAULT_MODEL or spec != spec.bare or entry.revision > 1:
                 return False
             return [replace(example, id=None) for example in table.all()] == list(examples)
 

@@ -26,6 +26,10 @@ def _prediction_rows(prediction: Prediction, top: int) -> Iterator[tuple[str, st
     yield label, decimal(probability), prediction.text
     for other, other_probability in list(prediction.top(top).items())[1:] if top else []:
         yield f"  or {other}", decimal(other_probability), ""
+    for passage in prediction.passages or ():
+        own = "none of these" if passage.label is None else label_text(passage.label)
+        probability = None if passage.label is None else passage.probability
+        yield f"  passage: {own}", decimal(probability), f"  {passage.text}"
     for neighbor in prediction.neighbors or ():
         measure = "similarity" if neighbor.distance is None else "distance"
         detail = f"  {measure} {_score(neighbor)}, id {neighbor.id}: {neighbor.text}"
@@ -113,6 +117,7 @@ def show_info(info: Info, as_json: bool) -> None:
             ("examples", examples),
             ("labels", f"{len(info.labels):,}" + (", several a text" if info.multi_label else "")),
             ("encoder", f"{info.encoder}, {info.dimension} dimensions"),
+            ("reading", info.reading.explanation),
             ("index", f"{info.index.structure}{recall}: {info.index.explanation}"),
             *_rejection_facts(info.rejection),
             ("fast lane", f"{share}: {lane.explanation}"),

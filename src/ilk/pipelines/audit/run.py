@@ -7,10 +7,10 @@ import numpy as np
 import scipy.sparse as sp
 
 from ilk import validation
-from ilk.arrays import unit
+from ilk.arrays import Ints, Mask, unit
 from ilk.classifiers.base import scale_rows
 from ilk.classifiers.label_issues import LabelIssues
-from ilk.encoders import TunedEncoder
+from ilk.encoders import TunedEncoder, bare
 from ilk.errors import warn
 from ilk.pipelines.audit.findings import Audit, Duplicates, Finding, Outlier, Overlap, SmallLabel
 from ilk.pipelines.audit.neighbor_graph import NeighborGraph
@@ -24,6 +24,7 @@ OUTLIER_NEIGHBORS = 3
 OUTLIER_FENCE = 1.5  # interquartile ranges past the third quartile
 OUTLIER_GAP = 0.4  # among near copies, the fence alone would stand too close
 OVERLAP_SHARE, MIN_CONFUSED = 0.05, 4
+SHARED_TOKENS = 0.8  # of the distinct tokens of two long near duplicates
 MIN_TEXTS = 10  # accuracy climbs steeply up to about this many a label
 
 
@@ -35,7 +36,7 @@ class AuditOptions(TypedDict, total=False):
 def audit(handle: Handle, *, top: int | None = None, progress: Progress = no_progress) -> Audit:
     top = None if top is None else validation.as_count(top, "top")
     snapshot = handle.snapshot()
-    if isinstance(snapshot.encoder, TunedEncoder):
+    if isinstance(bare(snapshot.encoder), TunedEncoder):
         warn(
             "the tuned encoder has learned the wrong labels too; an audit finds more before `tune`"
         )
@@ -69,6 +70,7 @@ def _duplicates(graph: NeighborGraph) -> Iterator[Duplicates]:
     others = graph.row_at[graph.neighbors.points[rows, places]]
     # Texts of which the encoder knows no word all get one vector, however they differ.
     readable = ~(graph.tokens.all_unknown[rows] | graph.tokens.all_unknown[others])
+    readable &= _same_beyond_budget(graph, rows, others)
     links = np.ones(readable.sum()), (rows[readable], others[readable])
     adjacency = sp.coo_array(links, (len(graph.point_of),) * 2)
     groups = connected_components(adjacency, directed=False)[1][graph.rows]
@@ -77,6 +79,18 @@ def _duplicates(graph: NeighborGraph) -> Iterator[Duplicates]:
     for members in np.split(places, np.flatnonzero(np.diff(groups[places])) + 1):
         if examples := [Finding(*graph.finding_fields(graph.examples[place])) for place in members]:
             yield Duplicates(examples[0].text == examples[-1].text, examples)
+
+
+def _same_beyond_budget(graph: NeighborGraph, rows: Ints, others: Ints) -> Mask:
+    """Equal vectors say only that two texts open alike. Past the budget, their tokens decide."""
+    budget, tokens = graph.snapshot.entry.encoder.preprocessing.max_tokens, graph.tokens
+    same = np.ones(len(rows), bool)
+    if budget is not None:
+        is_cut = np.maximum(tokens.sizes[rows], tokens.sizes[others]) > budget
+        for pair in np.flatnonzero(is_cut & (rows != others)):
+            one, other = {*tokens.of(rows[pair]).tolist()}, {*tokens.of(others[pair]).tolist()}
+            same[pair] = len(one & other) >= SHARED_TOKENS * len(one | other)
+    return same
 
 
 def _disagrees(group: Duplicates) -> bool:

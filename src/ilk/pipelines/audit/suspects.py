@@ -78,7 +78,9 @@ def _score_fold(
     if not training.can_answer:
         return []
     tokens, mean_distance = graph.tokens.take(graph.row_at), graph.mean_cosine_distance
-    heads = fit_heads(training, tokens, names, token_embeddings, mean_distance)
+    budget = graph.snapshot.entry.encoder.preprocessing.max_tokens
+    heads = fit_heads(training, tokens, names, token_embeddings, mean_distance, budget)
+    token_share = graph.snapshot.model.mix.token_share
     has_label = (graph.label_matrix.sum(axis=1) > 0) | points.multi_label
     orphaned = graph.label_matrix @ (training.sizes == 0) > 0
     places = np.flatnonzero(held_out[graph.rows] & has_label & ~orphaned)
@@ -89,7 +91,7 @@ def _score_fold(
     def score(part: slice) -> tuple[Ints, LabelIssues]:
         rows, stored = graph.rows[places[part]], graph.label_matrix[places[part]].toarray()
         queries = Queries(points.index.unit_vectors(graph.point_of[rows]), graph.tokens.take(rows))
-        head_proba = heads.predict_proba(queries, token_embeddings)
+        (head_proba,) = heads.predict_proba(queries, token_embeddings, [token_share])
         near = Neighbors(graph.neighbors.points[rows], graph.neighbors.similarity[rows])
         vote_shares = neighbor_votes(points, graph.point_of[rows], stored, near, mean_distance)
         if points.multi_label:

@@ -7,7 +7,7 @@ from typing import Any, Unpack
 import numpy as np
 
 from ilk import validation
-from ilk.encoders import WORD2VEC, Encoder, base_name, is_fitted, load_encoder
+from ilk.encoders import WORD2VEC, Encoder, base_name, is_fitted, load_encoder, preprocessed
 from ilk.encoders.embeddings import Embeddings
 from ilk.errors import InputError
 from ilk.pipelines.compare import ranking
@@ -73,19 +73,23 @@ def _with_encoders(
     first: EncoderChoice = own
     notes = list(experiment.notes)
     if is_fitted(own.spec) and held_out:
-        first = _encoder_choice(base_name(own.spec))
+        first = _encoder_choice(base_name(own.spec), own)
         remedy = "is fitted anew on each training part"
         if not isinstance(first, str):
             remedy = "is used as it was before tuning; a test file would judge the tuned one"
         notes.append(f"The collection's encoder has learned from the test rows, so it {remedy}.")
     encoders = {name_of(first): first}
-    for encoder in map(_encoder_choice, names(options.encoders, "encoders")):
+    for name in names(options.encoders, "encoders"):
+        encoder = _encoder_choice(name, own)
         encoders.setdefault(name_of(encoder), encoder)
     return replace(experiment, encoders=list(encoders.values()), notes=notes)
 
 
-def _encoder_choice(name: str) -> EncoderChoice:
-    return WORD2VEC if name.casefold() == WORD2VEC else load_encoder(name)
+def _encoder_choice(name: str, own: Encoder) -> EncoderChoice:
+    """It reads texts as the collection's `own` encoder does."""
+    if name.casefold() == WORD2VEC:
+        return WORD2VEC
+    return preprocessed(load_encoder(name), own.spec.preprocessing)
 
 
 def _given(vectors: Any, test: Sequence[Example] | None, own: Encoder) -> Embeddings:

@@ -8,7 +8,15 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ilk.config import Entry
-from ilk.encoders import Encoder, EncoderSpec, FittedEncoder, is_fitted, open_fitted
+from ilk.encoders import (
+    Encoder,
+    EncoderSpec,
+    FittedEncoder,
+    bare,
+    is_fitted,
+    open_fitted,
+    preprocessed,
+)
 from ilk.encoders.prepared import PreparedEncoder
 from ilk.errors import InputError
 from ilk.runtime.handle import Handle
@@ -35,7 +43,9 @@ class WorkerPayload:
         encoder = (
             open_fitted(self.spec, (folder / ENCODER).read_bytes())
             if is_fitted(self.spec)
-            else PreparedEncoder(self.spec, folder / ENCODER)
+            else preprocessed(
+                PreparedEncoder(self.spec.bare, folder / ENCODER), self.spec.preprocessing
+            )
         )
         return Opened(encoder, Handle(open_storage(folder / STORE), self.collection, encoder))
 
@@ -56,10 +66,10 @@ def pack_collection(handle: Handle) -> tuple[Entry, WorkerPayload]:
 
 
 def _pack(encoder: Encoder, collection: str, folder: Path) -> WorkerPayload:
-    if isinstance(encoder, FittedEncoder):
-        (folder / ENCODER).write_bytes(encoder.archive)
-    elif isinstance(encoder, PreparedEncoder):
-        shutil.copytree(encoder.verified_folder(), folder / ENCODER)
+    if isinstance(plain := bare(encoder), FittedEncoder):
+        (folder / ENCODER).write_bytes(plain.archive)
+    elif isinstance(plain, PreparedEncoder):
+        shutil.copytree(plain.verified_folder(), folder / ENCODER)
     else:
         raise InputError("with your own vectors a cluster has nothing to encode; leave it out")
     file = io.BytesIO()

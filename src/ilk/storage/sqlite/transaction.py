@@ -9,13 +9,14 @@ from typing import Any
 
 from ilk.arrays import Ints
 from ilk.config import BeforeTuning, Entry, RejectionPolicy, Settings
-from ilk.encoders import Encoder, EncoderSpec, FittedEncoder
+from ilk.encoders import Encoder, EncoderSpec, FittedEncoder, bare
 from ilk.encoders.embeddings import Embeddings
 from ilk.errors import StoreError
 from ilk.storage.base import SavedModelInfo, Transaction
 from ilk.storage.sqlite.connections import Connection
 from ilk.storage.sqlite.examples import SqliteExampleTable
 from ilk.text.keys import checksum
+from ilk.text.preprocessing import AS_TYPED, Preprocessing
 
 ENCODER_PART_BYTES = 64_000_000  # SQLite refuses a value of a gigabyte
 
@@ -105,8 +106,9 @@ class SqliteTransaction(Transaction):
 
     def encoder_archive(self, spec: EncoderSpec) -> bytes:
         query = "SELECT content FROM encoders WHERE fingerprint = ? ORDER BY start"
-        content = b"".join(part for (part,) in self.connection.execute(query, [spec.fingerprint]))
-        if not hashlib.sha256(content).hexdigest().startswith(spec.fingerprint):
+        fingerprint = spec.bare.fingerprint
+        content = b"".join(part for (part,) in self.connection.execute(query, [fingerprint]))
+        if not hashlib.sha256(content).hexdigest().startswith(fingerprint):
             raise StoreError(
                 f"the store's encoder {spec.name} is damaged or has just been replaced; "
                 "try again, or move the collection to another with `ilk reembed`"
@@ -114,6 +116,7 @@ class SqliteTransaction(Transaction):
         return content
 
     def save_encoder(self, encoder: Encoder) -> None:
+        encoder = bare(encoder)
         fingerprint = encoder.spec.fingerprint
         if isinstance(encoder, FittedEncoder) and fingerprint not in self._stored_encoders():
             for start in range(0, len(encoder.archive), ENCODER_PART_BYTES):
@@ -124,9 +127,9 @@ class SqliteTransaction(Transaction):
 
     def release_encoders(self) -> None:
         entries = self.entries(with_replaced=True)
-        used = {entry.encoder.fingerprint for entry in entries}
-        used |= {old.encoder.fingerprint for entry in entries for old in entry.tunings.values()}
-        unused = self._stored_encoders() - used
+        used = [entry.encoder for entry in entries]
+        used += [old.encoder for entry in entries for old in entry.tunings.values()]
+        unused = self._stored_encoders() - {spec.bare.fingerprint for spec in used}
         self.connection.executemany("DELETE FROM encoders WHERE fingerprint = ?", zip(unused))
 
     def _stored_encoders(self) -> set[str]:
@@ -166,7 +169,7 @@ def _vector_rows(fingerprint: str, embeddings: Embeddings) -> Iterator[tuple[obj
 
 
 def _to_row(entry: Entry) -> dict[str, object]:
-    policy = entry.settings.policy
+    policy, preprocessing = entry.settings.policy, entry.encoder.preprocessing
     settings = {
         "multi_label": entry.settings.multi_label,
         "separator": entry.settings.separator,
@@ -177,6 +180,10 @@ def _to_row(entry: Entry) -> dict[str, object]:
             "threshold": policy.threshold,
             "balance": policy.balance,
         },
+        "raw": entry.settings.raw,
+        "max_tokens": entry.settings.max_tokens,
+        # Only `reembed` changes it, which forgets the tunings. So it is theirs too.
+        "preprocessing": [preprocessing.clean, preprocessing.max_tokens, preprocessing.template],
         "id_prefix": entry.id_prefix,
         "numbered_until": entry.numbered_until,
         "tunings": [
@@ -202,12 +209,19 @@ def _to_row(entry: Entry) -> dict[str, object]:
 def _from_row(row: dict[str, Any], store_id: int) -> Entry:
     settings = json.loads(row["settings"])
     policy = settings["policy"]
+    preprocessing = AS_TYPED
+    if stored := settings.get("preprocessing"):
+        clean, max_tokens, template = stored
+        preprocessing = Preprocessing(clean, max_tokens, None if template is None else (*template,))
+    encoder = row["encoder"], row["encoder_revision"], row["fingerprint"]
     return Entry(
-        encoder=EncoderSpec(row["encoder"], row["encoder_revision"], row["fingerprint"]),
+        encoder=EncoderSpec(*encoder, preprocessing),
         settings=Settings(
             multi_label=settings["multi_label"],
             separator=settings["separator"],
             group=settings["group"],
+            raw=settings.get("raw", False),
+            max_tokens=settings.get("max_tokens", "auto"),
             policy=RejectionPolicy(
                 keep=policy["keep"],
                 precision=policy["precision"],
@@ -226,7 +240,7 @@ def _from_row(row: dict[str, Any], store_id: int) -> Entry:
         next_id=row["next_id"],
         numbered_until=settings.get("numbered_until", 0),
         tunings={
-            at: BeforeTuning(EncoderSpec(*spec), threshold)
-            for at, spec, threshold in settings.get("tunings", ())
+            at: BeforeTuning(EncoderSpec(name, revision, fingerprint, preprocessing), threshold)
+            for at, (name, revision, fingerprint), threshold in settings.get("tunings", ())
         },
     )
