@@ -12,7 +12,7 @@ from ilk.text.normalization import normalize, without_template
         ("an important account, the font's point", "an important account, the font's point"),
         ("le colis dont je parle", "le colis dont je parle"),
         ("that is 👎🏿👎🏿!", "that is  thumbs down !"),
-        ("می\u200cخواهم", "می\u200cخواهم"),
+        ("\u0645\u06cc\u200c\u062e", "\u0645\u06cc\u200c\u062e"),
     ],
 )
 def test_contractions_and_emoji_are_written_out(text, expected):
