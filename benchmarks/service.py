@@ -15,11 +15,12 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from http.client import HTTPConnection
 from pathlib import Path
 
 import httpx
 from common import ILK, header, read, row, run_parts, timed
-from load import serving
+from load import COLLECTION, JSON, serving
 from speed import banking, traffic
 
 import ilk
@@ -30,6 +31,7 @@ SECONDS = int(os.environ.get("LOAD_SECONDS", "8"))
 SOAK_SECONDS = int(os.environ.get("SOAK_SECONDS", "600"))
 WRITE_EVERY = 10
 BATCH = 64
+CLIENT_TEXTS = 40_000
 KILLS = 5
 PEER_PACKAGES = ("fastapi==0.170.9", "uvicorn[standard]==0.58.0")
 
@@ -122,6 +124,32 @@ def batches(data, store):
             server.post("classify", texts=texts[:BATCH])  # it waits behind those that wrk left
     for name, rate in rates.items():
         row(name, f"{rate:,.0f}", f"{rate / whole:.0%}", f"{rate / each:.0%}")
+
+
+def client(data, store):
+    """`ilk.connect` beside bare `http.client`, which only writes and reads the JSON."""
+    texts = traffic(data, CLIENT_TEXTS)
+    header("One connection", "Raw HTTP, texts/s", "`ilk.connect`, texts/s", "Of raw HTTP")
+    banking(data, store)
+    with serving(*ILK, "serve", "--store", store) as server:
+        remote = ilk.connect(f"http://127.0.0.1:{server.port}")["banking77"]
+        connection = HTTPConnection("127.0.0.1", server.port)
+
+        def raw(batch, method):
+            body = json.dumps({"texts": batch, "method": method})
+            connection.request("POST", f"{COLLECTION}/classify", body.encode(), JSON)
+            return json.loads(connection.getresponse().read())["results"]
+
+        for method, size in itertools.product(("blend", "fast"), (1, BATCH, 1_000)):
+            seconds = {raw: 0.0, remote.classify: 0.0}
+            count = min(len(texts) // (5 if method == "blend" else 1), 1_000 * size)
+            for turn, start in enumerate(range(0, count, size)):  # they take turns to be first
+                for ask in list(seconds)[:: -1 if turn % 2 else 1]:
+                    seconds[ask] += timed(ask, texts[start : start + size], method=method)
+            bare, ours = (count / each for each in seconds.values())
+            row(
+                f"`{method}`, {size:,} a call", f"{bare:,.0f}", f"{ours:,.0f}", f"{ours / bare:.0%}"
+            )
 
 
 def overload(data, store):
@@ -218,4 +246,4 @@ def safety(data, store):
 
 
 if __name__ == "__main__":
-    run_parts(__doc__, singles, batches, overload, kills, agreement, safety, soak)
+    run_parts(__doc__, singles, batches, client, overload, kills, agreement, safety, soak)

@@ -9,6 +9,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from ilk.client import RemoteCollection, RemoteStore, connect
     from ilk.collection import Collection
     from ilk.errors import (
         EncoderError,
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
         NeedsForceError,
         NotFoundError,
         OutdatedError,
+        ServiceError,
         StoreError,
     )
     from ilk.pipelines.audit import Audit, Decision
@@ -55,12 +57,16 @@ __all__ = [
     "Passage",
     "Prediction",
     "Rejection",
+    "RemoteCollection",
+    "RemoteStore",
     "Revision",
     "SearchResult",
+    "ServiceError",
     "Store",
     "StoreError",
     "Summary",
     "Tuning",
+    "connect",
 ]
 
 _MODULES = (
@@ -70,6 +76,7 @@ _MODULES = (
     "pipelines.describe",
     "pipelines.edit",
     "pipelines.evaluate",
+    "client",
     "pipelines.audit",
     "pipelines.discover",
     "pipelines.compare",

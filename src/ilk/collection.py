@@ -288,8 +288,7 @@ class Collection:
         ids:      per text, None or the id to store it under, in place of any example that has it.
         metadata: per text, None or metadata to add.
         """
-        new = list(map(validation.as_new_labels, validation.one_each(labels, "labels")))
-        rows = validation.as_examples(texts, new, ids, metadata, optional_ids=True)
+        rows = validation.as_corrections(texts, labels, ids, metadata)
         (examples, given), scope = self._examples(rows, vectors), _scope(where)
         if scope and scope.where:
             try:
@@ -565,12 +564,4 @@ def _scope(where: Where | None) -> Filter | None:
 def _selection(
     ids: Column, texts: Texts = (), labels: Column = (), where: Where | None = None
 ) -> changes.Selection:
-    return changes.Selection(
-        [validation.required_name(value, "an id") for value in validation.one_each(ids, "ids")],
-        validation.as_texts(texts),
-        [
-            validation.required_name(value, "a label")
-            for value in validation.one_each(labels, "labels")
-        ],
-        _scope(where),
-    )
+    return changes.Selection(*validation.as_selection(ids, texts, labels), _scope(where))

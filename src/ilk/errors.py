@@ -8,6 +8,9 @@ from contextlib import contextmanager
 Spelling = Callable[[str, object], str]
 """How an interface writes a parameter's name and value. The value `...` stands for any."""
 
+ERROR_HEADER = "ilk-error"
+"""The HTTP header in which the service names the class of an error."""
+
 _spellings: list[Spelling] = [lambda name, value: name + ("=" if value is ... else f"={value!r}")]
 
 
@@ -44,6 +47,10 @@ class NotFoundError(IlkError, LookupError):
 
 class StoreError(IlkError):
     """The store cannot be read or written: damaged, full, locked or read-only."""
+
+
+class ServiceError(StoreError):
+    """A server gave no answer: it is away, busy or at fault, or it refuses the key."""
 
 
 class EncoderError(IlkError):

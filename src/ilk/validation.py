@@ -122,7 +122,7 @@ def as_metadata(value: Any, where: str) -> dict[str, Any]:
     if not value:
         return {}
     try:
-        stored = json.dumps(dict(value), ensure_ascii=False, default=_plain)
+        stored = json.dumps(dict(value), ensure_ascii=False, default=as_plain)
         # JSON has no NaN or infinity, and pandas writes NaN for a missing value.
         plain: dict[str, Any] = json.loads(text_at(stored, where), parse_constant=lambda _: None)
     except InputError:
@@ -141,7 +141,8 @@ def _is_too_deep(value: Any, room: int = limits.METADATA_DEPTH) -> bool:
     return room == 0 or any(_is_too_deep(item, room - 1) for item in items)
 
 
-def _plain(value: Any) -> Any:
+def as_plain(value: Any) -> Any:
+    """A date or a NumPy value as JSON can hold it."""
     if hasattr(value, "isoformat"):
         return value.isoformat()
     if isinstance(value, np.generic | np.ndarray):
@@ -188,6 +189,19 @@ def as_examples(
         text = text_at(row, f"texts[{place}]")
         examples.append(Example(text, as_labels(label, f"labels[{place}]"), identity, extra))
     return examples
+
+
+def as_corrections(texts: Any, labels: Any, ids: Any, metadata: Any) -> list[Example]:
+    new = list(map(as_new_labels, one_each(labels, "labels")))
+    return as_examples(texts, new, ids, metadata, optional_ids=True)
+
+
+def as_selection(ids: Any, texts: Any, labels: Any) -> tuple[list[str], list[str], list[str]]:
+    return (
+        [required_name(value, "an id") for value in one_each(ids, "ids")],
+        as_texts(texts),
+        [required_name(value, "a label") for value in one_each(labels, "labels")],
+    )
 
 
 def storable(

@@ -36,7 +36,7 @@ def test_only_probes_and_the_consoles_files_need_no_key(keyed, key):
 def test_the_read_key_cannot_edit(keyed):
     headers, reads = (
         {"authorization": "bearer read-secret"},
-        ("classify", "search", "audit", "discover"),
+        ("classify", "columns", "search", "audit", "discover"),
     )
     for method, path in operations(keyed):
         body = None if method == "get" else {"odd": 1}

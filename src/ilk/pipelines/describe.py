@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -45,7 +44,7 @@ class Rejection:
     kept: float | None
     accuracy_when_kept: float | None
     out_of_scope_recall: float | None
-    trade_off: Sequence[OperatingPoint]
+    trade_off: tuple[OperatingPoint, ...]
 
 
 @dataclass(frozen=True)
@@ -80,7 +79,7 @@ class Reading:
     """How texts are preprocessed, examples and queries alike."""
 
     clean: bool
-    template: Sequence[str] | None
+    template: tuple[str, ...] | None
     """If the examples are lines from a template, its words. They and numbers are left out."""
     explanation: str
 

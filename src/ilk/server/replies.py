@@ -15,12 +15,14 @@ from pydantic_core import PydanticSerializationError, to_json
 from starlette.responses import Response
 
 from ilk.errors import (
+    ERROR_HEADER,
     EncoderError,
     IlkError,
     InputError,
     NeedsRefitError,
     NotFoundError,
     OutdatedError,
+    StoreError,
     quote,
 )
 from ilk.records import fields_of
@@ -110,8 +112,15 @@ def busy() -> HttpError:
 
 def unavailable(error: Exception) -> HttpError:
     """A 503. Its cause may name the server's files, so that goes to the log only."""
-    what = "a collection's encoder" if isinstance(error, EncoderError) else "the store"
-    return HttpError(503, f"{what} cannot be used now; the server's log says why", RETRY)
+    kind = EncoderError if isinstance(error, EncoderError) else StoreError
+    what = "a collection's encoder" if kind is EncoderError else "the store"
+    detail = f"{what} cannot be used now; the server's log says why"
+    return HttpError(503, detail, RETRY | _naming(kind))
+
+
+def _naming(kind: type[IlkError]) -> dict[str, str]:
+    """By this header, `ilk.connect` raises the same error."""
+    return {ERROR_HEADER: kind.__name__}
 
 
 def http_error_for(error: Exception, store: Path) -> HttpError:
@@ -121,10 +130,11 @@ def http_error_for(error: Exception, store: Path) -> HttpError:
     if isinstance(error, ValidationError):
         return HttpError(422, _first_error(error))
     if isinstance(error, NeedsRefitError):
-        return HttpError(409, "this undo needs a refit, which would hold up edits; run `ilk undo`")
+        detail = "this undo needs a refit, which would hold up edits; run `ilk undo`"
+        return HttpError(409, detail, _naming(NeedsRefitError))
     for kind, status in ((OutdatedError, 409), (NotFoundError, 404), (InputError, 422)):
         if isinstance(error, kind):
-            return HttpError(status, without_path(str(error), store))
+            return HttpError(status, without_path(str(error), store), _naming(kind))
     log_failure(error, "Cannot answer a request")
     if isinstance(error, IlkError):
         return unavailable(error)

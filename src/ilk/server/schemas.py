@@ -1,21 +1,22 @@
 """The shapes of requests and responses. Requests are checked; responses are only described."""
 
-# mypy cannot follow a base class that `with_options` makes.
-# mypy: disable-error-code="misc"
+# mypy cannot follow a class that `with_options` or `json_form` makes.
+# mypy: disable-error-code="misc, valid-type"
 
 from dataclasses import replace
 from typing import Annotated, Any, Literal, Self, get_origin
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model, model_validator
 
-from ilk import Flip, Revision, Summary, limits, options
+import ilk
+from ilk import Revision, Summary, limits, options
 from ilk.classifiers.registry import METHODS
-from ilk.records import Label, Passage, Reason
+from ilk.records import Label
+from ilk.server.json_forms import columns_form, json_form
 from ilk.server.settings import Limits
 
 Name = str | int
 """A label or an id. A number is stored as its digits."""
-Fit = Annotated[str, Field(description="Names the fit that answered; a refit changes it.")]
 
 
 def _not_blank(label: Name | list[Name]) -> Name | list[Name]:
@@ -65,11 +66,14 @@ _CLASSIFY_OPTIONS = (
     options.EXPLAIN,
     replace(options.METHOD, type=Literal[*METHODS]),
     replace(options.ALLOWED, maximum=limits.LABELS),
-    replace(options.TOP, default=0, maximum=limits.LABELS),
 )
 
 
-class Classify(with_options(Texts, *_CLASSIFY_OPTIONS)):
+class Question(with_options(Texts, *_CLASSIFY_OPTIONS)):
+    pass
+
+
+class Classify(with_options(Question, replace(options.TOP, default=0, maximum=limits.LABELS))):
     pass
 
 
@@ -143,22 +147,18 @@ class Patch(Change):
     vector: list[float] | None = Field(None, description="The new text's, if they are your own.")
 
 
-class AuditRequest(
-    with_options(Body, replace(options.SUSPECTS, default=100, minimum=1, maximum=10_000))
-):
+class AuditRequest(Body):
+    top: Annotated[int, Field(ge=0, le=10_000)] | Literal["auto"] = Field(
+        100, description=f"{options.SUSPECTS.help} With auto, as many as `ilk audit` lists."
+    )
+
+
+class Discover(with_options(Texts, replace(options.COUNT, maximum=1_000))):
     pass
 
 
-class Discover(with_options(Texts, replace(options.COUNT, minimum=1, maximum=1_000))):
-    pass
-
-
-class Decision(Body):
-    id: str
-    text: str = Field(description="As it was seen.")
-    label: Label = Field(description="As it was seen.")
-    to: Label = None
-    remove: bool = False
+_SEEN = Field(description="As it was seen.")
+Decision = json_form(ilk.Decision, base=Body, text=_SEEN, label=_SEEN)
 
 
 class Review(Change):
@@ -183,55 +183,47 @@ class Collections(BaseModel):
     collections: list[Summary]
 
 
-class Neighbor(BaseModel):
-    id: str
-    text: str
-    label: Label
-    similarity: float | None = Field(None, description="Under the cosine metric.")
-    distance: float | None = Field(None, description="Under the Euclidean metric.")
-    metadata: dict[str, Any] = {}
-
-
-class Prediction(BaseModel):
-    text: str
-    label: Label = Field(description="Null when rejected; a list in a multi-label collection.")
-    best: str | None = Field(description="The likeliest label, rejected or not.")
-    probability: float | None = Field(description="That `best` is right, if some label applies.")
-    familiarity: float | None = Field(description="What is thresholded; null on the fast lane.")
-    reason: Reason | None
-    revision: int
-    fit: Fit
-    probabilities: dict[str, float] = Field({}, description="With `top`.")
-    neighbors: list[Neighbor] = Field([], description="With `explain`.")
-    passages: list[Passage] = Field([], description="With `explain`, if the text has several.")
+_FIT = Field(description="Names the fit that answered; a refit changes it.")
+Neighbor = json_form(
+    ilk.Neighbor,
+    similarity=Field(None, description="Under the cosine metric."),
+    distance=Field(None, description="Under the Euclidean metric."),
+    metadata=Field({}),
+)
+Prediction = json_form(
+    ilk.Prediction,
+    label=Field(description="Null when rejected; a list in a multi-label collection."),
+    best=Field(description="The likeliest label, rejected or not."),
+    probability=Field(description="That `best` is right, if some label applies."),
+    familiarity=Field(description="What is thresholded; null on the fast lane."),
+    fit=_FIT,
+    on_fast_lane=None,
+    probabilities=(dict[str, float], Field({}, description="With `top`.")),
+    neighbors=Field(None, description="With `explain`."),
+    passages=Field(None, description="With `explain`, if the text has several."),
+)
+SearchResult = json_form(ilk.SearchResult, fit=_FIT)
+Example = json_form(ilk.Example, id=(str, ...), labels=None, label=(Label, ...))
+Examples = json_form(
+    ilk.Page, name="Examples", total=Field(description="How many match, on all pages.")
+)
+Columns = columns_form(ilk.Prediction)
 
 
 class Predictions(BaseModel):
     results: list[Prediction]
 
 
-class SearchResult(BaseModel):
-    text: str
-    neighbors: list[Neighbor]
-    revision: int
-    fit: Fit
+class PredictionColumns(BaseModel):
+    columns: Columns = Field(description="Each field of the predictions, with a value per text.")
+    labels: list[str]
+    probabilities: str = Field(
+        description="Base64 of little-endian float32: for each text, one for each of `labels`."
+    )
 
 
 class SearchResults(BaseModel):
     results: list[SearchResult]
-
-
-class Example(BaseModel):
-    id: str
-    text: str
-    label: Label
-    metadata: dict[str, Any]
-
-
-class Examples(BaseModel):
-    total: int = Field(description="How many match, on all pages.")
-    examples: list[Example]
-    revision: int
 
 
 class Difference(BaseModel):
@@ -244,20 +236,19 @@ class Conflict(BaseModel):
     labels: list[str]
 
 
-class Edit(BaseModel):
-    revision: int
-    dry_run: bool
-    added: int
-    replaced: int
-    removed: int
-    refitted: bool
-    refit_due: bool = Field(description="A refit follows in the background.")
-    difference: list[Difference] = Field(description="At most as many as a request may hold.")
-    reverted: list[Difference] = Field(description="Earlier corrections that this edit reverses.")
-    conflicts: list[Conflict]
-    flips: list[Flip] | None
-    still_held_by: list[str]
-    warnings: list[str]
+Edit = json_form(
+    ilk.Edit,
+    dry_run=(bool, ...),
+    added=(int, ...),
+    changed=None,
+    replaced=(int, ...),
+    removed=(int, ...),
+    refit_due=Field(description="A refit follows in the background."),
+    difference=(list[Difference], Field(description="At most as many as a request may hold.")),
+    reverted=(list[Difference], Field(description="Earlier corrections that this edit reverses.")),
+    conflicts=(list[Conflict], ...),
+    warnings=(list[str], ...),
+)
 
 
 class Log(BaseModel):

@@ -27,13 +27,28 @@ class _CheckedDecision:
         return canonical(example.text) == self.text and example.labels in (self.seen, self.wanted)
 
 
-def review_plan(decisions: Iterable[Decision]) -> Plan:
-    """All of the decisions or none. One that has been carried out already changes nothing."""
+def as_decisions(decisions: Iterable[Decision]) -> list[Decision]:
+    """The decisions, checked, with their ids and labels as strings."""
+    return [
+        Decision(id, each.text, [*each.seen], None, remove=True)
+        if each.wanted is None
+        else Decision(id, each.text, [*each.seen], [*each.wanted])
+        for id, each in _by_id(decisions).items()
+    ]
+
+
+def _by_id(decisions: Iterable[Decision]) -> dict[str, _CheckedDecision]:
     checked: dict[str, _CheckedDecision] = {}
     for place, decision in enumerate(validation.one_each(decisions, "decisions")):
         identity, decided = _checked(decision, f"decisions[{place}]")
         if checked.setdefault(identity, decided) != decided:
             raise InputError(f"example {quote(identity)} has two different decisions; keep one")
+    return checked
+
+
+def review_plan(decisions: Iterable[Decision]) -> Plan:
+    """All of the decisions or none. One that has been carried out already changes nothing."""
+    checked = _by_id(decisions)
 
     def plan(table: ExampleTable) -> Change:
         before, after, stale = [], [], []

@@ -8,6 +8,7 @@ from typing import Any
 from fastapi import APIRouter
 
 from ilk import Prediction, SearchResult
+from ilk.predictions import to_columns
 from ilk.server import schemas
 from ilk.server.replies import HttpError
 from ilk.server.route import Authenticated
@@ -21,28 +22,52 @@ WARM_UP_TEXT = "a text to warm up on"
 
 Answer = Callable[..., Sequence[Result]]
 """From texts, `vectors` and options to one result for each text."""
+Shown = dict[str, Any]
+Show = Callable[[Sequence[Result]], Shown]
+"""From a request's results to its reply."""
 
 
 def add_routes(router: APIRouter) -> None:
     post = functools.partial(router.post, tags=["answers"])
     post("/v1/collections/{name}/classify", response_model=schemas.Predictions)(classify)
+    post(
+        "/v1/collections/{name}/classify/columns",
+        response_model=schemas.PredictionColumns,
+        name="classify",  # the metrics count the two as one
+        operation_id="classify_columns",
+    )(classify_columns)
     post("/v1/collections/{name}/search", response_model=schemas.SearchResults)(search)
 
 
 async def classify(service: Authenticated, name: str, body: schemas.Classify) -> bytes:
     """Label each text, or answer "none of these". All results come from one revision."""
+
+    def show(predictions: Sequence[Prediction]) -> Shown:
+        return {"results": [prediction.to_dict(body.top) for prediction in predictions]}
+
+    return await _classify(service, name, body, show, body.top)
+
+
+async def classify_columns(service: Authenticated, name: str, body: schemas.Question) -> bytes:
+    """`classify` with every probability, in a form that is quicker to write and to read."""
+    return await _classify(service, name, body, to_columns)
+
+
+async def _classify(
+    service: Service, name: str, body: schemas.Question, show: Show[Prediction], top: int = 0
+) -> bytes:
     cost = service.check_texts(body.texts)
     if body.explain or not body.fast_lane or body.allowed or body.threshold is not None:
         cost *= ENCODER_FACTOR
-    cost += _results_cost(service, body, body.k if body.explain else 0, body.top)
+    cost += _results_cost(service, body, body.k if body.explain else 0, top)
     collection = await service.loader.collection(name)
 
-    def to_dicts(predictions: Sequence[Prediction]) -> list[dict[str, Any]]:
+    def count_and_show(predictions: Sequence[Prediction]) -> Shown:
         service.metrics.classified(collection.name, predictions)
-        return [prediction.to_dict(body.top) for prediction in predictions]
+        return show(predictions)
 
     return await _answer_in_batch(
-        service, collection.name, body, collection.classify, to_dicts, cost
+        service, collection.name, body, collection.classify, count_and_show, cost
     )
 
 
@@ -51,10 +76,10 @@ async def search(service: Authenticated, name: str, body: schemas.Search) -> byt
     cost = ENCODER_FACTOR * service.check_texts(body.texts) + _results_cost(service, body, body.k)
     collection = await service.loader.collection(name)
 
-    def to_dicts(results: Sequence[SearchResult]) -> list[dict[str, Any]]:
-        return [result.to_dict() for result in results]
+    def show(results: Sequence[SearchResult]) -> Shown:
+        return {"results": [result.to_dict() for result in results]}
 
-    return await _answer_in_batch(service, collection.name, body, collection.search, to_dicts, cost)
+    return await _answer_in_batch(service, collection.name, body, collection.search, show, cost)
 
 
 def _results_cost(service: Service, body: schemas.Texts, k: int, top: int = 0) -> int:
@@ -71,24 +96,22 @@ async def _answer_in_batch(
     name: str,
     body: schemas.Texts,
     answer: Answer[Result],
-    to_dicts: Callable[[Sequence[Result]], list[dict[str, Any]]],
+    show: Show[Result],
     cost: int,
 ) -> bytes:
     """Requests that differ only in their texts and vectors share one call."""
     given = body.model_fields_set - {"texts", "vectors"}
     options = {field: getattr(body, field) for field in sorted(given)}
     key = type(body).__name__, repr(options), not body.vectors
-    top = options.pop("top", 0)  # it is for `to_dicts`
-    is_large = bool(top) or not isinstance(body, schemas.Classify) or body.explain
+    top = options.pop("top", 0)  # it is for `show`
+    is_large = bool(top) or not isinstance(body, schemas.Question) or body.explain
 
     def work(bodies: Sequence[schemas.Texts]) -> list[bytes]:
         texts = [text for each in bodies for text in each.texts]
         vectors = body.vectors and [vector for each in bodies for vector in each.vectors or ()]
-        results = iter(to_dicts(answer(texts, vectors=vectors or None, **options)))
+        results = iter(answer(texts, vectors=vectors or None, **options))
         return [
-            service.encode(
-                {"results": [*itertools.islice(results, len(each.texts))]}, split=is_large
-            )
+            service.encode(show([*itertools.islice(results, len(each.texts))]), split=is_large)
             for each in bodies
         ]
 

@@ -22,7 +22,8 @@ def add_routes(router: APIRouter) -> None:
 
 async def audit(service: Authenticated, name: str, body: schemas.AuditRequest) -> bytes:
     """Find suspect labels, duplicates and outliers. It takes about as long as a refit."""
-    return await service.analyze(name, lambda collection: collection.audit(top=body.top))
+    top = None if body.top == "auto" else body.top
+    return await service.analyze(name, lambda collection: collection.audit(top=top))
 
 
 async def discover(service: Authenticated, name: str, body: schemas.Discover) -> bytes:
@@ -35,7 +36,7 @@ async def discover(service: Authenticated, name: str, body: schemas.Discover) ->
 
 async def review(service: Authenticated, name: str, body: schemas.Review) -> bytes:
     """Relabel or remove examples as one edit, unless one has changed since it was seen."""
-    service.check_texts([decision.id for decision in body.decisions])
     decisions = [Decision(**dict(decision)) for decision in body.decisions]
+    service.check_texts([decision.id for decision in decisions])
     change = functools.partial(Collection.review, decisions=decisions)
     return await service.edit(name, change, body.dry_run)
