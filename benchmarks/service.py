@@ -31,7 +31,7 @@ SECONDS = int(os.environ.get("LOAD_SECONDS", "8"))
 SOAK_SECONDS = int(os.environ.get("SOAK_SECONDS", "600"))
 WRITE_EVERY = 10
 BATCH = 64
-CLIENT_TEXTS = 40_000
+CLIENT_TEXTS = 100_000
 KILLS = 5
 PEER_PACKAGES = ("fastapi==0.170.9", "uvicorn[standard]==0.58.0")
 

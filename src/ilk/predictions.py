@@ -28,7 +28,7 @@ def to_columns(predictions: Sequence[Prediction]) -> dict[str, Any]:
     return {
         "columns": columns_of(predictions),
         "labels": predictions[0]._labels if predictions else [],
-        "probabilities": base64.b64encode(matrix.tobytes()).decode(),
+        "probabilities": base64.b64encode(matrix.data).decode(),
     }
 
 

@@ -16,6 +16,8 @@ from ilk.errors import InputError, quote
 MAX_IDLE_SECONDS = 60  # the server closes at 75, and a request must not cross its closing
 KINDS: dict[str, type[HTTPConnection]] = {"http": HTTPConnection, "https": HTTPSConnection}
 
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # quicker to make than epoll
+
 Idle = deque[tuple[HTTPConnection, float]]
 """Connections, each with the time of its last use."""
 
@@ -76,7 +78,7 @@ def _is_open(connection: HTTPConnection) -> bool:
     """An idle socket has something to read only once the other side has closed it."""
     if connection.sock is None:
         return False
-    with selectors.DefaultSelector() as selector:
+    with _Selector() as selector:
         selector.register(connection.sock, selectors.EVENT_READ)
         return not selector.select(timeout=0)
 

@@ -4,7 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from types import NoneType, UnionType
+from types import GenericAlias, NoneType, UnionType
 from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hints
 
 from ilk.errors import warn
@@ -27,12 +27,8 @@ def from_json(kind: type[Result], value: Any) -> Result:
 
 def predictions_from(reply: Json) -> list[Prediction]:
     """From a reply of `/classify/columns`."""
-    kinds = {field.name: field.type for field in dataclasses.fields(Prediction)}
-    columns = {
-        name: _reader(list[kinds[name]])(values)  # type: ignore[valid-type]
-        for name, values in reply["columns"].items()
-        if name in kinds
-    }
+    given, readers = reply["columns"], _column_readers()
+    columns = {name: read(given[name]) for name, read in readers.items() if name in given}
     return from_columns({**reply, "columns": columns})
 
 
@@ -117,6 +113,11 @@ def _reader(kind: Any) -> Callable[[Any], Any]:
     if origin in (list, Sequence):
         return lambda values: list(map(read, values))
     return lambda value: None if value is None else read(value)
+
+
+@functools.cache
+def _column_readers() -> dict[str, Callable[[Any], Any]]:
+    return {f.name: _reader(GenericAlias(list, f.type)) for f in dataclasses.fields(Prediction)}
 
 
 @functools.cache

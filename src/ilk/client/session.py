@@ -22,6 +22,8 @@ UNAVAILABLE = {502, 503, 504}
 """The server, or a proxy, may have failed after an edit was made."""
 MAY_BE_MADE = "the edit may have been made, so look at log() before sending it again"
 
+_ENCODER = json.JSONEncoder(separators=(",", ":"), default=validation.as_plain)
+
 
 class TooLargeError(InputError):
     """A request is past one of the server's limits. Its parts may not be."""
@@ -80,9 +82,7 @@ class Session:
     def _encode(self, body: Mapping[str, Any]) -> bytes:
         given = {name: value for name, value in body.items() if value is not None}
         try:
-            content = json.dumps(
-                given, ensure_ascii=False, separators=(",", ":"), default=validation.as_plain
-            ).encode()
+            content = _ENCODER.encode(given).encode()
         except (TypeError, ValueError) as error:
             raise InputError(f"an argument is not JSON ({error}); use plain values") from None
         # The server would refuse it while it is still being sent, which can break the connection.
