@@ -16,7 +16,7 @@ from ilk.errors import InputError, quote
 MAX_IDLE_SECONDS = 60  # the server closes at 75, and a request must not cross its closing
 KINDS: dict[str, type[HTTPConnection]] = {"http": HTTPConnection, "https": HTTPSConnection}
 
-_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # quicker to make than epoll
+_Selector = getattr(selectors, "PollSelector", selectors.SelectSelector)  # quicker than epoll
 
 Idle = deque[tuple[HTTPConnection, float]]
 """Connections, each with the time of its last use."""
