@@ -22,6 +22,7 @@ if TYPE_CHECKING:
         ServiceError,
         StoreError,
     )
+    from ilk.frames import Predictions
     from ilk.pipelines.audit import Audit, Decision
     from ilk.pipelines.compare import Comparison
     from ilk.pipelines.describe import Info, Rejection, Summary
@@ -56,6 +57,7 @@ __all__ = [
     "Page",
     "Passage",
     "Prediction",
+    "Predictions",
     "Rejection",
     "RemoteCollection",
     "RemoteStore",
@@ -73,6 +75,7 @@ _MODULES = (
     "errors",
     "records",
     "store",
+    "frames",
     "pipelines.describe",
     "pipelines.edit",
     "pipelines.evaluate",

@@ -1,5 +1,6 @@
 """The public API of a collection. Each method checks its input and calls a pipeline."""
 
+import functools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ from ilk.classifiers.methods import Method, MethodOptions, check_search
 from ilk.config import CalibrationSample
 from ilk.encoders.embeddings import Embeddings
 from ilk.errors import InputError, NotFoundError, parameter, warn
+from ilk.frames import Predictions
 from ilk.options import (
     COUNT,
     EDIT_OPTIONS,
@@ -51,6 +53,7 @@ from ilk.runtime.filters import Filter, Where
 from ilk.runtime.handle import Handle
 from ilk.runtime.metadata_index import matching
 from ilk.runtime.query import Query
+from ilk.storage import open_storage
 
 if TYPE_CHECKING:  # their libraries would slow every start
     from ilk.pipelines.audit import Audit, AuditOptions, Decision
@@ -64,13 +67,14 @@ Column = Iterable[Any]
 
 
 DEFAULT_METHOD = Method()
+MAX_UNPICKLED = 16  # stay loaded, since a worker unpickles its collection anew for each task
 
 
 class Collection:
     """Examples, one encoder, an index and a fitted classifier. Get one from a `Store`.
 
-    It may be shared by threads and used after a fork. Every call sees all the edits that were
-    acknowledged before it began, by this process or another.
+    It may be shared by threads, used after a fork, and pickled. Every call sees all the edits that
+    were acknowledged before it began, by this process or another.
     """
 
     def __init__(self, handle: Handle) -> None:
@@ -78,6 +82,10 @@ class Collection:
 
     def __repr__(self) -> str:
         return f"<ilk.Collection {self.name!r} in {self._handle.storage.location!r}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A pickle holds only the store's location and the name."""
+        return _reopen, (self._handle.storage.location, self.name)
 
     def __len__(self) -> int:
         return self.summary().examples
@@ -111,16 +119,16 @@ class Collection:
         allowed: Column | None = None,
         vectors: Any = None,
         **options: Unpack[MethodOptions],
-    ) -> list[Prediction]:
+    ) -> Predictions:
         """One prediction for each of `texts`, in order. No answer depends on the other texts.
 
         With `where`, such as `{"tenant": "acme"}`, the first call fits a model on the matching
         examples. `method` is one of `ilk.classifiers.registry.METHODS`, or a saved model's name.
         """
         method = Method(**options) if options else DEFAULT_METHOD
-        texts = validation.as_texts(texts)
-        query = self._query(where, allowed)
-        return query.classify_all(texts, method, explain, self._vectors(vectors, len(texts)))
+        checked = validation.as_texts(texts)
+        query, given = self._query(where, allowed), self._vectors(vectors, len(checked))
+        return Predictions(query.classify_all(checked, method, explain, given), texts)
 
     @documented(*METHOD_OPTIONS, EXPLAIN)
     def stream(
@@ -177,6 +185,14 @@ class Collection:
         query = Query(self._handle, self._handle.snapshot(), Filter.of(where), only_search=True)
         return list(query.search(texts, k, metric, self._vectors(vectors, len(texts))))
 
+    def embed(self, texts: Texts | None = None) -> Floats:
+        """The vectors by which `search` compares `texts`, as (texts, dimension) float32.
+
+        Without `texts`, those of the examples, in the order of `export`. An empty text gets NaN.
+        """
+        texts = [e.text for e in self.export()] if texts is None else validation.as_texts(texts)
+        return self._query().embed(texts)
+
     @documented(*METHOD_OPTIONS, PROGRESS)
     def evaluate(
         self,
@@ -191,7 +207,7 @@ class Collection:
         progress: Progress = no_progress,
         **options: Unpack[MethodOptions],
     ) -> Evaluation:
-        """Score `classify` on `texts`, whose true labels are `labels`.
+        """Score `classify` on `texts`, whose true labels are `labels`, or on a DataFrame.
 
         out_of_scope: texts that should be rejected.
         vectors:      in a collection of your own vectors, those of `texts`, then `out_of_scope`.
@@ -555,6 +571,11 @@ class Collection:
         points = self._handle.snapshot().points
         known = () if points.is_unlabelled else points.labels
         return validation.storable(examples, points.multi_label, known), given
+
+
+@functools.lru_cache(maxsize=MAX_UNPICKLED)
+def _reopen(location: str, name: str) -> Collection:
+    return Collection(Handle(open_storage(Path(location)), name))
 
 
 def _scope(where: Where | None) -> Filter | None:

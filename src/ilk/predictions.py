@@ -13,7 +13,7 @@ import numpy as np
 from ilk.records import Prediction
 
 FLOAT32 = "<f4"
-PUBLIC_FIELDS = tuple(f.name for f in dataclasses.fields(Prediction) if not f.name.startswith("_"))
+PUBLIC_FIELDS = tuple(field.name for field in dataclasses.fields(Prediction))
 _PARAMETERS = tuple(inspect.signature(Prediction).parameters)
 
 

@@ -2,12 +2,13 @@
 
 import copy
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, Literal, TypeAlias
+from dataclasses import InitVar, dataclass, field, fields, make_dataclass
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
 if TYPE_CHECKING:
     from ilk.arrays import Floats
 
+Record = TypeVar("Record")
 Metric: TypeAlias = Literal["cosine", "euclidean"]
 Reason: TypeAlias = Literal["unfamiliar", "uncertain", "empty"]
 Label: TypeAlias = str | list[str] | None
@@ -118,6 +119,18 @@ class Passage:
     familiarity: float | None
 
 
+def _hiding_private_fields(record: type[Record]) -> type[Record]:
+    """Keep them out of `dataclasses.fields`, and so out of `asdict` and `pandas.DataFrame`.
+
+    They are marked as `InitVar`s afterwards, since a real one costs a call for every instance.
+    """
+    known = vars(record)["__dataclass_fields__"]
+    private = [(name, InitVar[Any], None) for name in known if name.startswith("_")]
+    known.update(vars(make_dataclass("Private", private))["__dataclass_fields__"])
+    return record
+
+
+@_hiding_private_fields
 @dataclass(slots=True)  # freezing it would add a sixth to the time of the method `fast`
 class Prediction:
     """The answer for one text.

@@ -40,6 +40,9 @@ class Store:
     def __repr__(self) -> str:
         return f"ilk.Store({str(self.path)!r})"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Store, (self.path,)
+
     def __enter__(self) -> Self:
         return self
 
@@ -95,6 +98,7 @@ class Store:
         """Make the collection `name`. If that fails, one of the same name stays as it was.
 
         texts, labels, ids, metadata: one value per example. Labels and ids become strings.
+                      `texts` may be a DataFrame, of which `labels` and `ids` may name columns.
         groups:       one value per example, or a metadata key; a group stays in one fold.
         descriptions: label names, or names with descriptions. With no texts, that is zero-shot.
         vectors:      your own, one per text, in place of an encoder.

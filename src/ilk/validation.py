@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import math
 import re
 import unicodedata
 from collections import deque
@@ -20,6 +19,7 @@ from ilk.classifiers.heads import label_phrase
 from ilk.config import Entry
 from ilk.encoders.embeddings import Embeddings
 from ilk.errors import InputError, parameter, plural, quote, warn
+from ilk.frames import example_columns, is_frame, is_missing, with_empty_texts
 from ilk.options import MaxTokens
 from ilk.records import Example
 from ilk.text.keys import text_keys
@@ -38,14 +38,10 @@ def one_each(values: Any, name: str) -> Iterable[Any]:
     """`values`, if iterating over them gives one item per row."""
     if isinstance(values, str | bytes):
         raise InputError(f"{name} is one string; pass a list, as in [{quote(values)}]")
-    if isinstance(values, Mapping) or not isinstance(values, Iterable) or _is_table(values):
+    if isinstance(values, Mapping) or not isinstance(values, Iterable) or is_frame(values):
         kind = type(values).__name__
         raise InputError(f"{name} is a {kind}; pass a list, an array or one column of a table")
     return values
-
-
-def _is_table(values: Any) -> bool:
-    return hasattr(values, "columns") and hasattr(values, "iloc")
 
 
 def text_at(text: Any, where: str) -> str:
@@ -62,13 +58,13 @@ def text_at(text: Any, where: str) -> str:
 
 
 def iter_texts(texts: Any, name: str = "texts") -> Iterator[str]:
-    for place, text in enumerate(one_each(texts, name)):
+    for place, text in enumerate(with_empty_texts(one_each(texts, name))):
         plain = type(text) is str and text.isascii() and len(text) <= limits.TEXT_CHARACTERS
         yield text if plain else text_at(text, f"{name}[{place}]")
 
 
 def as_texts(texts: Any, name: str = "texts") -> list[str]:
-    values = list(one_each(texts, name))
+    values = list(with_empty_texts(one_each(texts, name)))
     # The usual case is checked at once; the other is gone through, to name the culprit.
     if set(map(type, values)) == {str} and max(map(len, values)) <= limits.TEXT_CHARACTERS:
         with contextlib.suppress(UnicodeEncodeError):
@@ -79,11 +75,9 @@ def as_texts(texts: Any, name: str = "texts") -> list[str]:
 
 def as_name(value: Any, where: str) -> str | None:
     """A label, id or group as a string; None for a missing or blank one."""
-    if value is None or type(value).__name__ in ("NAType", "NaTType"):
+    if is_missing(value):
         return None
     if isinstance(value, float | np.floating):
-        if math.isnan(value):
-            return None
         value = str(int(value) if value.is_integer() else value)
     elif isinstance(value, int) and abs(value) >= _TOO_MANY_DIGITS:
         raise InputError(f"{where} has over {limits.NAME_CHARACTERS} digits; give a shorter one")
@@ -166,7 +160,9 @@ def as_examples(
     optional_ids: bool = False,
 ) -> list[Example]:
     """One checked example per row. `texts` may be `Example`s, which the other columns override."""
-    rows = list(one_each(texts, "texts"))
+    if is_frame(texts):
+        texts, labels, ids, metadata = example_columns(texts, labels, ids, metadata)
+    rows = list(with_empty_texts(one_each(texts, "texts")))
     named = {"labels": labels, "ids": ids, "metadata": metadata, "groups": groups}
     columns = [_column(values, name, len(rows)) for name, values in named.items()]
     examples, seen = [], dict[str, int]()

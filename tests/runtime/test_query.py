@@ -122,7 +122,7 @@ def test_empty_texts_keep_their_place(support, method):
         (["a", "b", "\ud800"], r"texts\[2\] holds the lone surrogate"),
         (["x" * 1_000_001], "limit is 1,000,000"),
         ("refund", "one string"),
-        (pd.DataFrame({"text": ["a"]}), "one column"),
+        (pd.DataFrame({"body": ["a"], "n": [1]}), "one column|no column 'text'"),
     ],
 )
 def test_a_bad_text_is_named_and_nothing_is_written(full_store, files_of, texts, message):

@@ -6,6 +6,7 @@ import pickle
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import ilk
@@ -93,6 +94,14 @@ def test_a_prediction_has_every_probability_and_its_lane(served, server, topical
         assert [(p.to_dict(top=99), p.on_fast_lane) for p in found] == [
             (p.to_dict(top=99), p.on_fast_lane) for p in expected
         ]
+
+
+def test_pandas_goes_in_and_comes_out(small):
+    small.add(pd.DataFrame({"text": ["my guitar"], "label": ["music"], "n": [7]}), ids="n")
+    frame = small.classify(pd.Series([None, "my guitar"], [5, 3])).to_frame(probabilities=True)
+    assert (frame.loc[5, "reason"], frame.loc[3, "label"]) == ("empty", "music")
+    assert frame.loc[3, "probability:music"] == frame.loc[3, "probability"]
+    assert small.example(7).text == "my guitar"
 
 
 def test_edits_report_what_they_did_and_can_be_undone(small):

@@ -14,6 +14,7 @@ from ilk.client.session import Session
 from ilk.client.splitting import count_rows
 from ilk.collection import Collection, Column, Texts
 from ilk.errors import ServiceError
+from ilk.frames import Predictions
 from ilk.options import EXPLAIN, METRIC, PURGE, SAMPLE, K
 from ilk.parallel import batches
 from ilk.pipelines.describe import Info, Summary
@@ -76,9 +77,9 @@ class RemoteCollection:
         allowed: Column | None = None,
         vectors: Any = None,
         **options: Unpack[MethodOptions],
-    ) -> list[Prediction]:
+    ) -> Predictions:
         question = _question(explain, where, allowed, options)
-        return self._classify(validation.as_texts(texts), vectors, question)
+        return Predictions(self._classify(validation.as_texts(texts), vectors, question), texts)
 
     def stream(
         self,

@@ -135,6 +135,16 @@ class Query:
                 SearchResult(*each, revision, fit) for each in zip(batch, found, strict=True)
             )
 
+    def embed(self, texts: Sequence[str]) -> Floats:
+        """A row per text, of NaN for an empty one."""
+        vectors = np.full((len(texts), self.snapshot.points.index.dimension), np.nan, np.float32)
+        rows = (row for row, text in enumerate(texts) if text.strip())
+        for batch in batches(filter(str.strip, texts), BATCH):
+            vectors[[*itertools.islice(rows, len(batch))]] = embed_queries(
+                self.snapshot, batch, None
+            )
+        return vectors
+
     def _neighbors(
         self, texts: Sequence[str], vectors: Floats, k: int, metric: Metric
     ) -> list[tuple[Neighbor, ...]]:

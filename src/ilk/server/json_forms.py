@@ -16,13 +16,13 @@ _forms: dict[Any, Any] = {}
 def json_form(
     record: Any, *, name: str = "", base: type[BaseModel] = BaseModel, **differences: Any
 ) -> Any:
-    """The model of a dataclass's JSON: its public fields, but for the `differences`.
+    """The model of a dataclass's JSON: its fields, but for the `differences`.
 
     A difference is a `Field`, which keeps the type; a type and a `Field`; or None, to leave it out.
     The model stands for the dataclass within the forms that are made after it.
     """
     fields: dict[str, Any] = {}
-    for field in _public_fields(record):
+    for field in dataclasses.fields(record):
         # A reply has every field, except one that is None until it is asked for.
         optional = field.default is None or base is not BaseModel
         default = field.default if optional and field.default is not dataclasses.MISSING else ...
@@ -38,13 +38,9 @@ def columns_form(record: Any) -> Any:
     """The model of many such dataclasses, as a list for each field."""
     fields: dict[str, Any] = {
         field.name: (GenericAlias(list, _in_json(field.type)), ...)
-        for field in _public_fields(record)
+        for field in dataclasses.fields(record)
     }
     return create_model("Columns", **fields)
-
-
-def _public_fields(record: Any) -> list[dataclasses.Field[Any]]:
-    return [field for field in dataclasses.fields(record) if not field.name.startswith("_")]
 
 
 def _in_json(kind: Any) -> Any:
