@@ -144,6 +144,20 @@ class Collection:
         method = Method(**options)
         return self._query(where, allowed).classify(validation.iter_texts(texts), method, explain)
 
+    @documented(*METHOD_OPTIONS, EXPLAIN)
+    def stream_batches(
+        self,
+        batches: Iterable[Texts],
+        *,
+        explain: bool = EXPLAIN.default,
+        where: Where | None = None,
+        allowed: Column | None = None,
+        **options: Unpack[MethodOptions],
+    ) -> Iterator[list[Prediction]]:
+        """`stream` for a slow source: each of the `batches` is answered before the next is read."""
+        method, checked = Method(**options), map(validation.as_texts, batches)
+        return self._query(where, allowed).classify_batches(checked, method, explain)
+
     @documented(*METHOD_OPTIONS, EXPLAIN, TOP)
     def distribute(
         self,
@@ -570,7 +584,7 @@ class Collection:
         given = self._embeddings([example.text for example in examples], vectors)
         points = self._handle.snapshot().points
         known = () if points.is_unlabelled else points.labels
-        return validation.storable(examples, points.multi_label, known), given
+        return validation.storable(examples, points.multi_label, self.name, known), given
 
 
 @functools.lru_cache(maxsize=MAX_UNPICKLED)

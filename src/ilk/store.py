@@ -84,6 +84,7 @@ class Store:
         ids: Column | None = None,
         metadata: Column | None = None,
         groups: Column | str | None = None,
+        label_names: Column | None = None,
         descriptions: Mapping[str, str] | Iterable[str] = (),
         vectors: Any = None,
         encoder: str | None = None,
@@ -100,6 +101,7 @@ class Store:
         texts, labels, ids, metadata: one value per example. Labels and ids become strings.
                       `texts` may be a DataFrame, of which `labels` and `ids` may name columns.
         groups:       one value per example, or a metadata key; a group stays in one fold.
+        label_names:  what the positions of 0/1 vectors, or class numbers, in `labels` stand for.
         descriptions: label names, or names with descriptions. With no texts, that is zero-shot.
         vectors:      your own, one per text, in place of an encoder.
         encoder:      a sentence-transformers model by hub name or folder, "multilingual", or
@@ -111,7 +113,9 @@ class Store:
         """
         handle = self._handle(name)
         by_key = isinstance(groups, str)
-        examples = validation.as_examples(texts, labels, ids, metadata, None if by_key else groups)
+        examples = validation.as_examples(
+            texts, labels, ids, metadata, None if by_key else groups, label_names=label_names
+        )
         if by_key and not any(groups in example.metadata for example in examples):
             raise InputError(f"no example has the metadata {quote(groups)}; pass one group a text")
         described = validation.described(descriptions)
@@ -127,7 +131,9 @@ class Store:
         )
         if multi_label is None:
             multi_label = any(len(example.labels) > 1 for example in examples)
-        if not (examples := validation.storable(examples + described, bool(multi_label))):
+        if not (
+            examples := validation.storable(examples + described, bool(multi_label), handle.name)
+        ):
             raise InputError("there are no texts to build from; give at least one")
         validation.check_label_limit({label for example in examples for label in example.labels})
         group = None if groups is None else validation.GROUP

@@ -20,6 +20,8 @@ from ilk.config import Entry
 from ilk.encoders.embeddings import Embeddings
 from ilk.errors import InputError, parameter, plural, quote, warn
 from ilk.frames import example_columns, is_frame, is_missing, with_empty_texts
+from ilk.io.labels import are_vectors, named_labels
+from ilk.label_warnings import warn_of_ids, warn_of_spellings
 from ilk.options import MaxTokens
 from ilk.records import Example
 from ilk.text.keys import text_keys
@@ -103,6 +105,20 @@ def as_labels(value: Any, where: str) -> tuple[str, ...]:
     return tuple(sorted({name for item in values if (name := as_name(item, where))}))
 
 
+def _named(labels: list[Any], label_names: Any) -> list[Any]:
+    """0/1 vectors and class numbers as the `label_names` that they stand for."""
+    labels = [None if is_missing(value) else value for value in labels]
+    if label_names is not None:
+        names = [required_name(name, "a label") for name in one_each(label_names, "label_names")]
+        return [named_labels(value, names) for value in labels]
+    if are_vectors(labels):
+        raise InputError(
+            f"the labels are one-hot vectors, such as {quote(labels[0])}; give each text's labels "
+            f"by name, or name the positions with {parameter('label_names')} in `build`"
+        )
+    return labels
+
+
 def as_new_labels(value: Any) -> tuple[str, ...]:
     """Only an empty list takes an example's labels away; a blank is likelier a slip."""
     if not (labels := as_labels(value, "the new label")) and value != []:
@@ -158,6 +174,7 @@ def as_examples(
     metadata: Any = None,
     groups: Any = None,
     optional_ids: bool = False,
+    label_names: Any = None,
 ) -> list[Example]:
     """One checked example per row. `texts` may be `Example`s, which the other columns override."""
     if is_frame(texts):
@@ -165,6 +182,7 @@ def as_examples(
     rows = list(with_empty_texts(one_each(texts, "texts")))
     named = {"labels": labels, "ids": ids, "metadata": metadata, "groups": groups}
     columns = [_column(values, name, len(rows)) for name, values in named.items()]
+    columns[0] = _named(columns[0], label_names)
     examples, seen = [], dict[str, int]()
     for place, (row, label, identity, extra, group) in enumerate(zip(rows, *columns, strict=True)):
         if isinstance(row, Example):
@@ -188,7 +206,7 @@ def as_examples(
 
 
 def as_corrections(texts: Any, labels: Any, ids: Any, metadata: Any) -> list[Example]:
-    new = list(map(as_new_labels, one_each(labels, "labels")))
+    new = list(map(as_new_labels, _named(list(one_each(labels, "labels")), None)))
     return as_examples(texts, new, ids, metadata, optional_ids=True)
 
 
@@ -201,7 +219,7 @@ def as_selection(ids: Any, texts: Any, labels: Any) -> tuple[list[str], list[str
 
 
 def storable(
-    examples: Sequence[Example], multi_label: bool, known: Sequence[str] = ()
+    examples: Sequence[Example], multi_label: bool, collection: str, known: Sequence[str] = ()
 ) -> list[Example]:
     """The examples that have a text. It warns of the rest, and of doubtful labels.
 
@@ -215,11 +233,9 @@ def storable(
     if bare and (known or bare < len(kept)):
         use = "they teach that no label applies" if multi_label else "they teach no label"
         warn(f"no label on {plural(bare, 'row')}: they are kept and can be searched, and {use}")
-    spelled = {label.casefold(): label for label in known}
-    for label in sorted({label for example in kept for label in example.labels} - {*known}):
-        if (twin := spelled.setdefault(label.casefold(), label)) != label:
-            warn(f"{quote(twin)} and {quote(label)} are two labels; `relabel` can merge them")
-            break
+    given = [example.labels for example in kept if not example.metadata.get(DESCRIPTION)]
+    warn_of_ids(given, known)
+    warn_of_spellings([example.labels for example in kept], known, collection)
     return kept
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from ilk.commands.common import terminal
 from ilk.commands.common.time_left import duration
-from ilk.runtime import query
+from ilk.io import json_records, source
 
 
 @pytest.fixture
@@ -145,18 +145,16 @@ def test_a_build_logs_plain_lines_and_keeps_its_json(run, support, slow):
     assert ran.err.replace("\n", "").isprintable()
 
 
-@pytest.mark.parametrize(
-    ("file", "expected"),
-    [
-        ("new.txt", r"Classifying (roughly )?[\d,]+ texts: about \d+ min"),
-        ("new.json", "Classifying: 50 so far, 50 a minute"),
-    ],
-)
-def test_classify_reports_each_batch_of_a_file(run, support, slow, monkeypatch, file, expected):
-    monkeypatch.setattr(query, "BATCH", 50)
+@pytest.mark.parametrize("file", ["new.txt", "new.json"])
+def test_classify_reports_each_batch_of_a_file(run, support, slow, monkeypatch, file):
+    monkeypatch.setattr(source, "BLOCK_LINES", 50)
+    monkeypatch.setattr(json_records, "RECORDS_PER_BATCH", 50)
+    monkeypatch.setattr(json_records, "_COLUMN_SEARCH_RECORDS", 50)
     texts = [f"my card {n:03} {'was charged twice ' * 8}" for n in range(500)]
     as_json = json.dumps([{"text": text} for text in texts])
     Path(file).write_text(as_json if file.endswith("json") else "\n".join(texts))
     ran = run("classify", support.name, "--input", file, "--json")
     assert len(ran.lines) == len(texts)
-    assert re.fullmatch(expected, ran.err.splitlines()[0])
+    assert re.fullmatch(
+        r"Classifying (roughly )?[45]\d\d texts: about \d+ min", ran.err.split("\n")[0]
+    )

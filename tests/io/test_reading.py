@@ -6,12 +6,11 @@ import re
 import subprocess
 import sys
 import zipfile
-from pathlib import Path
 
-import openpyxl
 import pyarrow
 import pyarrow.parquet
 import pytest
+from table_files import pairs, rows, save, texts, workbook
 
 from ilk.errors import IlkError, IlkWarning, InputError
 from ilk.io import ReadOptions, Row, open_table
@@ -22,40 +21,6 @@ CLEAN = 'text,label\n"hi, you",a\nbye,b\n'
 PAIRS = [("hi, you", ("a",)), ("bye", ("b",))]
 JSON_LINES = '{"text": "hi, you", "label": "a"}\n{"text": "bye", "label": "b"}\n'
 JSON_ARRAY = '[\n{"text": "hi, you", "label": "a"},\n{"text": "bye", "label": "b"}\n]'
-
-
-@pytest.fixture(autouse=True)
-def _in_scratch_folder(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-
-def save(name, content):
-    Path(name).parent.mkdir(parents=True, exist_ok=True)
-    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
-    return name
-
-
-def workbook(*sheets):
-    book = openpyxl.Workbook()
-    for number, cells in enumerate(sheets):
-        sheet = book.create_sheet(f"page {number}")
-        for row in cells:
-            sheet.append(row)
-    book.save("a.xlsx")
-    return "a.xlsx"
-
-
-def rows(name, **options):
-    with open_table(name, ReadOptions(**options)) as table:
-        return list(table)
-
-
-def pairs(name, **options):
-    return [(row.text, row.labels) for row in rows(name, **options)]
-
-
-def texts(name, **options):
-    return [row.text for row in rows(name, **options)]
 
 
 @pytest.mark.parametrize(
@@ -99,7 +64,7 @@ def test_files_as_people_save_them_give_the_same_rows(name, content):
         ("a.csv", "text,label\nbroken\nline,a\n", "line 2: 1 field "),
         ("a.csv", "text\nhi\nhi, you\n", "line 3: 2 fields .*format='tsv'"),
         ("a.csv", CLEAN + CLEAN, "line 4: the header is repeated"),
-        ("a.csv", "text,label,Text\n", "line 1: two columns are called 'Text'"),
+        ("a.csv", "text,label,Text\n", "two columns are called 'text'"),
         ("a.csv", "body,kind\ntext,a\n", "no column 'text'.*text=: 'body', 'kind'"),
         ("a.csv", "label\na\n", "no column 'text'"),
         ("a.csv", "\n", "is empty"),
@@ -167,11 +132,17 @@ def test_json_labels_take_their_plain_spelling(cell, labels):
     assert pairs(save("a.jsonl", f'{{"text": 1.5, "label": {cell}}}')) == [("1.5", labels)]
 
 
-@pytest.mark.parametrize("cell", ["a| b||a", '["a", "b"]', "['a', 'b']"])
-def test_a_label_cell_is_split_only_on_request(cell):
+def test_a_label_cell_is_split_only_on_request():
+    save("a.tsv", "text\tlabel\nx\ta| b||a\ny\t[old] c\n")
+    assert pairs("a.tsv", multi_label="|") == [("x", ("a", "b")), ("y", ("[old] c",))]
+    assert pairs("a.tsv") == [("x", ("a| b||a",)), ("y", ("[old] c",))]
+
+
+@pytest.mark.parametrize("cell", ['["a", "b c"]', "['a', 'b c']", "['a' 'b c']"])
+@pytest.mark.parametrize("separator", [None, "|"])
+def test_a_label_cell_that_spells_a_list_is_that_list(cell, separator):
     save("a.tsv", f"text\tlabel\nx\t{cell}\n")
-    assert pairs("a.tsv", multi_label="|") == [("x", ("a", "b"))]
-    assert pairs("a.tsv") == [("x", (cell,))]
+    assert pairs("a.tsv", multi_label=separator) == [("x", ("a", "b c"))]
 
 
 def test_named_columns_fill_the_row_and_the_rest_is_metadata():
@@ -179,7 +150,7 @@ def test_named_columns_fill_the_row_and_the_rest_is_metadata():
     options = ReadOptions(text=("subject", "body"), label="kind", id="key", group="user")
     with open_table("a.csv", options) as table:
         first, second = table
-        assert (table.text_columns, table.label_column) == (("Subject", "Body"), "Kind")
+        assert (table.text_columns, table.label_columns) == (("Subject", "Body"), ("Kind",))
         assert table.metadata(first) == {"User": "ann", "Lang": "en"}
     fields = dict(zip(table.columns, ["1", "Hi", "there", "a", "ann", "en"], strict=True))
     assert first == Row(2, "Hi\nthere", ("a",), "1", "ann", fields)
@@ -301,9 +272,9 @@ def test_a_pipe_gives_its_first_row_before_it_ends(content):
 
 
 def test_progress_follows_the_bytes_read():
-    with open_table(save("a.csv", "text\n" + ("x" * 99 + "\n") * 2000)) as table:
+    with open_table(save("a.csv", "text\n" + ("x" * 9 + "\n") * 100_000)) as table:
         fractions = [table.fraction_read() for _ in table]
-    assert fractions[1000] == pytest.approx(0.5, abs=0.06)
+    assert fractions[50_000] == pytest.approx(0.5, abs=0.06)
     assert fractions[-1] == 1
 
 

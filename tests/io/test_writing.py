@@ -1,4 +1,5 @@
 import csv
+import io
 import json
 import os
 from pathlib import Path
@@ -12,6 +13,7 @@ from hypothesis import strategies as st
 
 from ilk.errors import InputError
 from ilk.io import ReadOptions, open_table, open_writer, sinks
+from ilk.io.cells import escape_formula, to_text
 
 pytestmark = pytest.mark.filterwarnings("error")
 
@@ -51,6 +53,50 @@ def test_a_single_column_reads_back_with_its_empty_texts(tmp_path_factory, forma
     path = write(tmp_path_factory.getbasetemp() / f"one.{format}", [{"text": t} for t in texts])
     with open_table(path) as table:
         assert [row.text for row in table] == texts
+
+
+CELLS = st.sampled_from([TEXTS, st.floats(), st.integers(), st.booleans(), LABELS]).flatmap(
+    lambda cells: (
+        st.lists(cells, min_size=3, max_size=3)
+        | st.lists(cells | st.none(), min_size=3, max_size=3)
+    )
+)
+
+
+@settings(SEEDED, max_examples=100)
+@given(st.lists(CELLS, min_size=1, max_size=3))
+def test_rows_are_spelled_as_the_csv_and_json_modules_spell_them(tmp_path_factory, columns):
+    names, folder = ["a", "%s", "é"][: len(columns)], tmp_path_factory.getbasetemp()
+    rows = [dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True)]
+    cells = [[escape_formula(to_text(cell)) for cell in row.values()] for row in rows]
+    csv.writer(expected := io.StringIO()).writerows([names, *cells])
+    assert write(folder / "a.csv", rows, names).read_bytes().decode() == expected.getvalue()
+    strict = json.loads(json.dumps(rows), parse_constant=lambda _: None)
+    expected = "".join(f"{json.dumps(row, ensure_ascii=False)}\n" for row in strict)
+    assert write(folder / "a.jsonl", rows, names).read_bytes().decode() == expected
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_a_named_encoding_is_written_with_one_byte_order_mark_at_most(tmp_path, encoding):
+    with open_writer(tmp_path / "a.csv", ["text"], encoding=encoding) as write_rows:
+        write_rows([{"text": "crème"}])
+        write_rows([{"text": "€5"}])
+    assert (tmp_path / "a.csv").read_bytes() == "text\r\ncrème\r\n€5\r\n".encode(encoding)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "message"),
+    [
+        ("a.csv", "cp1252", "row 2: the encoding has no '😀'.*utf-8-sig"),
+        ("a.csv", "hex", "unknown encoding 'hex'"),
+        ("a.xlsx", "utf-16", "xlsx is not text"),
+    ],
+)
+def test_an_encoding_that_cannot_serve_is_refused(tmp_path, name, encoding, message):
+    writer = open_writer(tmp_path / name, ["text"], encoding=encoding)
+    with pytest.raises(InputError, match=message), writer as write_rows:
+        write_rows([{"text": "fine"}, {"text": "😀"}])
+    assert not any(tmp_path.iterdir())
 
 
 def test_a_text_is_never_a_formula_and_a_number_stays_a_number(tmp_path):

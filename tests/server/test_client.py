@@ -90,7 +90,12 @@ def test_a_prediction_has_every_probability_and_its_lane(served, server, topical
     texts = ["", *topical[1][0][:30]]
     expected = server.store["topics"].classify(texts)
     assert any(each.on_fast_lane for each in expected)
-    for found in (served["topics"].classify(texts), served["topics"].stream(iter(texts))):
+    first, second = served["topics"].stream_batches([[], texts])
+    for found in (
+        served["topics"].classify(texts),
+        served["topics"].stream(iter(texts)),
+        first + second,
+    ):
         assert [(p.to_dict(top=99), p.on_fast_lane) for p in found] == [
             (p.to_dict(top=99), p.on_fast_lane) for p in expected
         ]

@@ -94,6 +94,18 @@ class RemoteCollection:
         parts = batches(validation.iter_texts(texts), self._endpoint.session.limits["texts"])
         return chain.from_iterable(self._classify(part, None, question) for part in parts)
 
+    def stream_batches(
+        self,
+        batches: Iterable[Texts],
+        *,
+        explain: bool = EXPLAIN.default,
+        where: Where | None = None,
+        allowed: Column | None = None,
+        **options: Unpack[MethodOptions],
+    ) -> Iterator[list[Prediction]]:
+        question = _question(explain, where, allowed, options)
+        return (list(self._classify(validation.as_texts(each), None, question)) for each in batches)
+
     def search(
         self,
         texts: Texts,

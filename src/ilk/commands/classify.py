@@ -1,11 +1,13 @@
 """`ilk classify`."""
 
 import functools
+import gc
 import itertools
 import sys
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
+from operator import attrgetter
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +15,39 @@ import click
 
 from ilk import Collection, Prediction, options
 from ilk.commands.common import flags, views
-from ilk.commands.common.inputs import Inputs
-from ilk.commands.common.terminal import progress_bar, show_json
-from ilk.io import ReadOptions, Row, open_writer
+from ilk.commands.common.inputs import INPUT_PREFIX, Inputs
+from ilk.commands.common.terminal import progress_bar
+from ilk.io import Batch, ReadOptions, Texts, open_writer
 from ilk.io.options import column_key
+from ilk.io.text_rows import json_objects
 from ilk.io.writer import is_stream
 from ilk.pipelines.dask import discard
 from ilk.records import PREDICTION_FIELDS, Progress
 
-MAX_ROWS_PER_REPORT = 4_096
+ClassifyBatches = Callable[[Iterable[Sequence[str]]], Iterator[list[Prediction]]]
+
+# Python looks for cycles after every 700 new objects. Rows and predictions have none, and looking
+# through them would be a sixth of the time under the method `fast`.
+GARBAGE_THRESHOLD = 200_000
+
+
+@contextmanager
+def _rare_garbage_collection() -> Iterator[None]:
+    before = gc.get_threshold()
+    gc.set_threshold(GARBAGE_THRESHOLD)
+    try:
+        yield
+    finally:
+        gc.set_threshold(*before)
 
 
 class _ColumnMerger:
-    """Copies a row's columns into its result. One that is named like a result gets a prefix."""
+    """Puts results beside the input's columns. One that is named like a result gets a prefix."""
 
-    def __init__(self, table: Inputs | None, results: Sequence[str]) -> None:
+    def __init__(self, table: Inputs | None, top: int, explain: bool) -> None:
+        extras = ("probabilities", "neighbors", "passages")
+        self._top, self._extras = top, list(itertools.compress(extras, (top, explain, explain)))
+        results = [*PREDICTION_FIELDS, *self._extras]
         self._taken = set(results)
         self._names: dict[str, str] = {}
         if table and [column_key(name) for name in table.text_columns] == ["text"]:
@@ -39,51 +59,58 @@ class _ColumnMerger:
         if column not in self._names:
             name = column
             while column_key(name) in self._taken:
-                name = f"input_{name}"
+                name = f"{INPUT_PREFIX}{name}"
             self._taken.add(column_key(name))
             self._names[column] = name
         return self._names[column]
 
-    def __call__(self, row: Row, result: dict[str, Any]) -> dict[str, Any]:
-        return {self._name(column): value for column, value in row.fields.items()} | result
+    def __call__(self, batch: Batch, predictions: Sequence[Prediction]) -> Batch:
+        columns = {self._name(column): cells for column, cells in batch.columns.items()}
+        columns |= {name: list(map(attrgetter(name), predictions)) for name in PREDICTION_FIELDS}
+        if self._extras:
+            results = [prediction.to_dict(self._top) for prediction in predictions]
+            columns |= {name: [result.get(name) for result in results] for name in self._extras}
+        return Batch(batch.lines, columns, batch.has_absent)
 
 
-def _as_row(text: str) -> Row:
-    return Row(line=0, text=text, labels=(), id=None, group=None, fields={})
+def _regrouped(
+    classify: Callable[[Iterable[str]], Iterator[Prediction]], batches: Iterable[Sequence[str]]
+) -> Iterator[list[Prediction]]:
+    """The predictions of a function that takes single texts, in the batches of their texts."""
+    to_classify, to_count = itertools.tee(batches)
+    predictions = classify(itertools.chain.from_iterable(to_classify))
+    for batch in to_count:
+        yield list(itertools.islice(predictions, len(batch)))
+    next(predictions, None)  # so that it ends, and releases its cluster
 
 
 def _classified(
-    rows: Iterable[Row],
-    classify: Callable[[Iterable[str]], Iterator[Prediction]],
+    inputs: Iterable[Texts],
+    classify: ClassifyBatches,
     fraction_read: Callable[[], float | None],
     progress: Progress,
-) -> Iterator[tuple[Row, Prediction]]:
-    """Each row with its prediction. Rows wait here while `classify` reads ahead."""
-    waiting: deque[Row] = deque()
-    all_read = False
+) -> Iterator[tuple[Batch, list[Prediction]]]:
+    """Each batch with its predictions. Batches wait here while a cluster reads ahead."""
+    waiting: deque[Batch] = deque()
+    done = 0
 
-    def texts() -> Iterator[str]:
-        nonlocal all_read
-        for row in rows:
-            waiting.append(row)
-            yield row.text
-        all_read = True
+    def report() -> None:
+        read, fraction = done + sum(map(len, waiting)), fraction_read()
+        progress("Classifying", done, round(read / fraction) if fraction else 0)
 
-    def total(read: int) -> int:
-        """0 if unknown: for a pipe, or for a JSON array, which is read whole before any row."""
-        if all_read:
-            return read
-        fraction = fraction_read()
-        return round(read / fraction) if fraction and fraction < 1 else 0
+    def texts() -> Iterator[Sequence[str]]:
+        for each in inputs:
+            waiting.append(each.batch)
+            if not done and len(waiting) == 1:
+                report()
+            yield each.texts
 
-    # A batch's answers come all at once, so the rate is only true from one batch to the next.
-    done_at_report = read_at_report = 0
-    for done, prediction in enumerate(classify(texts())):
-        read = done + len(waiting)
-        if read > read_at_report or done - done_at_report >= MAX_ROWS_PER_REPORT:
-            progress("Classifying", done, total(read))
-            done_at_report, read_at_report = done, read
-        yield waiting.popleft(), prediction
+    for predictions in classify(texts()):
+        done += len(predictions)
+        batch = waiting.popleft()
+        report()
+        yield batch, predictions
+        sys.stdout.flush()  # the next batch of a pipe may be long in coming
 
 
 @flags.collection_command
@@ -98,6 +125,7 @@ def _classified(
 )
 @flags.output
 @flags.output_format
+@flags.output_encoding
 @flags.flag(options.EXPLAIN)
 @flags.flag(
     options.TOP,
@@ -114,6 +142,7 @@ def classify(
     sources: tuple[str, ...],
     output: str | None,
     output_format: str | None,
+    output_encoding: str | None,
     explain: bool,
     top: int | None,
     scheduler: str | None,
@@ -130,38 +159,40 @@ def classify(
     """
     if bool(texts) == bool(sources):
         raise click.UsageError("Give either TEXT arguments or --input FILE.")
-    to_file = bool(output or output_format)
+    to_file = bool(output or output_format or output_encoding)
     if top is None:
         top = options.TOP.default if as_json and texts else 0
-    with ExitStack() as stack:
+    with _rare_garbage_collection(), ExitStack() as stack:
         table = stack.enter_context(Inputs(sources, read, output)) if sources else None
         resumable = scheduler and output and not is_stream(Path(output))
         parts = Path(f"{Path(str(output)).resolve()}.parts") if resumable else None
-        stream: Callable[..., Iterator[Prediction]] = collection.stream
+        asked = {"explain": explain, **method}
+        stream: ClassifyBatches = functools.partial(collection.stream_batches, **asked)
         if scheduler is not None:
-            stream = functools.partial(
-                collection.distribute, scheduler=scheduler, parts=parts, top=top
+            on_cluster = functools.partial(
+                collection.distribute, scheduler=scheduler, parts=parts, top=top, **asked
             )
+            stream = functools.partial(_regrouped, on_cluster)
         show_progress = table is not None and (bool(output) or not sys.stdout.isatty())
         answered = _classified(
-            table if table else map(_as_row, texts),
-            functools.partial(stream, explain=explain, **method),
+            table or [Texts(Batch(range(len(texts)), {}), texts)],
+            stream,
             table.fraction_read if table else lambda: None,
             stack.enter_context(progress_bar(show_progress)),
         )
-        if not (to_file or as_json):
-            views.show_predictions((prediction for _, prediction in answered), top)
-            return
-        extras = itertools.compress(
-            ("probabilities", "neighbors", "passages"), (top, explain, explain)
-        )
-        merge = _ColumnMerger(table, [*PREDICTION_FIELDS, *extras])
-        results = (merge(row, prediction.to_dict(top)) for row, prediction in answered)
+        merge = _ColumnMerger(table, top, explain)
+        results = itertools.starmap(merge, answered)
         if to_file:
-            writer = open_writer(output or "-", merge.columns, output_format, scratch=parts)
-            stack.enter_context(writer)(results)
+            writer = open_writer(
+                output or "-", merge.columns, output_format, parts, output_encoding
+            )
+            write = stack.enter_context(writer)
+            for batch in results:
+                write(batch)
+        elif as_json:
+            for batch in results:
+                sys.stdout.write("\n".join([*json_objects(batch, ascii_only=True), ""]))
         else:
-            for result in results:
-                show_json(result)
+            views.show_predictions((predictions for _, predictions in answered), top)
     if parts:
         discard(parts)

@@ -43,7 +43,7 @@ def demo(store: Store, as_json: bool) -> None:
     show(f"The collection {DEMO!r}: {sizes}.")
     show()
     show(f"$ ilk classify {DEMO} TEXT...")
-    views.show_predictions(predictions)
+    views.show_predictions([predictions])
     show()
     show(f"$ ilk search {DEMO} {shlex.quote(DEMO_TEXTS[0])} -k 3")
     views.show_search(collection.search(DEMO_TEXTS[:1], k=3), "cosine")

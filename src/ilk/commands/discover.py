@@ -7,7 +7,7 @@ import click
 from ilk import Collection, options
 from ilk.commands.common import flags
 from ilk.commands.common.findings import TERMINAL_ROWS, Outputs, writing_findings
-from ilk.commands.common.inputs import checked_rows
+from ilk.commands.common.inputs import all_texts
 from ilk.commands.common.terminal import progress_bar, say
 from ilk.io import ReadOptions, open_table
 
@@ -40,7 +40,7 @@ def discover(
 
     outputs.refuse_overwriting(file)
     with open_table(file, read) as table:
-        texts, total = sample_of((row.text for row in checked_rows(table)), sample)
+        texts, total = sample_of(all_texts(table), sample)
     if total > sample:
         say(f"Looking at a random {sample:,} of the {total:,} texts; --sample takes more.")
     with outputs.sheet(DISCOVERY_COLUMNS) as write:

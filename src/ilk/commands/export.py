@@ -15,8 +15,13 @@ EXPORT_COLUMNS = ("id", "text", "label", "metadata")
 @flags.collection_command
 @flags.output
 @flags.output_format
+@flags.output_encoding
 def export(
-    collection: Collection, output: str | None, output_format: str | None, as_json: bool
+    collection: Collection,
+    output: str | None,
+    output_format: str | None,
+    output_encoding: str | None,
+    as_json: bool,
 ) -> None:
     """Write every example: a table on a terminal, else JSON Lines or the --output file.
 
@@ -31,8 +36,9 @@ def export(
         e.to_dict(summary.multi_label) | {key: e.metadata.get(key) for key in groups}
         for e in examples
     )
-    if output or output_format:
-        with open_writer(output or "-", [*EXPORT_COLUMNS, *groups], output_format) as write:
+    if output or output_format or output_encoding:
+        columns = [*EXPORT_COLUMNS, *groups]
+        with open_writer(output or "-", columns, output_format, encoding=output_encoding) as write:
             write(rows)
         if output:
             say(f"Wrote {plural(len(examples), 'example')} to {output}.")

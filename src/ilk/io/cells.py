@@ -1,19 +1,24 @@
 """Single values: as JSON types, as text, and the escapes that spreadsheets need."""
 
+import ast
 import datetime
 import json
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 # What starts a formula, after OWASP's list. Leading apostrophes count too, so that a text which
 # merely looks escaped is escaped again and reads back as it was.
 _FORMULA = re.compile(r"'*(\s*[=+\-@]|[\t\r])")
+_ANY_FORMULA = re.compile(f"\0{_FORMULA.pattern}")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?([eE][+-]?[0-9]+)?")
 # XML cannot hold these, or would turn them into \n. Excel spells them _xHHHH_.
 _XLSX_UNSAFE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4})")
 _XLSX_ESCAPE = re.compile(r"_x(00[01][0-9A-F]|005F|FFF[EF])_")
+_LIST_ITEM = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|-?[\d.]++|True|False"""
+_NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{_LIST_ITEM})\s+)+(?:{_LIST_ITEM})\s*\]")
 # What a terminal acts on: control characters, and the marks that reorder or break a line.
 CONTROL_CODES = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -60,6 +65,25 @@ def to_text(value: Any) -> str:
     return value if isinstance(value, str) else to_json(value)
 
 
+def scalar_text(value: Any) -> str:
+    """As `to_text`, but a whole number has no fraction, however its format stores it."""
+    return to_text(int(value) if isinstance(value, float) and value.is_integer() else value)
+
+
+def parse_nested(cell: Any) -> Any:
+    """The list or object that a text cell spells as JSON, Python or NumPy do; else the cell."""
+    if not isinstance(cell, str) or not (text := cell.strip()).startswith(("[", "{")):
+        return cell
+    if _NUMPY_LIST.fullmatch(text):  # without its commas, Python would join the strings
+        text = f"[{', '.join(re.findall(_LIST_ITEM, text))}]"
+    for parse in (JSON_DECODER.decode, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            if isinstance(value := parse(text), list | dict):
+                to_json(value).encode()  # with a lone surrogate, the cell stays text
+                return value
+    return cell
+
+
 def escape_formula(cell: str) -> str:
     """Put an apostrophe before a CSV cell that a spreadsheet would run.
 
@@ -73,6 +97,18 @@ def escape_formula(cell: str) -> str:
 def unescape_formula(cell: str) -> str:
     originals = (cell[1:], cell[1:-1]) if cell.startswith("'") else ()
     return next((original for original in originals if escape_formula(original) == cell), cell)
+
+
+def escape_formulas(cells: Sequence[str]) -> Sequence[str]:
+    """Few columns need any escape, and one search of a whole column is quick."""
+    needed = _ANY_FORMULA.search("\0" + "\0".join(cells))
+    return list(map(escape_formula, cells)) if needed else cells
+
+
+def unescape_formulas(cells: Sequence[str]) -> Sequence[str]:
+    if "\0'" not in "\0" + "\0".join(cells):
+        return cells
+    return [unescape_formula(cell) if cell.startswith("'") else cell for cell in cells]
 
 
 def escape_xlsx(cell: str) -> str:

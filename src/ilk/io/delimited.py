@@ -2,24 +2,21 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from itertools import chain, islice
+from typing import Any
 
+from ilk import limits
 from ilk.errors import InputError
-from ilk.io.cells import unescape_formula
-from ilk.io.header import (
-    HEADER_SEARCH_ROWS,
-    column_names,
-    count_filled,
-    count_known,
-    is_header,
-    match_rows,
-)
+from ilk.io.batch import Batch
+from ilk.io.cells import unescape_formula, unescape_formulas
+from ilk.io.header import HEADER_SEARCH_ROWS, Header, Rows, count_filled, count_known, is_header
 from ilk.io.options import ReadOptions
-from ilk.io.source import Records, Source, mistake
+from ilk.io.source import Block, Records, Source, mistake
 
-# Far above the longest text, yet it stops an unclosed quote from swallowing all memory.
-_MAX_FIELD_CHARACTERS = 2**25
 _EXCEL_HINT = re.compile(r"sep=.\s*")
 _MAX_WORDS_IN_NAME = 3  # tells the header "text,sent by" from the line "text, call or email me"
 
@@ -32,37 +29,115 @@ def looks_like_header(line: str, options: ReadOptions) -> bool:
     return known > 1 or (known == 1 and short)
 
 
+class _Lines:
+    """The lines of some blocks, one by one."""
+
+    def __init__(self, blocks: Iterator[Block]) -> None:
+        self.arrived = 0
+        """How many lines can be taken in all, without waiting for another block."""
+        self.rest = chain.from_iterable(map(self._count, blocks))
+
+    def _count(self, block: Block) -> list[str]:
+        self.arrived += len(block.lines)
+        return block.lines
+
+
 def read_delimited(
-    source: Source, lines: Iterator[str], default: str, options: ReadOptions
+    source: Source, blocks: Iterator[Block], default: str, options: ReadOptions
 ) -> Records:
-    """Read a table whose delimiter is `default` unless its header shows another."""
+    """Read a table whose delimiter is `default` unless its first rows show another."""
+    lines = _Lines(blocks)
+    head, start, delimiter = (_find_header if options.header else _find_data)(
+        lines, default, options
+    )
+    if start == len(head):
+        raise InputError(f"{source.name} is empty; it needs a header row, such as text,label")
+    # Leading spaces belong to a value, unless the first row has them too.
+    spaced = head[start].count(delimiter + " ")
+    padded = spaced > 0 and spaced >= count_filled(head[start].split(delimiter)) - 1
+    lines.rest = chain(head[start:], lines.rest)
+    groups = _rows(source.name, lines, start, delimiter, padded)
+    first = next(groups)
+    if options.header:
+        header = Header(list(map(unescape_formula, first.cells[0])))
+        first = Rows(first.lines[1:], first.cells[1:])
+    else:
+        header = Header.by_position(_width(first.cells))
+    return Records(
+        header.columns,
+        map(_unescaped, header.batches(source.name, chain([first], groups))),
+        source.fraction_read,
+        repeated=header.repeated,
+        header_is_guess=options.header and not count_known(header.names, options),
+        by_position=not options.header,
+    )
+
+
+def _find_header(lines: _Lines, default: str, options: ReadOptions) -> tuple[list[str], int, str]:
+    """The lines that were taken, the header's place among them, and the delimiter."""
     head: list[str] = []
-    for line in islice(lines, HEADER_SEARCH_ROWS):
+    for line in islice(lines.rest, HEADER_SEARCH_ROWS):
         delimiter = _delimiter(line, default, options)
         above = [_split(earlier, delimiter) for earlier in head]
         head.append("" if _EXCEL_HINT.fullmatch(line) else line)
         if is_header(_split(line, delimiter), above, options):
-            start = len(above)
+            return head, len(above), delimiter
+
+    def width(at: int) -> int:
+        return count_filled(_split(head[at], _delimiter(head[at], default, options)))
+
+    # No name is known. Export details end at a blank line, and are narrower than the table.
+    starts = [
+        at for at, line in enumerate(head) if _has_data(line) and not _has_data(["", *head][at])
+    ]
+    if not starts:
+        return head, len(head), default
+    start = max(starts, key=width)
+    return head, start, _delimiter(head[start], default, options)
+
+
+def _find_data(lines: _Lines, default: str, options: ReadOptions) -> tuple[list[str], int, str]:
+    """As `_find_header`, for the first row. Its delimiter is the one that splits rows evenly."""
+    head: list[str] = []
+    for line in lines.rest:
+        head.append(line)
+        if _has_data(line) and not _EXCEL_HINT.fullmatch(line):
             break
     else:
-        start = next((at for at, line in enumerate(head) if line.strip(" ,;\t\r\n")), -1)
-        if start < 0:
-            raise InputError(f"{source.name} is empty; it needs a header row, such as text,label")
-        delimiter = _delimiter(head[start], default, options)
-    # Leading spaces belong to a value, unless the header has them too.
-    spaced = head[start].count(delimiter + " ")
-    padded = spaced > 0 and spaced >= count_filled(head[start].split(delimiter)) - 1
-    rows = _rows(source.name, chain(head[start:], lines), start, delimiter, padded)
-    header = next(rows)[1]
-    columns = column_names(f"{source.name}, line {start + 1}", header)
-    records = match_rows(source.name, columns, header, rows)
-    guessed = not count_known(header, options)
-    return Records(columns, records, source.fraction_read, header_is_guess=guessed)
+        return head, len(head), default
+    start = len(head) - 1
+    head += islice(lines.rest, min(HEADER_SEARCH_ROWS, lines.arrived - len(head)))
+
+    def score(delimiter: str) -> tuple[int, bool, int]:
+        rows: list[list[str]] = []
+        with suppress(csv.Error):
+            rows.extend(_reader(head[start:], delimiter, padded=True))
+        width, count = Counter(map(len, filter(None, rows)) if rows else [1]).most_common(1)[0]
+        return (count, delimiter == "\t", width) if width > 1 else (0, delimiter == default, 1)
+
+    return head, start, default if default == "\t" else max("\t;|,", key=score)
+
+
+def _width(rows: list[list[str]]) -> int:
+    """Of a table without a header: that of its first row, less the last columns that are empty."""
+    width = len(rows[0])
+    while width > 1 and not any(count_filled(row[width - 1 : width]) for row in rows):
+        width -= 1
+    return width
+
+
+def _has_data(line: str) -> bool:
+    return bool(line.strip(" ,;\t\r\n"))
+
+
+def _reader(lines: Iterable[str], delimiter: str, padded: bool, strict: bool = False) -> Any:
+    # The limit that is left stops an unclosed quote from swallowing all memory.
+    csv.field_size_limit(max(csv.field_size_limit(), limits.LINE_CHARACTERS))
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=strict)
 
 
 def _split(line: str, delimiter: str) -> list[str]:
-    csv.field_size_limit(max(csv.field_size_limit(), _MAX_FIELD_CHARACTERS))
-    reader = csv.reader([line[:_MAX_FIELD_CHARACTERS]], delimiter=delimiter, skipinitialspace=True)
+    reader = _reader([line[: limits.TEXT_CHARACTERS]], delimiter, padded=True)
     return [unescape_formula(cell) for cell in next(reader)]
 
 
@@ -74,19 +149,22 @@ def _delimiter(header: str, default: str, options: ReadOptions) -> str:
     return max(default + ",\t;|", key=score)
 
 
-def _rows(
-    name: str, lines: Iterator[str], skipped: int, delimiter: str, padded: bool
-) -> Iterator[tuple[int, list[str]]]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=padded, strict=True)
-    line = skipped + 1
+def _rows(name: str, lines: _Lines, skipped: int, delimiter: str, padded: bool) -> Iterator[Rows]:
+    """The rows, in groups that end where the lines that have arrived do."""
+    reader = _reader(lines.rest, delimiter, padded, strict=True)
+    starts: list[int] = []
+    rows: list[list[str]] = []
+    line = first = skipped + 1
+    last = 0
     try:
         for cells in reader:
-            for cell in cells:
-                if cell and cell[0] == "'":
-                    cells = [unescape_formula(cell) for cell in cells]
-                    break
-            yield line, cells
-            line = skipped + reader.line_num + 1
+            if not rows:
+                last = lines.arrived
+            starts.append(line)
+            rows.append(cells)
+            if (line := first + reader.line_num) > last:
+                yield Rows(starts, rows)
+                starts, rows = [], []
     except csv.Error as error:
         raise mistake(
             name,
@@ -94,3 +172,11 @@ def _rows(
             "a field opens with a quote that is not closed at its end; put the whole field in "
             'quotes, and write each quote inside it twice ("")',
         ) from error
+
+
+def _unescaped(batch: Batch) -> Batch:
+    def cells(column: Sequence[Any]) -> Sequence[object]:
+        is_repeated = isinstance(column[0], list)
+        return list(map(unescape_formulas, column)) if is_repeated else unescape_formulas(column)
+
+    return replace(batch, columns={name: cells(column) for name, column in batch.columns.items()})

@@ -1,21 +1,21 @@
-"""One writer per format. Each yields a function that takes a row, and ends the file on success."""
+"""One writer per format. Each yields a function that takes a batch, and then ends the file."""
 
-import csv
 import io
 import json
-import math
 import tempfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from functools import partial
-from itertools import count
-from types import SimpleNamespace
+from itertools import chain, repeat
 from typing import IO, Any
 
 from ilk.errors import missing_extra
-from ilk.io.cells import escape_formula, escape_xlsx, jsonable, to_json, to_text
+from ilk.io.batch import Batch
+from ilk.io.cells import escape_xlsx, jsonable, to_json, to_text
+from ilk.io.text_rows import delimited_text, json_objects
 
-Put = Callable[[Mapping[str, Any]], object]
+Put = Callable[[Batch], object]
+Write = Callable[[str], object]
 
 # From Excel's published limits. openpyxl cuts a longer cell silently.
 _XLSX_MAX_ROWS = 1_048_576
@@ -25,36 +25,30 @@ _PARQUET_GROUP_BYTES = 2**23  # bounds memory, and is large enough to compress w
 
 
 class DoesNotFitError(Exception):
-    """The format cannot hold a value."""
+    """The format cannot hold a value of this row, counted from 1."""
 
-
-def _cell(value: Any) -> Any:
-    """Empty cells and plain numbers need no escape, and the csv module writes them faster."""
-    kind = type(value)
-    if value is None or kind is int or (kind is float and math.isfinite(value)):
-        return value
-    return escape_formula(value if kind is str else to_text(value))
+    def __init__(self, row: int, problem: str) -> None:
+        super().__init__(problem)
+        self.row = row
 
 
 @contextmanager
-def _delimited(file: IO[bytes], columns: Sequence[str], delimiter: str) -> Iterator[Put]:
-    encoder = SimpleNamespace(write=lambda line: file.write(line.encode()))
-    writer = csv.writer(encoder, delimiter=delimiter)
-    writer.writerow([escape_formula(column.strip()) for column in columns])
-    yield lambda row: writer.writerow(map(_cell, map(row.get, columns)))
+def _delimited(write: Write, columns: Sequence[str], delimiter: str) -> Iterator[Put]:
+    write(delimited_text([[column.strip()] for column in columns], delimiter))
+    yield lambda batch: write(delimited_text(list(map(batch.column, columns)), delimiter))
 
 
 @contextmanager
-def _json_lines(file: IO[bytes], columns: Sequence[str]) -> Iterator[Put]:
-    yield lambda row: file.write(f"{to_json(row)}\n".encode())
+def _json_lines(write: Write, columns: Sequence[str]) -> Iterator[Put]:
+    yield lambda batch: write("\n".join([*json_objects(batch), ""]))
 
 
 @contextmanager
-def _json(file: IO[bytes], columns: Sequence[str]) -> Iterator[Put]:
-    written = count()
-    file.write(b"[")
-    yield lambda row: file.write(f"{',' if next(written) else ''}\n{to_json(row)}".encode())
-    file.write(b"\n]\n")
+def _json(write: Write, columns: Sequence[str]) -> Iterator[Put]:
+    separators = chain(["\n"], repeat(",\n"))
+    write("[")
+    yield lambda batch: write(next(separators) + ",\n".join(json_objects(batch)))
+    write("\n]\n")
 
 
 def _scalar(value: Any) -> str | float | None:
@@ -71,7 +65,7 @@ def _xlsx(file: IO[bytes], columns: Sequence[str]) -> Iterator[Put]:
     except ImportError as error:
         raise missing_extra("Writing xlsx", "xlsx") from error
     book = openpyxl.Workbook(write_only=True)
-    sheet, row_numbers = book.create_sheet(), count(2)
+    sheet, written = book.create_sheet(), 0
 
     def as_cell(column: str, value: Any) -> Any:
         if not isinstance(value := _scalar(value), str):
@@ -79,15 +73,18 @@ def _xlsx(file: IO[bytes], columns: Sequence[str]) -> Iterator[Put]:
         text = escape_xlsx(value)
         if len(text.encode("utf-16-le")) // 2 > _XLSX_MAX_CELL_LENGTH:
             limit = f"{_XLSX_MAX_CELL_LENGTH:,}"
-            raise DoesNotFitError(f"{column!r} is longer than the {limit} characters of a cell")
+            problem = f"{column!r} is longer than the {limit} characters of a cell"
+            raise DoesNotFitError(written, problem)
         cell = openpyxl.cell.WriteOnlyCell(sheet, text)
         cell.data_type = "s"  # else "=1+1" is a formula and "#N/A" an error
         return cell
 
-    def put(row: Mapping[str, Any]) -> None:
-        if next(row_numbers) > _XLSX_MAX_ROWS:
-            raise DoesNotFitError(f"a sheet holds only {_XLSX_MAX_ROWS:,} rows")
-        sheet.append([as_cell(column, row.get(column)) for column in columns])
+    def put(batch: Batch) -> None:
+        nonlocal written
+        for row in batch.rows():
+            if (written := written + 1) >= _XLSX_MAX_ROWS:  # the header is a row too
+                raise DoesNotFitError(written, f"a sheet holds only {_XLSX_MAX_ROWS:,} rows")
+            sheet.append([as_cell(column, row.get(column)) for column in columns])
 
     try:
         sheet.append([as_cell(column, column) for column in columns])
@@ -98,7 +95,7 @@ def _xlsx(file: IO[bytes], columns: Sequence[str]) -> Iterator[Put]:
     file.write(packed.getbuffer())
 
 
-def _parquet_column(arrow_type: str, cells: Sequence[Any]) -> list[Any]:
+def _parquet_column(arrow_type: str, cells: Iterable[Any]) -> list[Any]:
     as_text = arrow_type == "string"
     return [to_text(cell) if as_text and cell is not None else cell for cell in cells]
 
@@ -121,11 +118,11 @@ def _parquet(file: IO[bytes], columns: Sequence[str]) -> Iterator[Put]:
     # A column's type is known only after its last row, so the rows wait on disk until then.
     with tempfile.TemporaryFile() as spool:
 
-        def put(row: Mapping[str, Any]) -> None:
-            cells = [_scalar(row.get(column)) for column in columns]
-            for seen, cell in zip(kinds, cells, strict=True):
-                seen.add(type(cell))
-            spool.write(f"{to_json(cells)}\n".encode())
+        def put(batch: Batch) -> None:
+            by_column = [list(map(_scalar, batch.column(column))) for column in columns]
+            for seen, cells in zip(kinds, by_column, strict=True):
+                seen.update(map(type, cells))
+            spool.write(f"{to_json(by_column)}\n".encode())
 
         yield put
         spool.seek(0)
@@ -133,16 +130,16 @@ def _parquet(file: IO[bytes], columns: Sequence[str]) -> Iterator[Put]:
         schema = pyarrow.schema(list(zip(columns, types, strict=True)))
         with pyarrow.parquet.ParquetWriter(file, schema) as writer:
             while lines := spool.readlines(_PARQUET_GROUP_BYTES):
-                by_column = zip(*map(json.loads, lines), strict=True)
+                parts = zip(*map(json.loads, lines), strict=True)
+                by_column = map(chain.from_iterable, parts)
                 arrays = list(map(_parquet_column, types, by_column))
                 writer.write_table(pyarrow.table(arrays, schema=schema))
 
 
-SINKS: dict[str, Callable[[IO[bytes], Sequence[str]], AbstractContextManager[Put]]] = {
+TEXT_SINKS: dict[str, Callable[[Write, Sequence[str]], AbstractContextManager[Put]]] = {
     "csv": partial(_delimited, delimiter=","),
     "tsv": partial(_delimited, delimiter="\t"),
     "jsonl": _json_lines,
     "json": _json,
-    "xlsx": _xlsx,
-    "parquet": _parquet,
 }
+BINARY_SINKS = {"xlsx": _xlsx, "parquet": _parquet}

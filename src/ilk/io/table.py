@@ -1,32 +1,27 @@
-"""One reader for every format: choose the format, then turn its records into rows."""
+"""One reader for every format: turn a file's records into texts, labels and metadata."""
 
-import ast
 import os
-import re
-import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, suppress
-from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
-from ilk.errors import IlkWarning, InputError, parameter
-from ilk.io.binary import read_parquet, read_xlsx
-from ilk.io.cells import JSON_DECODER, to_json, to_text
-from ilk.io.delimited import looks_like_header, read_delimited
-from ilk.io.json_records import read_json, read_json_lines
-from ilk.io.options import READ_FORMATS, ReadOptions, column_key, format_by_name
-from ilk.io.plain_text import FASTTEXT_LABEL, read_fasttext, read_folder, read_lines
+from ilk.errors import InputError, parameter, quote
+from ilk.io.batch import ABSENT, Batch
+from ilk.io.cells import JSON_DECODER, scalar_text, to_json
+from ilk.io.columns import Column, Columns
+from ilk.io.formats import read_records
+from ilk.io.labels import are_flags, are_vectors, flagged, labels_in, plain_text
+from ilk.io.options import READ_FORMATS, ReadOptions
+from ilk.io.plain_text import read_folder
 from ilk.io.source import Records, Source, mistake
 
-_FOREIGN_SUFFIXES = {".xls", ".xlsb", ".ods", ".numbers", ".docx", ".pdf", ".zip", ".bz2", ".xz"}
-# An array of objects, or brackets alone on the first line. "[urgent] call me" is a plain line.
-_JSON_DOCUMENT = re.compile(r'\s*(\[\s*\{\s*"|(\[|\{|\[\s*\{)\s*$)')
+Result = TypeVar("Result")
 
 
 class Row(NamedTuple):
     line: int
-    """Where the record starts; in Parquet and in a folder, its position from 1."""
+    """Where the record starts; in a format without lines, its position from 1."""
     text: str
     labels: tuple[str, ...]
     id: str | None
@@ -36,21 +31,29 @@ class Row(NamedTuple):
     """Every column of the record under its own name, as JSON-serializable values."""
 
 
+class Texts(NamedTuple):
+    """Rows that were read together, and the text of each."""
+
+    batch: Batch
+    texts: Sequence[str]
+
+
 class Table:
     """The rows of an open file, to be iterated once. Get one from `open_table`."""
 
     def __init__(self, name: str, records: Records, options: ReadOptions, stack: ExitStack) -> None:
         self.name, self.columns = name, records.columns
-        self._records, self._stack, self._separator = records, stack, options.multi_label
-        self._by_key = {column_key(column): column for column in self.columns}
-        self.label_column = self._find(options.label, "label") or self._by_key.get("label")
-        self.text_columns = self._find_text(options)
-        self._id_column = self._find(options.id, "id")
-        self.group_column = self._find(options.group, "group")
+        self._records, self._options, self._stack = records, options, stack
+        self._used = used = Columns(name, records, options)
+        self.text_columns = tuple(column.name for column in used.text)
+        self.label_columns = tuple(column.name for column in used.labels)
+        self.group_column = used.group.name if used.group else None
         # In JSON, the first label may come after the records that gave the columns.
-        self._label_key = self.label_column or "label"
-        self._not_metadata = {*self.text_columns, self._label_key, self._id_column}
-        self._not_metadata -= {self.group_column}
+        self._labels = used.labels or (Column("label"),)
+        self._are_flags: dict[Column, bool | None] = {}
+        self._not_metadata = {c.name for c in (*used.text, *self._labels, used.id) if c}
+        self._not_metadata.discard(self.group_column or "")
+        self._paths_found: dict[str, bool] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -58,28 +61,31 @@ class Table:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
+    def texts(self) -> Iterator[Texts]:
+        """The quick way through a file, for a caller that needs no labels.
+
+        From a pipe, a batch holds the rows that have arrived.
+        """
+        for number, batch in enumerate(filter(None, self._records.batches)):
+            if number == 0 and self._used.order_is_assumed:
+                self._check_order(batch)
+            yield Texts(batch, self._texts(batch))
+        for path, found in self._paths_found.items():
+            if not found:
+                raise InputError(f"{self.name}: no record has {path!r}; check that path")
+
     def __iter__(self) -> Iterator[Row]:
-        # This runs for every row, so the usual case (one text, one label, both strings) is inline.
-        text_key = self.text_columns[0] if len(self.text_columns) == 1 else None
-        label_key, id_key, group_key = self._label_key, self._id_column, self.group_column
-        splits, new = self._separator, tuple.__new__
-        for line, fields in self._records.records:
-            text = fields.get(text_key) if text_key else None
-            if type(text) is not str:
-                text = self._text(line, fields)
-            label = fields.get(label_key, "")
-            if type(label) is str and not splits:
-                labels: tuple[str, ...] = (label,) if (label := label.strip()) else ()
-            else:
-                labels = self.labels_in(line, label)
-            id = id_key and self._optional(line, id_key, fields)
-            group = group_key and self._optional(line, group_key, fields)
-            yield new(Row, (line, text, labels, id, group, fields))
+        for batch, texts in self.texts():
+            by_column = [self._labels_of(column, batch) for column in self._labels]
+            labels = [_distinct(*found) for found in zip(*by_column, strict=True)]
+            ids = self._names(self._used.id, "id", batch)
+            groups = self._names(self._used.group, "group", batch)
+            yield from map(Row, batch.lines, texts, labels, ids, groups, batch.rows())
 
     def metadata(self, row: Row) -> dict[str, Any]:
         """The fields other than text, label and id. An object in `metadata` is merged in."""
         others = {key: value for key, value in row.fields.items() if key not in self._not_metadata}
-        column = self._by_key.get("metadata", "metadata")
+        column = self._used.by_key.get("metadata", "metadata")
         nested = {} if others.get(column) in (None, "") else others[column]
         if isinstance(nested, str):
             with suppress(ValueError, RecursionError):
@@ -89,69 +95,99 @@ class Table:
         if not isinstance(nested, dict):
             return others
         others.pop(column, None)
-        return nested | others
+        # An export has its group in both places, and only the object keeps the value's type.
+        same = {key for key in nested if scalar_text(nested[key]) == scalar_text(others.get(key))}
+        return nested | {key: value for key, value in others.items() if key not in same}
 
     def fraction_read(self) -> float | None:
         """From 0 to 1, or None if the size is unknown, as for a pipe."""
         return self._records.fraction_read()
 
-    def _find(self, name: str | None, option: str) -> str | None:
-        if name is not None and column_key(name) not in self._by_key:
-            listed = ", ".join(repr(column[:60]) for column in self.columns)
-            problem = f"{self.name} has no column {name!r}"
-            raise InputError(
-                f"{problem}; name one of its columns with {parameter(option)}: {listed}"
-            )
-        return None if name is None else self._by_key[column_key(name)]
-
-    def _find_text(self, options: ReadOptions) -> tuple[str, ...]:
-        if options.text or len(self.columns) != 1 or self.label_column:
-            return tuple(str(self._find(name, "text")) for name in options.text or ["text"])
-        if self._records.header_is_guess:
-            warnings.warn(
-                f"{self.name}: {self.columns[0][:60]!r} was taken as the column's name, not as a "
-                f"text; confirm that with {parameter('text')}, or put the header 'text' above it",
-                IlkWarning,
-                stacklevel=2,
-            )
-        return self.columns
-
-    def _as_text(self, line: int, column: str, value: Any) -> str:
-        if isinstance(value, dict | list):
-            kind = "an object" if isinstance(value, dict) else "a list"
-            problem = f"{column!r} holds {kind} where a text should be"
-            raise mistake(self.name, line, f"{problem}; flatten it, or name another column")
-        return to_text(int(value) if isinstance(value, float) and value.is_integer() else value)
-
-    def _optional(self, line: int, column: str, fields: dict[str, Any]) -> str | None:
-        return self._as_text(line, column, fields.get(column)).strip() or None
-
-    def _text(self, line: int, fields: dict[str, Any]) -> str:
-        if fields.keys().isdisjoint(self.text_columns):
-            problem = f"the record has no {self.text_columns[0]!r}, only {list(fields)}"
-            raise mistake(
-                self.name, line, f"{problem}; add it, or name another key with {parameter('text')}"
-            )
-        parts = (self._as_text(line, column, fields.get(column)) for column in self.text_columns)
-        return "\n".join(part for part in parts if part.strip())
-
     def labels_in(self, line: int, cell: Any) -> tuple[str, ...]:
-        if isinstance(cell, str) and self._separator:
-            cell = _split_labels(cell, self._separator)
-        items = cell if isinstance(cell, list) else [cell]
-        labels = (self._as_text(line, self._label_key, item).strip() for item in items)
-        return tuple(dict.fromkeys(filter(None, labels)))
+        """A cell of any column, read as a label cell is."""
+        return _distinct(*self._each([line], [cell], self._label_reader(self._labels[0])))
+
+    def _each(
+        self, lines: Sequence[int], cells: Sequence[Any], read: Callable[[Any], Result]
+    ) -> list[Result]:
+        """`read` of each cell. Its errors get the file's name and the line."""
+        results: list[Result] = []
+        try:
+            results.extend(map(read, cells))
+        except InputError as error:
+            raise mistake(self.name, lines[len(results)], str(error)) from None
+        return results
+
+    def _cells(self, column: Column, batch: Batch) -> Sequence[Any]:
+        """With None where a record has none."""
+        if not column.steps:
+            return batch.column(column.key)
+        cells = column.cells(batch)
+        found = any(cell is not ABSENT and cell not in (None, []) for cell in cells)
+        self._paths_found[column.name] = self._paths_found.get(column.name) or found
+        return [None if cell is ABSENT else cell for cell in cells]
+
+    def _check_order(self, batch: Batch) -> None:
+        first, second = (len(set(cells)) for cells in batch.columns.values())
+        if first < second:
+            raise InputError(
+                f"{self.name}: the second column varies more than the first, so it may be the "
+                f"text; name the columns, as in {parameter('text', '2')} {parameter('label', '1')}"
+            )
+
+    def _texts(self, batch: Batch) -> Sequence[str]:
+        columns = [self._cells(column, batch) for column in self._used.text]
+        if len(columns) == 1 and set(map(type, columns[0])) == {str}:
+            return columns[0]
+        for place, cells in enumerate(zip(*(c.cells(batch) for c in self._used.text), strict=True)):
+            if all(cell is ABSENT for cell in cells):
+                keys = [key for key, column in batch.columns.items() if column[place] is not ABSENT]
+                raise mistake(
+                    self.name,
+                    batch.lines[place],
+                    f"the record has no {self.text_columns[0]!r}, only {keys}; "
+                    f"add it, or name another key with {parameter('text')}",
+                )
+        return self._each(batch.lines, list(zip(*columns, strict=True)), self._joined)
+
+    def _joined(self, cells: Sequence[Any]) -> str:
+        parts = []
+        for column, cell in zip(self._used.text, cells, strict=True):
+            is_gathered = column.steps or column.key in self._records.repeated
+            items = cell if is_gathered and isinstance(cell, list) else [cell]
+            parts += [plain_text(item, column.name, "text") for item in items]
+        return parts[0] if len(parts) == 1 else "\n".join(filter(str.strip, parts))
+
+    def _names(self, column: Column | None, option: str, batch: Batch) -> Sequence[str | None]:
+        if column is None:
+            return [None] * len(batch)
+        cells, name = self._cells(column, batch), column.name
+        return self._each(batch.lines, cells, lambda c: plain_text(c, name, option).strip() or None)
+
+    def _label_reader(self, column: Column) -> Callable[[Any], list[str]]:
+        name, options = column.name, self._options
+        return lambda cell: labels_in(cell, name, options.multi_label, options.label_names)
+
+    def _labels_of(self, column: Column, batch: Batch) -> list[list[str]]:
+        cells, names = self._cells(column, batch), self._options.label_names
+        if len(self._labels) > 1 and not names and self._are_flags.get(column) is None:
+            self._are_flags[column] = are_flags(cells)
+        if self._are_flags.get(column):
+            label = column.steps[-1] if column.steps else column.key
+            return self._each(batch.lines, cells, lambda cell: flagged(cell, label))
+        if not names and are_vectors(cells):
+            line, cell = next(each for each in zip(batch.lines, cells, strict=True) if each[1])
+            raise mistake(
+                self.name,
+                line,
+                f"{column.name!r} holds {quote(cell)}, a one-hot vector and not label names; "
+                f"name its positions, as in {parameter('label_names', ['first', 'second'])}",
+            )
+        return self._each(batch.lines, cells, self._label_reader(column))
 
 
-def _split_labels(cell: str, separator: str) -> list[Any]:
-    """Split a cell, unless it is a list in JSON (as ilk writes) or in Python (as pandas does)."""
-    if cell.lstrip().startswith("["):
-        for parse in (JSON_DECODER.decode, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                if isinstance(labels := parse(cell.strip()), list):
-                    to_json(labels).encode()  # with a lone surrogate, the cell stays text
-                    return labels
-    return cell.split(separator)
+def _distinct(*lists: list[str]) -> tuple[str, ...]:
+    return tuple({label: None for labels in lists for label in labels if label})
 
 
 def open_table(source: str | Path, options: ReadOptions = ReadOptions()) -> Table:  # noqa: B008
@@ -174,51 +210,11 @@ def open_table(source: str | Path, options: ReadOptions = ReadOptions()) -> Tabl
     stack = ExitStack()
     try:
         if str(path) != "-" and os.path.isdir(path):  # noqa: PTH112 (Path.is_dir may raise)
-            name, records = str(path), read_folder(path, options.encoding)
+            name, records = str(path), read_folder(path, options)
         else:
             opened = Source(path, stack)
-            name, records = opened.name, _read(opened, options)
+            name, records = opened.name, read_records(opened, options)
         return Table(name, records, options, stack)
     except BaseException:
         stack.close()
         raise
-
-
-def _read(source: Source, options: ReadOptions) -> Records:
-    format = options.format or format_by_name(source.path)
-    if format == "xlsx":
-        return read_xlsx(source, options)
-    if format == "parquet":
-        return read_parquet(source)
-    if format is None and source.path.suffix.lower() in _FOREIGN_SUFFIXES:
-        raise InputError(
-            f"{source.name} is in a format that ilk cannot read; save it as CSV or xlsx"
-        )
-    lines = source.lines(options.encoding)
-    if first := next(lines, ""):
-        lines = chain([first], lines)
-    match format or _format_by_content(first, options):
-        case "csv":
-            return read_delimited(source, lines, ",", options)
-        case "tsv":
-            return read_delimited(source, lines, "\t", options)
-        case "jsonl" if not _JSON_DOCUMENT.match(first):
-            return read_json_lines(source, lines, options)
-        case "json" | "jsonl":
-            return read_json(source, lines, options)
-        case "fasttext":
-            return read_fasttext(source, lines)
-        case _:
-            return read_lines(source, lines)
-
-
-def _format_by_content(first_line: str, options: ReadOptions) -> str:
-    if re.match(r'\s*\{\s*"', first_line):
-        return "jsonl"
-    if _JSON_DOCUMENT.match(first_line):
-        return "json"
-    if FASTTEXT_LABEL.search(first_line):
-        return "fasttext"
-    names_columns = any(column_key(name) != "text" for name in options.named_columns)
-    # A header shows its own delimiter. Under a lone "text", commas are then part of the texts.
-    return "tsv" if names_columns or looks_like_header(first_line, options) else "lines"

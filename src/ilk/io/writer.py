@@ -1,5 +1,6 @@
 """Write rows to a file that appears only once it is complete, or straight to a pipe."""
 
+import codecs
 import errno
 import functools
 import gzip
@@ -13,15 +14,15 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
-from ilk.errors import InputError
-from ilk.io.cells import CONTROL_CODES
+from ilk.errors import InputError, parameter
+from ilk.io.batch import Batch, in_batches
+from ilk.io.cells import CONTROL_CODES, to_json
 from ilk.io.header import refuse_duplicates
-from ilk.io.options import format_by_name, is_gzipped
-from ilk.io.sinks import SINKS, DoesNotFitError
+from ilk.io.options import TABLE_FORMATS, codec_name, format_by_name, is_gzipped
+from ilk.io.sinks import BINARY_SINKS, TEXT_SINKS, DoesNotFitError, Write
 
 _DEVICE_FOLDERS = ("/dev", "/dev/fd", "/proc/self/fd")
 _WRITE_ERRORS = (OSError, UnicodeEncodeError, DoesNotFitError)
-_BINARY_FORMATS = ("xlsx", "parquet")
 _GZIP_LEVEL = 6  # the gzip program's default; Python's 9 is much slower for little gain
 
 
@@ -31,26 +32,32 @@ def open_writer(
     columns: Sequence[str],
     format: str | None = None,
     scratch: Path | None = None,
-) -> Iterator[Callable[[Iterable[Mapping[str, Any]]], None]]:
-    """Yield a function that writes a batch of rows to `target`, or to standard output for `-`.
+    encoding: str | None = None,
+) -> Iterator[Callable[[Batch | Iterable[Mapping[str, Any]]], None]]:
+    """Yield a function that writes some rows to `target`, or to standard output for `-`.
 
     JSON formats write each mapping whole; the others write `columns`. If anything fails,
     in here or in the caller's block, an existing file stays as it was. The unfinished file is
-    beside it, or in the folder `scratch`.
+    beside it, or in the folder `scratch`. Text is UTF-8 unless `encoding` says otherwise.
     """
     path, written = Path(target), 0
     name = "standard output" if str(path) == "-" else str(path)
     refuse_duplicates(f"cannot write {name}", columns)
 
-    def write(rows: Iterable[Mapping[str, Any]]) -> None:
+    codec = codec_name(encoding or "utf-8", "output_encoding")
+
+    def write(rows: Batch | Iterable[Mapping[str, Any]]) -> None:
         nonlocal written
-        for row in rows:
-            written += 1
+        for batch in filter(
+            None, [rows] if isinstance(rows, Batch) else in_batches(enumerate(rows))
+        ):
             try:
-                put(row)
-            except _WRITE_ERRORS:
-                with explained(f"{name}, row {written}"):
+                put(batch)
+            except _WRITE_ERRORS as error:
+                row = _failed_row(error, batch, written)
+                with explained(f"{name}, row {row}" if row else name):
                     raise
+            written += len(batch)
         with explained(name):
             destination.flush()
 
@@ -58,35 +65,50 @@ def open_writer(
         with explained(name):
             direct = is_stream(path)
             format = _choose_format(path, format, direct)
+            if format in BINARY_SINKS and codec != "utf-8":
+                option = parameter("output_encoding")
+                raise InputError(f"cannot write {name}: {format} is not text; leave out {option}")
             destination = stack.enter_context(
                 _stream(path) if direct else replacement(path, scratch)
             )
             file: Any = destination
             if destination.isatty():
-                if format in _BINARY_FORMATS or is_gzipped(path):
+                if format in BINARY_SINKS or is_gzipped(path):
                     raise InputError(f"{name} is a terminal, and this is not text; name a file")
-                file = _Terminal(destination)
             elif is_gzipped(path):
                 file = stack.enter_context(gzip.GzipFile("", "wb", _GZIP_LEVEL, file, mtime=0))
-            put = stack.enter_context(SINKS[format](file, columns))
+            put = stack.enter_context(
+                BINARY_SINKS[format](file, columns)
+                if format in BINARY_SINKS
+                else TEXT_SINKS[format](_text_writer(file, codec), columns)
+            )
         yield write
         with explained(name):
             stack.close()
 
 
-class _Terminal:
+def _text_writer(file: IO[bytes], codec: str) -> Write:
+    encode = codecs.getincrementalencoder(codec)().encode
+    if file.isatty():
+        return lambda text: file.write(encode(_for_terminal(text)))
+    return lambda text: file.write(encode(text))
+
+
+def _for_terminal(text: str) -> str:
     """Escapes control codes as JSON does, but for the tabs and line ends that lay out rows."""
 
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-
-    def write(self, rows: bytes) -> None:
-        text = rows.decode().replace("\r\n", "\n")
-        self._file.write(CONTROL_CODES.sub(self._escape, text).encode())
-
-    @staticmethod
-    def _escape(code: re.Match[str]) -> str:
+    def escape(code: re.Match[str]) -> str:
         return code[0] if code[0] in "\t\n" else f"\\u{ord(code[0]):04x}"
+
+    return CONTROL_CODES.sub(escape, text.replace("\r\n", "\n"))
+
+
+def _failed_row(error: Exception, batch: Batch, written: int) -> int | None:
+    """The number of the row that could not be written, if one row is the cause."""
+    if isinstance(error, UnicodeEncodeError):
+        rows = enumerate(map(to_json, batch.rows()), written + 1)
+        return next((number for number, row in rows if error.object[error.start] in row), None)
+    return error.row if isinstance(error, DoesNotFitError) else None
 
 
 @contextmanager
@@ -99,7 +121,13 @@ def explained(where: str) -> Iterator[None]:
         if isinstance(error, OSError):
             problem = f"{error.strerror or error}; choose another path, or mend this one"
         elif isinstance(error, UnicodeEncodeError):
-            problem = f"{error.object[error.start]!a} is a lone surrogate; remove it from the text"
+            character = error.object[error.start]
+            problem = (
+                f"{character!a} is a lone surrogate; remove it from the text"
+                if "\ud800" <= character <= "\udfff"
+                else f"the encoding has no {character!r}; "
+                f"use {parameter('output_encoding', 'utf-8-sig')}"
+            )
         else:
             problem = f"{error}; write .csv, .jsonl or .parquet instead"
         raise InputError(f"cannot write {where}: {problem}") from error
@@ -113,10 +141,10 @@ def is_stream(path: Path) -> bool:
 
 def _choose_format(path: Path, format: str | None, direct: bool) -> str:
     format = format or format_by_name(path) or ("jsonl" if direct else None)
-    if format not in SINKS:
+    if format is None or format not in TABLE_FORMATS:
         cause = f"unknown format {format!r}" if format else "its name does not give a format"
-        raise InputError(f"cannot write {path}: {cause}; use one of .{', .'.join(SINKS)}")
-    if format in _BINARY_FORMATS and is_gzipped(path):
+        raise InputError(f"cannot write {path}: {cause}; use one of .{', .'.join(TABLE_FORMATS)}")
+    if format in BINARY_SINKS and is_gzipped(path):
         raise InputError(f"cannot write {path}: {format} is compressed already; leave out .gz")
     return format
 

@@ -77,24 +77,33 @@ class Query:
         explain: bool = False,
         vectors: Floats | None = None,
     ) -> Iterator[Prediction]:
-        """One prediction per text, in order. A text that comes again soon is computed once."""
-        predict = functools.partial(self._predict, *self._answerer(method), method, explain)
-        if vectors is not None:
-            for batch, given in _batches(texts, vectors):
-                yield from predict(batch, given)
+        """One prediction per text, in order."""
+        if vectors is None:
+            for results in self.classify_batches(batches(texts, BATCH), method, explain):
+                yield from results
             return
+        predict = functools.partial(self._predict, *self._answerer(method), method, explain)
+        for batch, given in _batches(texts, vectors):
+            yield from predict(batch, given)
+
+    def classify_batches(
+        self, given: Iterable[list[str]], method: Method, explain: bool
+    ) -> Iterator[list[Prediction]]:
+        """It never reads ahead. A text that comes again soon is computed once."""
+        predict = functools.partial(self._predict, *self._answerer(method), method, explain)
         known: dict[str, Prediction] = {}
         labels = len(self.snapshot.points.labels)
         each = BYTES_PER_PREDICTION * (1 + explain * method.k) + 4 * labels
         used = 0
-        for batch in batches(texts, BATCH):
+        for texts in given:
             if used > REMEMBERED_BYTES:
                 known, used = {}, 0
-            if new := [text for text in dict.fromkeys(batch) if text not in known]:
-                known.update(zip(new, predict(new, None), strict=True))
-                used += each * len(new) + sum(map(len, new))
+            new = [text for text in dict.fromkeys(texts) if text not in known]
+            for batch in batches(new, BATCH):
+                known.update(zip(batch, predict(batch, None), strict=True))
+            used += each * len(new) + sum(map(len, new))
             # The caller may change a prediction before its text comes again.
-            yield from map(Prediction.copy, map(known.__getitem__, batch))
+            yield list(map(Prediction.copy, map(known.__getitem__, texts)))
 
     def classify_all(
         self, texts: list[str], method: Method, explain: bool, vectors: Floats | None

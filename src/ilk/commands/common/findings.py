@@ -24,6 +24,7 @@ TERMINAL_ROWS = 10
 class Outputs:
     output: str | None
     output_format: str | None
+    output_encoding: str | None
     report: str | None
 
     @property
@@ -36,7 +37,9 @@ class Outputs:
         if self.target is None:
             yield lambda rows: None
             return
-        with open_writer(self.target, columns, self.output_format) as write:
+        with open_writer(
+            self.target, columns, self.output_format, encoding=self.output_encoding
+        ) as write:
             yield write
 
     def refuse_overwriting(self, source: str) -> None:
@@ -82,5 +85,6 @@ writing_findings = flags.bundle(
     Outputs,
     output=flags.output,
     output_format=flags.output_format,
+    output_encoding=flags.output_encoding,
     report=click.option("--report", metavar="FILE.html", help="Write a page of the findings."),
 )

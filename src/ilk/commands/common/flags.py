@@ -1,6 +1,7 @@
 """The flags that several commands share. A bundle of them reaches its command as one argument."""
 
 import functools
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any, Literal, get_args, get_origin
 
@@ -74,6 +75,18 @@ def bundle(name: str, make: Callable[..., Any], **flags: Decorator) -> Decorator
     return decorate
 
 
+class _Command(click.Command):
+    """Refuses to repeat an option that takes one value, where click would keep the last."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        _, _, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            takes_one = isinstance(option, click.Option) and not (option.multiple or option.is_flag)
+            if count > 1 and takes_one and not ctx.resilient_parsing:
+                raise click.UsageError(f"Give {option.opts[0]} once; it takes one value.", ctx)
+        return super().parse_args(ctx, args)
+
+
 def store_command(function: Callable[..., None], json: bool = True) -> click.Command:
     """Make a command that takes --store and --json. The function gets `store` and `as_json`."""
 
@@ -81,7 +94,7 @@ def store_command(function: Callable[..., None], json: bool = True) -> click.Com
     def run(store: str | None, **values: Any) -> None:
         function(store=Store(store or click.get_current_context().obj), **values)
 
-    command = click.command(run)
+    command = click.command(cls=_Command)(run)
     command.params.append(click.Option(["--store"], metavar="DIR", help=STORE_HELP))
     if json:
         command.params.append(click.Option(["--json", "as_json"], is_flag=True, help="Print JSON."))
@@ -129,12 +142,40 @@ output = click.option(
 output_format = click.option(
     "--output-format", type=click.Choice(TABLE_FORMATS), help="Default: by the output's name."
 )
+output_encoding = click.option(
+    "--output-encoding", metavar="NAME", help="Default: UTF-8. For Excel, write CSV in utf-8-sig."
+)
+
+
+def _parse_names(context: click.Context, option: click.Parameter, given: Sequence[str]) -> Any:
+    """One value is split at commas. Of several, each is a name, and may hold commas."""
+    names = tuple(name.strip() for name in (given[0].split(",") if len(given) == 1 else given))
+    if not all(names):
+        raise click.BadParameter("a name is empty.")
+    return names
+
 
 _READING = {
     "text": click.option(
         "--text", metavar="COL", multiple=True, help="The text column; repeat to join several."
     ),
-    "label": click.option("--label", metavar="COL", help="The label column."),
+    "label": click.option(
+        "--label", metavar="COL", multiple=True, help="The label column; repeat it for several."
+    ),
+    "label_names": click.option(
+        "--label-names",
+        metavar="A,B,...",
+        multiple=True,
+        callback=_parse_names,
+        help="The labels that class numbers, or the positions of 0/1 vectors, stand for.",
+    ),
+    "header": click.option(
+        "--no-header",
+        "header",
+        flag_value=False,
+        default=True,
+        help="The first row is data. Name columns by position, from 1.",
+    ),
     "id": click.option("--id", metavar="COL", help="The id column. Default: ids are generated."),
     "group": click.option(
         "--group", metavar="COL", help="Rows that share this column's value stay in one fold."
@@ -150,8 +191,9 @@ _READING = {
 
 
 def reading(*columns: str) -> Decorator:
-    """--text, --encoding, --format and the named column options, as the argument `read`."""
-    wanted = ("text", *columns, "encoding", "format")
+    """The options of every file and the named column options, as the argument `read`."""
+    with_label = ["label_names"] if "label" in columns else []
+    wanted = ("text", *columns, *with_label, "header", "encoding", "format")
     return bundle("read", ReadOptions, **{key: _READING[key] for key in wanted})
 
 

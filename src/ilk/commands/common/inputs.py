@@ -2,15 +2,24 @@
 
 import glob
 import os
-from collections.abc import Iterator, Sequence
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 
 from ilk import Collection, Example, limits
 from ilk.errors import InputError, quote, warn
-from ilk.io import ReadOptions, Row, Table, open_table
+from ilk.io import ReadOptions, Row, Table, Texts, open_table
+from ilk.io.cells import scalar_text
+from ilk.io.options import column_key
+from ilk.records import PREDICTION_FIELDS
 from ilk.validation import as_name, text_at
+
+INPUT_PREFIX = "input_"
+"""What `classify` puts before the name of an input column that is named like a result."""
 
 
 @dataclass(frozen=True)
@@ -34,11 +43,16 @@ def split_labels(label: str, separator: str | None, collection: Collection) -> l
     return label.split(separator) if separator else label
 
 
-def checked_rows(table: Table) -> Iterator[Row]:
-    for row in table:
-        if len(row.text) > limits.TEXT_CHARACTERS:
-            text_at(row.text, f"{table.name}, line {row.line}: the text")
-        yield row
+def checked_texts(table: Table) -> Iterator[Texts]:
+    for each in table.texts():
+        if max(map(len, each.texts)) > limits.TEXT_CHARACTERS:
+            for line, text in zip(each.batch.lines, each.texts, strict=True):
+                text_at(text, f"{table.name}, line {line}: the text")
+        yield each
+
+
+def all_texts(table: Table) -> Iterator[str]:
+    return chain.from_iterable(each.texts for each in checked_texts(table))
 
 
 def expand(files: Sequence[str], output: str | None = None) -> list[str]:
@@ -80,13 +94,13 @@ class Inputs(ExitStack):
                     self._open[place] = table
             self.push(kept.pop_all())
 
-    def __iter__(self) -> Iterator[Row]:
+    def __iter__(self) -> Iterator[Texts]:
         for place, file in enumerate(self._files):
             self._done = place
             if place not in self._open:
                 self._open[place] = open_table(file, self._options)
             with self._open[place] as table:
-                yield from checked_rows(table)
+                yield from checked_texts(table)
             del self._open[place]
 
     def fraction_read(self) -> float | None:
@@ -96,16 +110,27 @@ class Inputs(ExitStack):
 
 
 def read_examples(
-    files: Sequence[str], options: ReadOptions, need_labels: bool = False
+    files: Sequence[str],
+    options: ReadOptions,
+    need_labels: bool = False,
+    stored: Iterable[Example] = (),
 ) -> Examples:
+    """A column `id` that holds the ids of `stored` examples is left out of the metadata."""
     examples: list[Example] = []
     group = None
     seen: dict[str, str] = {}
     for file in expand(files):
         with open_table(file, options) as table:
             start, group = len(examples), group or table.group_column
-            for row in checked_rows(table):
+            if not options.labels:
+                _refuse_predictions(table)
+            rows = list(table)
+            own_ids = _column_of_ids(rows, table, stored)
+            for row in rows:
                 where = f"{table.name}, line {row.line}"
+                text_at(row.text, f"{where}: the text")
+                if own_ids:
+                    row.fields.pop(own_ids, None)
                 for label in row.labels:
                     as_name(label, f"{where}: the label")
                 if options.id and row.id is None:
@@ -122,10 +147,40 @@ def read_examples(
     return Examples(examples, group)
 
 
-def read_labelled(file: str, options: ReadOptions, collection: Collection) -> list[Example]:
+def _refuse_predictions(table: Table) -> None:
+    """In the output of `classify`, `label` is ilk's own guess, which would pass for the truth."""
+    by_key = {column_key(column): column for column in table.columns}
+    given = [name for key, name in by_key.items() if re.fullmatch(f"({INPUT_PREFIX})+label", key)]
+    evidence = {"best", "probability", "familiarity"} & by_key.keys()
+    if "label" not in by_key or not (given or len(evidence) > 1):
+        return
+    others = [name for key, name in by_key.items() if key not in PREDICTION_FIELDS]
+    if given:
+        truth = f"name the true labels with --label {shlex.quote(max(given, key=len))}"
+    elif others := [quote(name) for name in others if name not in table.text_columns]:
+        truth = f"name the column of true labels with --label ({', '.join(others[:20])})"
+    else:
+        truth = "it has no column of true labels, so add one"
+    raise InputError(
+        f"{table.name} is an output of `classify`, and its 'label' holds ilk's own answers; "
+        f"{truth}, or pass --label label if you have checked those answers"
+    )
+
+
+def _column_of_ids(rows: Sequence[Row], table: Table, stored: Iterable[Example]) -> str:
+    """The column `id`, if it holds ids of `stored` and does not just repeat their metadata."""
+    column = next((name for name in table.columns if column_key(name) == "id"), "")
+    own = {(e.id, e.text) for e in stored if e.metadata.get(column) != e.id} if column else set()
+    found = own and any((scalar_text(row.fields.get(column)), row.text) in own for row in rows)
+    return column if found else ""
+
+
+def read_labelled(
+    file: str, options: ReadOptions, collection: Collection, stored: Iterable[Example] = ()
+) -> list[Example]:
     """A file's examples, which must have labels if the collection's do."""
     need_labels = bool(collection.summary().labels)
-    return read_examples([file], for_collection(options, collection), need_labels).rows
+    return read_examples([file], for_collection(options, collection), need_labels, stored).rows
 
 
 def _no_labels(table: Table, need_labels: bool) -> None:
@@ -139,7 +194,7 @@ def _no_labels(table: Table, need_labels: bool) -> None:
 
 def read_texts(file: str, options: ReadOptions) -> list[str]:
     """The texts of a second file, which need not have the first one's columns or format."""
-    options = ReadOptions(text=options.text, encoding=options.encoding)
+    options = ReadOptions(text=options.text if options.header else (), encoding=options.encoding)
     try:
         table = open_table(file, options)
     except InputError:
@@ -147,7 +202,7 @@ def read_texts(file: str, options: ReadOptions) -> list[str]:
             raise
         table = open_table(file, replace(options, text=()))
     with table:
-        return [row.text for row in checked_rows(table)]
+        return list(all_texts(table))
 
 
 def read_descriptions(file: str, encoding: str) -> dict[str, str]:

@@ -77,10 +77,15 @@ def label_text(label: Label) -> str:
     return (", ".join(label) if isinstance(label, list) else label) or "-"
 
 
-def show_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Streams its rows. On a terminal the last column is cut to fit."""
+def show_table(
+    header: Sequence[str], rows: Iterable[Sequence[str]], measured: int = ROWS_THAT_SET_WIDTHS
+) -> None:
+    """Streams its rows; the first `measured` set the widths.
+
+    On a terminal the last column is cut to fit.
+    """
     cells = ([safe(cell) for cell in row] for row in rows)
-    first = list(itertools.islice(cells, ROWS_THAT_SET_WIDTHS))
+    first = list(itertools.islice(cells, measured))
     columns = list(zip(header, *first, strict=True))
     widths = [max(map(cell_len, column)) for column in columns]
     numeric = [all(_NUMBER.fullmatch(cell) for cell in column[1:] if cell) for column in columns]

@@ -1,10 +1,18 @@
 """Results that several commands show to a person."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from ilk import Info, Neighbor, Prediction, Rejection, SearchResult
-from ilk.commands.common.terminal import label_text, show, show_facts, show_json, show_table
+from ilk.commands.common.terminal import (
+    ROWS_THAT_SET_WIDTHS,
+    label_text,
+    show,
+    show_facts,
+    show_json,
+    show_table,
+)
 from ilk.errors import plural
 from ilk.records import Metric
 from ilk.reports.numbers import decimal, percent
@@ -36,9 +44,12 @@ def _prediction_rows(prediction: Prediction, top: int) -> Iterator[tuple[str, st
         yield f"  near {label_text(neighbor.label)}", "", detail
 
 
-def show_predictions(predictions: Iterable[Prediction], top: int = 0) -> None:
-    rows = (row for prediction in predictions for row in _prediction_rows(prediction, top))
-    show_table(("label", "probability", "text"), rows)
+def show_predictions(batches: Iterable[Iterable[Prediction]], top: int = 0) -> None:
+    """One table. Its widths come from the first batch, so that no answer waits for a later one."""
+    tables = ([row for each in batch for row in _prediction_rows(each, top)] for batch in batches)
+    first = next(tables, [])
+    rows = itertools.chain(first, itertools.chain.from_iterable(tables))
+    show_table(("label", "probability", "text"), rows, min(len(first), ROWS_THAT_SET_WIDTHS))
 
 
 def show_search(results: Sequence[SearchResult], metric: Metric) -> None:
