@@ -86,6 +86,9 @@ SUSPECTS = Option("top", int, None, "How many suspect labels to list.", minimum=
 COUNT = Option("count", int, 100, "How many texts to suggest for labelling.", minimum=0)
 SAMPLE = Option("sample", int, 20_000, "Of more texts, look at this many random ones.", minimum=1)
 
+WITH_ENCODERS = Option(
+    "with_encoders", bool, False, "Add the encoders, so that the copy needs no cache or network."
+)
 PROGRESS = Option(
     "progress", Callable, None, "Called with a stage, the steps done and their total."
 )

@@ -11,7 +11,7 @@ from ilk.config import RejectionPolicy, Settings
 from ilk.encoders import DEFAULT_MODEL, PrecomputedEncoder, precomputed_spec
 from ilk.errors import InputError, NotFoundError, quote
 from ilk.model.preprocessing import load_for
-from ilk.options import KEEP, MAX_TOKENS, PROGRESS, RAW, MaxTokens, documented
+from ilk.options import KEEP, MAX_TOKENS, PROGRESS, RAW, WITH_ENCODERS, MaxTokens, documented
 from ilk.pipelines import build
 from ilk.pipelines.dask import encoding_on
 from ilk.records import Example, Progress, no_progress
@@ -162,9 +162,15 @@ class Store:
         build.drop(handle)
         self._handles.pop(handle.name, None)
 
-    def backup(self, folder: str | os.PathLike[str]) -> None:
+    @documented(WITH_ENCODERS)
+    def backup(
+        self, folder: str | os.PathLike[str], *, with_encoders: bool = WITH_ENCODERS.default
+    ) -> None:
         """Copy the store, even while others use it, to a new `folder`, which is then a store."""
-        self._storage.back_up(_folder(folder))
+        for name in self.names() if with_encoders else ():
+            # A read-only copy would have to make a lost or outdated fit again at every start.
+            Handle(self._storage, name).snapshot()
+        self._storage.back_up(_folder(folder), with_encoders)
 
     def close(self) -> None:
         """Let go of the database file and the loaded indexes."""

@@ -151,7 +151,7 @@ warm = ilk.Store(sys.argv[2]).build("warm", list("abcdefghijklmnopqrstuvwxyz"), 
 ilk.Store(sys.argv[2])["warm"].classify(["hello"])
 texts = ilk.data.off_topic_texts()
 ilk.model.fit.off_topic_texts = lambda: texts
-ilk.runtime.handle.reopen_encoder = lambda spec, encoder=load_encoder(): encoder
+ilk.runtime.handle.reopen_encoder = lambda *_, encoder=load_encoder(): encoder
 if os.geteuid() == 0:  # permissions do not bind root
     os.setuid(65534)
 collection = ilk.Store(sys.argv[1])["support"]

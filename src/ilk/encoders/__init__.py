@@ -1,6 +1,7 @@
 """Text to tokens and vectors. Other packages import what they need from here."""
 
 from collections.abc import Iterable
+from pathlib import Path
 
 from ilk.encoders.base import (
     PRECOMPUTED,
@@ -61,9 +62,12 @@ def open_fitted(spec: EncoderSpec, archive: bytes) -> Encoder:
         return preprocessed(kind(spec.bare, archive), spec.preprocessing)
 
 
-def reopen_encoder(spec: EncoderSpec) -> Encoder:
-    """The encoder with this fingerprint. One that `is_fitted` needs `open_fitted` instead."""
+def reopen_encoder(spec: EncoderSpec, bundled: Path | None = None) -> Encoder:
+    """The encoder with this fingerprint. One that `is_fitted` needs `open_fitted` instead.
+
+    bundled: a store's folder of prepared encoders, laid out like the cache.
+    """
     if spec.is_precomputed:
         return PrecomputedEncoder(spec)
     with as_encoder_error(f"cannot open the encoder {spec.name}", "restore its files"):
-        return preprocessed(reopen_prepared(spec.bare), spec.preprocessing)
+        return preprocessed(reopen_prepared(spec.bare, bundled), spec.preprocessing)

@@ -111,13 +111,17 @@ def load_prepared(name: str, revision: str | None) -> PreparedEncoder:
     return _open(spec, _folder(spec))
 
 
-def reopen_prepared(spec: EncoderSpec) -> PreparedEncoder:
-    if (loaded := _in_use.get((spec, _folder(spec)))) and loaded.is_warm:
+def reopen_prepared(spec: EncoderSpec, bundled: Path | None = None) -> PreparedEncoder:
+    """A copy in the folder `bundled` comes first. It needs neither the cache nor the model."""
+    folder = cached = _folder(spec)
+    if bundled and (bundled / spec.fingerprint).is_dir():
+        folder = bundled / spec.fingerprint
+    if (loaded := _in_use.get((spec, folder))) and loaded.is_warm:
         return loaded
     may_block()
-    if spec.revision is None:  # a folder's files may have changed; a commit's cannot
+    if folder == cached and spec.revision is None:  # a folder's files may change; a commit's cannot
         recognize(spec)
-    return _open(spec, _folder(spec))
+    return _open(spec, folder)
 
 
 def _from_hub(name: str, revision: str | None, prompt: str | None) -> EncoderSpec:
@@ -184,6 +188,7 @@ def _folder(spec: EncoderSpec) -> Path:
 @functools.lru_cache(maxsize=4)
 def _open(spec: EncoderSpec, folder: Path) -> PreparedEncoder:
     """One copy of a model serves all collections. The latest few stay loaded when unused."""
+    repair = functools.partial(_repair, spec, folder) if folder == _folder(spec) else None
     return _in_use.get((spec, folder)) or _in_use.setdefault(
-        (spec, folder), PreparedEncoder(spec, folder, functools.partial(_repair, spec, folder))
+        (spec, folder), PreparedEncoder(spec, folder, repair)
     )

@@ -121,6 +121,8 @@ class PreparedEncoder:
         return as_encoder_error(f"cannot open the encoder {self.spec.name}", self._remedy())
 
     def _remedy(self) -> str:
+        if not self._repair:
+            return f"copy {self._folder} here again"
         return f"delete {self._folder}, and it will be prepared again"
 
 

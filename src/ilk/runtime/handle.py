@@ -71,7 +71,7 @@ class Handle:
         if loaded and loaded.spec == entry.encoder:
             return loaded
         if not is_fitted(entry.encoder):
-            return reopen_encoder(entry.encoder)
+            return reopen_encoder(entry.encoder, self.storage.bundled_encoders)
         with self.storage.reading() as transaction:
             archive = transaction.encoder_archive(entry.encoder)
         return open_fitted(entry.encoder, archive)

@@ -293,6 +293,8 @@ class Storage(ABC):
 
     location: str
     """For messages."""
+    bundled_encoders: Path | None = None
+    """Where the store keeps prepared encoders, if it has any."""
 
     def check_writable(self) -> None:
         """So that a long job fails now, and not at its end."""
@@ -343,8 +345,11 @@ class Storage(ABC):
         """Leave no trace of what a purge has deleted. It names the places that it cannot reach."""
 
     @abstractmethod
-    def back_up(self, folder: Path) -> None:
-        """A consistent, checked copy in a new or empty folder, which is then a store too."""
+    def back_up(self, folder: Path, with_encoders: bool = False) -> None:
+        """A consistent, checked copy in a new or empty folder, which is then a store too.
+
+        `with_encoders`, it gets the collections' encoders as its `bundled_encoders`.
+        """
 
     @abstractmethod
     def copy_collection(self, name: str, folder: Path) -> Entry:

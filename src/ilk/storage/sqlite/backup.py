@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from ilk.config import Entry
-from ilk.encoders import is_fitted
+from ilk.encoders import EncoderSpec, PreparedEncoder, is_fitted, reopen_encoder
 from ilk.errors import InputError, StoreError, plural, quote, warn
 from ilk.records import Example
 from ilk.storage.base import Transaction
@@ -20,9 +20,11 @@ from ilk.storage.sqlite.transaction import SqliteTransaction
 CHECK_BATCH = 2_048  # vectors
 UNFINISHED = "unfinished-backup"
 LOCK_NAME = "backup.lock"
+ENCODERS = "encoders"
+FOLDERS = (artifacts.FOLDER, ENCODERS)
 
 
-def back_up(database: Database, target: Path) -> None:
+def back_up(database: Database, target: Path, with_encoders: bool) -> None:
     """Copy to a new or empty folder. The copy's database appears last, and only when whole."""
     from filelock import FileLock, Timeout
 
@@ -34,7 +36,7 @@ def back_up(database: Database, target: Path) -> None:
         target.mkdir(0o700, parents=True, exist_ok=True)
         try:
             with FileLock(target / LOCK_NAME, timeout=0):
-                _copy(database, target)
+                _copy(database, target, with_encoders)
         except Timeout:
             raise InputError(f"another backup is being written to {target}; name another") from None
         finally:
@@ -50,20 +52,20 @@ def back_up(database: Database, target: Path) -> None:
 def _contents(target: Path) -> set[str]:
     """But for what a killed backup has left."""
     names = {path.name for path in target.iterdir()} - {LOCK_NAME}
-    return names - {UNFINISHED, artifacts.FOLDER} if UNFINISHED in names else names
+    return names - {UNFINISHED, *FOLDERS} if UNFINISHED in names else names
 
 
-def _copy(database: Database, target: Path) -> None:
+def _copy(database: Database, target: Path, with_encoders: bool) -> None:
     partial = target / UNFINISHED
-    for leftover in (target / artifacts.FOLDER, partial):
-        shutil.rmtree(leftover, ignore_errors=True)
+    for leftover in (*FOLDERS, UNFINISHED):
+        shutil.rmtree(target / leftover, ignore_errors=True)
     partial.mkdir(0o700)
     try:
         (partial / artifacts.FOLDER).mkdir()
         with ExitStack() as stack:
             files = []
             with database.reading() as connection:
-                for entry in SqliteTransaction(connection).entries():
+                for entry in (entries := SqliteTransaction(connection).entries()):
                     with suppress(OSError):  # once it is open, a refit cannot take it away
                         path = artifacts.path_of(database.folder, entry.fit)
                         files.append(stack.enter_context(path.open("rb")))
@@ -78,13 +80,31 @@ def _copy(database: Database, target: Path) -> None:
             database.explained(),  # damage that is found in the copy came from the source
         ):
             _check(SqliteTransaction(connection), database.folder)
-        for path in [partial / FILE_NAME, *(partial / artifacts.FOLDER).iterdir()]:
-            _copy_permissions(database.file, path, stat.S_IRUSR | stat.S_IWUSR)
-        _copy_permissions(database.folder, partial / artifacts.FOLDER, stat.S_IRWXU)
-        for part in (artifacts.FOLDER, FILE_NAME):
-            (partial / part).rename(target / part)
+        if with_encoders:
+            for spec in {entry.encoder.bare for entry in entries}:
+                _copy_encoder(spec, database.folder, partial)
+        for path in partial.rglob("*"):
+            if path.is_dir():
+                _copy_permissions(database.folder, path, stat.S_IRWXU)
+            else:
+                _copy_permissions(database.file, path, stat.S_IRUSR | stat.S_IWUSR)
+        for part in (*FOLDERS, FILE_NAME):
+            if (partial / part).exists():
+                (partial / part).rename(target / part)
     finally:
         shutil.rmtree(partial)
+
+
+def _copy_encoder(spec: EncoderSpec, store: Path, target: Path) -> None:
+    """A fitted encoder is in the database already, and the user's own vectors have none."""
+    encoder = None if is_fitted(spec) else reopen_encoder(spec, store / ENCODERS)
+    if isinstance(encoder, PreparedEncoder):
+        # `copytree` would give a read-only folder's mode to the copy, and bury a full disk's error.
+        source = encoder.verified_folder()
+        for file in filter(Path.is_file, source.rglob("*")):
+            copy = target / ENCODERS / spec.fingerprint / file.relative_to(source)
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
 
 
 def _copy_permissions(source: Path, target: Path, for_owner: int) -> None:

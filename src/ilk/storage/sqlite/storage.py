@@ -10,7 +10,7 @@ from ilk.config import Entry
 from ilk.errors import NotFoundError, StoreError, quote
 from ilk.storage.base import Storage, subset_artifact
 from ilk.storage.sqlite import artifacts
-from ilk.storage.sqlite.backup import back_up
+from ilk.storage.sqlite.backup import ENCODERS, back_up
 from ilk.storage.sqlite.database import Database
 from ilk.storage.sqlite.transaction import SqliteTransaction
 
@@ -25,6 +25,7 @@ _ROWS_FOR_ANSWERING = {
 class SqliteStorage(Storage):
     def __init__(self, folder: Path) -> None:
         self.location, self.database = str(folder), Database(folder)
+        self.bundled_encoders = folder / ENCODERS
 
     def exists(self) -> bool:
         return self.database.exists()
@@ -79,8 +80,8 @@ class SqliteStorage(Storage):
                     keep += pattern.parent.glob(pattern.name)
             return artifacts.sweep(self.database.folder, keep)
 
-    def back_up(self, folder: Path) -> None:
-        back_up(self.database, folder)
+    def back_up(self, folder: Path, with_encoders: bool = False) -> None:
+        back_up(self.database, folder, with_encoders)
 
     def copy_collection(self, name: str, folder: Path) -> Entry:
         with closing(SqliteStorage(folder)) as copy:
