@@ -1,6 +1,5 @@
 """Many predictions at once, as columns."""
 
-import base64
 import dataclasses
 import inspect
 from collections.abc import Mapping, Sequence
@@ -12,6 +11,8 @@ import numpy as np
 
 from ilk.records import Prediction
 
+COLUMNS_MEDIA_TYPE = "application/octet-stream"
+"""That of a line of JSON that is followed by a matrix's bytes."""
 FLOAT32 = "<f4"
 PUBLIC_FIELDS = tuple(field.name for field in dataclasses.fields(Prediction))
 _PARAMETERS = tuple(inspect.signature(Prediction).parameters)
@@ -22,20 +23,20 @@ def columns_of(predictions: Sequence[Prediction]) -> dict[str, list[Any]]:
     return {name: list(map(attrgetter(name), predictions)) for name in PUBLIC_FIELDS}
 
 
-def to_columns(predictions: Sequence[Prediction]) -> dict[str, Any]:
-    """The predictions of one call, with every probability. It is quicker than `to_dict`."""
+def to_columns(predictions: Sequence[Prediction]) -> tuple[dict[str, Any], bytes]:
+    """The predictions of one call: their JSON, and every probability as a matrix's bytes.
+
+    Writing and reading those numbers as JSON would take longer than the method `fast` does.
+    """
+    labels = predictions[0]._labels if predictions else []
     matrix = np.array([each._probabilities for each in predictions], FLOAT32)
-    return {
-        "columns": columns_of(predictions),
-        "labels": predictions[0]._labels if predictions else [],
-        "probabilities": base64.b64encode(matrix.data).decode(),
-    }
+    return {"columns": columns_of(predictions), "labels": labels}, matrix.tobytes()
 
 
-def from_columns(result: Mapping[str, Any]) -> list[Prediction]:
+def from_columns(
+    columns: Mapping[str, Sequence[Any]], labels: Sequence[str], matrix: bytes
+) -> list[Prediction]:
     """The reverse of `to_columns`. A field that has no column is None."""
-    columns, labels = result["columns"], tuple(result["labels"])
-    matrix = np.frombuffer(base64.b64decode(result["probabilities"]), FLOAT32)
-    rows = matrix.reshape(len(columns["text"]), len(labels))
+    rows = np.frombuffer(matrix, FLOAT32).reshape(len(columns["text"]), len(labels))
     given = {**columns, "_labels": repeat(labels), "_probabilities": rows}
     return list(map(Prediction, *(given.get(name, repeat(None)) for name in _PARAMETERS)))

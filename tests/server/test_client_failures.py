@@ -31,7 +31,9 @@ class Proxy(BaseHTTPRequestHandler):
         json = {"content-type": "application/json"}
         answer = proxy.http.request(self.command, path, content=body, headers=json)
         if fault != LOSE_REPLY:
-            self.reply(answer.status_code, {}, answer.content)
+            self.reply(
+                answer.status_code, {"content-type": answer.headers["content-type"]}, answer.content
+            )
         if fault:
             self.close_connection = True
             self.connection.shutdown(socket.SHUT_RDWR)

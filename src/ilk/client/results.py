@@ -29,7 +29,7 @@ def predictions_from(reply: Json) -> list[Prediction]:
     """From a reply of `/classify/columns`."""
     given, readers = reply["columns"], _column_readers()
     columns = {name: read(given[name]) for name, read in readers.items() if name in given}
-    return from_columns({**reply, "columns": columns})
+    return from_columns(columns, tuple(reply["labels"]), reply["matrix"])
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,7 @@ from typing import Any
 from ilk import errors, validation
 from ilk.client.connections import ConnectionPool
 from ilk.errors import IlkError, InputError, ServiceError, quote
+from ilk.predictions import COLUMNS_MEDIA_TYPE
 
 FIRST_PAUSE, LONGEST_PAUSE = 0.05, 1.0  # seconds, where the server names none
 NOT_STARTED = {408, 429}
@@ -108,7 +109,7 @@ class Session:
             return _Failure(failure, is_broken and not in_doubt)
         if (status := response.status) == 200:
             with suppress(ValueError):
-                return json.loads(reply)
+                return _decode(reply, response.getheader("content-type"))
         in_doubt = edits and status >= 500
         kind = _kind(status, response.getheader(errors.ERROR_HEADER, ""))
         message = _detail(reply) or (
@@ -120,6 +121,13 @@ class Session:
             status in NOT_STARTED | UNAVAILABLE and not in_doubt,
             _seconds(response.getheader("retry-after", "")),
         )
+
+
+def _decode(reply: bytes, media_type: str | None) -> Any:
+    if media_type != COLUMNS_MEDIA_TYPE:
+        return json.loads(reply)
+    line, _, matrix = reply.partition(b"\n")
+    return json.loads(line) | {"matrix": matrix}
 
 
 def _cause(error: Exception) -> str:

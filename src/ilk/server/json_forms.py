@@ -34,15 +34,6 @@ def json_form(
     return _forms[record]
 
 
-def columns_form(record: Any) -> Any:
-    """The model of many such dataclasses, as a list for each field."""
-    fields: dict[str, Any] = {
-        field.name: (GenericAlias(list, _in_json(field.type)), ...)
-        for field in dataclasses.fields(record)
-    }
-    return create_model("Columns", **fields)
-
-
 def _in_json(kind: Any) -> Any:
     origin, inner = get_origin(kind), get_args(kind)
     if origin in (Union, UnionType):

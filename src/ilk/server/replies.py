@@ -1,6 +1,7 @@
 """From results and failures to HTTP responses."""
 
 import dataclasses
+import itertools
 import json
 import logging
 import re
@@ -59,13 +60,14 @@ def encode(value: Any) -> bytes:
         return json.dumps(value, default=fields_of).encode()
 
 
-def encode_within(max_bytes: int, value: Any, split: bool = True) -> bytes:
+def encode_within(max_bytes: int, value: Any, split: bool = True, tail: bytes = b"") -> bytes:
     """JSON, refused as soon as it passes `max_bytes`. Other threads may run between its parts.
 
     `split=False` is quicker, for a value that cannot be much larger than its request.
+    `tail` follows the JSON.
     """
     parts, size = [], 0
-    for part in _parts(value, SPLIT_LEVELS if split else 0):
+    for part in itertools.chain(_parts(value, SPLIT_LEVELS if split else 0), [tail]):
         parts.append(part)
         if (size := size + len(part)) > max_bytes:
             problem = f"the reply would be over {max_bytes:,} bytes"

@@ -12,7 +12,7 @@ import ilk
 from ilk import Revision, Summary, limits, options
 from ilk.classifiers.registry import METHODS
 from ilk.records import Label
-from ilk.server.json_forms import columns_form, json_form
+from ilk.server.json_forms import json_form
 from ilk.server.settings import Limits
 
 Name = str | int
@@ -207,19 +207,10 @@ Example = json_form(ilk.Example, id=(str, ...), labels=None, label=(Label, ...))
 Examples = json_form(
     ilk.Page, name="Examples", total=Field(description="How many match, on all pages.")
 )
-Columns = columns_form(ilk.Prediction)
 
 
 class Predictions(BaseModel):
     results: list[Prediction]
-
-
-class PredictionColumns(BaseModel):
-    columns: Columns = Field(description="Each field of the predictions, with a value per text.")
-    labels: list[str]
-    probabilities: str = Field(
-        description="Base64 of little-endian float32: for each text, one for each of `labels`."
-    )
 
 
 class SearchResults(BaseModel):

@@ -5,12 +5,12 @@ import itertools
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Response
 
 from ilk import Prediction, SearchResult
-from ilk.predictions import to_columns
+from ilk.predictions import COLUMNS_MEDIA_TYPE, to_columns
 from ilk.server import schemas
-from ilk.server.replies import HttpError
+from ilk.server.replies import HttpError, reply
 from ilk.server.route import Authenticated
 from ilk.server.service import Result, Service
 
@@ -22,9 +22,9 @@ WARM_UP_TEXT = "a text to warm up on"
 
 Answer = Callable[..., Sequence[Result]]
 """From texts, `vectors` and options to one result for each text."""
-Shown = dict[str, Any]
+Shown = tuple[dict[str, Any], bytes]
 Show = Callable[[Sequence[Result]], Shown]
-"""From a request's results to its reply."""
+"""From a request's results to its reply: JSON, and any bytes that follow it."""
 
 
 def add_routes(router: APIRouter) -> None:
@@ -32,7 +32,8 @@ def add_routes(router: APIRouter) -> None:
     post("/v1/collections/{name}/classify", response_model=schemas.Predictions)(classify)
     post(
         "/v1/collections/{name}/classify/columns",
-        response_model=schemas.PredictionColumns,
+        response_class=Response,
+        responses={200: {"content": {COLUMNS_MEDIA_TYPE: {}}}},
         name="classify",  # the metrics count the two as one
         operation_id="classify_columns",
     )(classify_columns)
@@ -43,14 +44,23 @@ async def classify(service: Authenticated, name: str, body: schemas.Classify) ->
     """Label each text, or answer "none of these". All results come from one revision."""
 
     def show(predictions: Sequence[Prediction]) -> Shown:
-        return {"results": [prediction.to_dict(body.top) for prediction in predictions]}
+        return {"results": [prediction.to_dict(body.top) for prediction in predictions]}, b""
 
     return await _classify(service, name, body, show, body.top)
 
 
-async def classify_columns(service: Authenticated, name: str, body: schemas.Question) -> bytes:
-    """`classify` with every probability, in a form that is quicker to write and to read."""
-    return await _classify(service, name, body, to_columns)
+async def classify_columns(service: Authenticated, name: str, body: schemas.Question) -> Response:
+    """`classify` with every probability, in the form that `ilk.connect` reads.
+
+    One line of JSON has `labels`, and `columns`: a list for each field of the predictions. The
+    rest is little-endian float32: for each text, the probability of each label.
+    """
+
+    def show(predictions: Sequence[Prediction]) -> Shown:
+        shown, matrix = to_columns(predictions)
+        return shown, b"\n" + matrix
+
+    return reply(await _classify(service, name, body, show), COLUMNS_MEDIA_TYPE)
 
 
 async def _classify(
@@ -77,7 +87,7 @@ async def search(service: Authenticated, name: str, body: schemas.Search) -> byt
     collection = await service.loader.collection(name)
 
     def show(results: Sequence[SearchResult]) -> Shown:
-        return {"results": [result.to_dict() for result in results]}
+        return {"results": [result.to_dict() for result in results]}, b""
 
     return await _answer_in_batch(service, collection.name, body, collection.search, show, cost)
 
@@ -110,10 +120,8 @@ async def _answer_in_batch(
         texts = [text for each in bodies for text in each.texts]
         vectors = body.vectors and [vector for each in bodies for vector in each.vectors or ()]
         results = iter(answer(texts, vectors=vectors or None, **options))
-        return [
-            service.encode(show([*itertools.islice(results, len(each.texts))]), split=is_large)
-            for each in bodies
-        ]
+        shown = (show([*itertools.islice(results, len(each.texts))]) for each in bodies)
+        return [service.encode(value, is_large, tail) for value, tail in shown]
 
     def warm_up() -> None:
         answer([WARM_UP_TEXT], vectors=body.vectors[:1] if body.vectors else None, **options)
