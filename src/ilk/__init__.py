@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from ilk.pipelines.discover import Discovery
     from ilk.pipelines.edit import Edit, Flip
     from ilk.pipelines.evaluate import Evaluation
+    from ilk.pipelines.labels import NewLabel
     from ilk.pipelines.tune import Tuning
     from ilk.records import Example, Neighbor, Page, Passage, Prediction, Revision, SearchResult
     from ilk.store import Store
@@ -52,6 +53,7 @@ __all__ = [
     "InputError",
     "NeedsForceError",
     "Neighbor",
+    "NewLabel",
     "NotFoundError",
     "OutdatedError",
     "Page",

@@ -30,6 +30,7 @@ VERBS = (
     "evaluate",
     "export",
     "info",
+    "labels",
     "list",
     "log",
     "reembed",

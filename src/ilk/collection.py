@@ -3,6 +3,7 @@
 import functools
 import os
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
@@ -35,7 +36,9 @@ from ilk.pipelines.calibrate import RejectionTarget, recalibrate
 from ilk.pipelines.describe import Info, Rejection, Summary
 from ilk.pipelines.edit import Edit, EditOptions, edit
 from ilk.pipelines.evaluate import Evaluation, EvaluationSet, score_answers
+from ilk.pipelines.labels import set_closed
 from ilk.pipelines.refit import reembed, refit, refit_if_due
+from ilk.pipelines.requirements import judged, parse_conditions
 from ilk.pipelines.sync import sync
 from ilk.pipelines.undo import undo
 from ilk.records import (
@@ -214,6 +217,7 @@ class Collection:
         labels: Column | None = None,
         *,
         out_of_scope: Texts = (),
+        require: Iterable[str] = (),
         where: Where | None = None,
         allowed: Column | None = None,
         vectors: Any = None,
@@ -224,6 +228,7 @@ class Collection:
         """Score `classify` on `texts`, whose true labels are `labels`, or on a DataFrame.
 
         out_of_scope: texts that should be rejected.
+        require:      conditions such as "macro_f1>=0.8" or "recall:hate>=0.6", for `passed`.
         vectors:      in a collection of your own vectors, those of `texts`, then `out_of_scope`.
         report:       an HTML file to write.
         """
@@ -233,8 +238,11 @@ class Collection:
         given = self._vectors(vectors, len(examples) + len(outside))
         query = self._query(where, allowed)
         test = EvaluationSet.of(query, examples, outside, given)
+        known = {*query.snapshot.points.labels}.union(*(e.labels for e in test.examples))
+        conditions = parse_conditions(require, known)
         if report is None:
-            return score_answers(query, test, test.answers(query, method, progress))
+            result = score_answers(query, test, test.answers(query, method, progress))
+            return judged(result, conditions)
         from ilk.pipelines.compare.diagnostics import evaluate_and_diagnose
 
         check_report(report)
@@ -242,7 +250,7 @@ class Collection:
 
         result, diagnostics = evaluate_and_diagnose(self._handle, query, test, method, progress)
         write_evaluation(report, self.name, result, diagnostics)
-        return result
+        return judged(result, conditions)
 
     @documented(PROGRESS)
     def calibrate(
@@ -420,6 +428,14 @@ class Collection:
         """Reverse the latest edit, tuning or rebuild that is not undone, as a new revision."""
         return undo(self._handle, **options)
 
+    def close_labels(self) -> None:
+        """From now on, refuse an edit that creates a label, except a rename or an undo."""
+        set_closed(self._handle, True)
+
+    def open_labels(self) -> None:
+        """Take new labels again."""
+        set_closed(self._handle, False)
+
     @documented(PROGRESS)
     def refit(self, *, if_due: bool = False, progress: Progress = no_progress) -> bool:
         """Fit the models and thresholds to the current examples. Queries and edits go on meanwhile.
@@ -554,7 +570,8 @@ class Collection:
         """The summary, the state of rejection and the fast lane, and how fresh the fit is."""
         snapshot = self._handle.snapshot()
         with self._handle.as_of(snapshot.entry) as table:
-            summary = describe.summarize(snapshot.entry, table)
+            closed = self._handle.entry(table.transaction).labels_closed
+            summary = describe.summarize(replace(snapshot.entry, labels_closed=closed), table)
         return describe.describe(snapshot, summary)
 
     def _query(self, where: Where | None = None, allowed: Column | None = None) -> Query:

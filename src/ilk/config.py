@@ -86,6 +86,8 @@ class Entry:
     """Up to this revision, generated ids were plain numbers."""
     tunings: Mapping[int, BeforeTuning] = field(default_factory=dict)
     """By the revision of each tuning that can be undone."""
+    labels_closed: bool = field(default=False, compare=False)
+    """It changes no answer, so a snapshot's entry may lag behind in it."""
 
     def is_same_collection(self, other: "Entry") -> bool:
         return (self.store_id, self.id) == (other.store_id, other.id)

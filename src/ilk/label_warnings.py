@@ -1,4 +1,4 @@
-"""Warnings of labels that are probably not what the user meant."""
+"""Noticing labels that are probably not what the user meant."""
 
 import re
 import shlex
@@ -12,6 +12,7 @@ from ilk.errors import parameter, quote, warn
 # One example a label is right for a small FAQ. Over this many rows, it is likelier a slip.
 _FEWEST_IDS = 20
 _SHARE_OF_IDS = 0.9  # an id column may have a few repeats
+_CHARACTERS_PER_TYPO, _MAX_TYPOS, _MAX_NEAR = 4, 2, 3
 _ACCENT_OR_INVISIBLE = re.compile("[\u0300-\u036f\u00ad\u200b-\u200f\u2060\ufeff]")
 _BETWEEN_WORDS = re.compile(r"(?<=[^\W\d_])[\s_-]+(?=[^\W_])|(?<=\d)[\s_-]+(?=[^\W\d_])")
 _AROUND = " .,;:!?'\"`\u2018\u2019\u201c\u201d\u3002"  # not + # -, which tell C from C++
@@ -52,6 +53,26 @@ def warn_of_spellings(rows: Sequence[tuple[str, ...]], known: Sequence[str], nam
         for other in others
     ]
     warn(f"{listed}; to merge them, run: {' && '.join(commands)}")
+
+
+def near_spellings(labels: Sequence[str], among: Sequence[str]) -> list[tuple[str, ...]]:
+    """For each label, the others that are a typo or two away, the nearest first."""
+    if not labels:
+        return []
+    from rapidfuzz import process
+    from rapidfuzz.distance import OSA
+
+    keys = {other: _spelling_key(other) for other in among}
+
+    def near(label: str) -> tuple[str, ...]:
+        key = _spelling_key(label)
+        typos = min((len(key) + 1) // _CHARACTERS_PER_TYPO, _MAX_TYPOS)
+        found = process.extract(
+            key, keys, scorer=OSA.distance, score_cutoff=typos, limit=_MAX_NEAR + 1
+        )
+        return tuple(other for _, _, other in found if other != label)[:_MAX_NEAR]
+
+    return list(map(near, labels))
 
 
 def _spelling_key(label: str) -> str:

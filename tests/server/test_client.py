@@ -111,7 +111,8 @@ def test_pandas_goes_in_and_comes_out(small):
 
 def test_edits_report_what_they_did_and_can_be_undone(small):
     new = ilk.Example("tune my guitar", ("7",), "a/b ?", {"n": 2**70})
-    assert small.add([new], dry_run=True, refit=False) == ilk.Edit(1, [new], [], [], {})
+    expected = ilk.Edit(1, [new], [], [], {}, new_labels=(ilk.NewLabel("7", ()),))
+    assert small.add([new], dry_run=True, refit=False) == expected
     assert small.add([new.text], [7], ids=[new.id], metadata=[new.metadata]).added == [new]
     assert (small.classify([new.text])[0].label, small.revision, len(small)) == ("7", 2, 4)
     ((was, now),) = small.update(new.id, label="music").changed
@@ -244,3 +245,12 @@ def test_what_the_service_does_not_offer_says_so(limited, keyed):
         ilk.connect(keyed.url).names()
     with pytest.raises(ilk.ServiceError, match="only reads"):
         ilk.connect(keyed.url, key="read-secret")["support"].remove(["1"])
+
+
+def test_new_labels_are_named_and_refused_when_closed(small):
+    small.close_labels()
+    assert small.summary().labels_closed
+    with pytest.raises(ilk.InputError, match="closed"):
+        small.correct(["my fee"], ["biling"])
+    small.open_labels()
+    assert small.add(["my fee"], ["biling"]).new_labels == (ilk.NewLabel("biling", ("billing",)),)

@@ -194,6 +194,12 @@ class RemoteCollection:
         revision = options.pop("only_at", None)
         return self._endpoint.edit("/undo", {}, options, revision=revision)
 
+    def close_labels(self) -> None:
+        self._endpoint.post("/labels", closed=True)
+
+    def open_labels(self) -> None:
+        self._endpoint.post("/labels", closed=False)
+
     def audit(self, **options: "Unpack[AuditOptions]") -> "Audit":
         from ilk.pipelines.audit import Audit, AuditOptions
 

@@ -45,7 +45,7 @@ class Endpoint:
                 return
 
     def post(self, route: str, **body: Any) -> Any:
-        """A request that changes nothing, and cannot be split."""
+        """A request that is safe to repeat, and cannot be split."""
         return self.session.request("POST", self._path(route), body)
 
     def query(self, route: str, rows: Rows, **body: Any) -> Iterator[Reply]:

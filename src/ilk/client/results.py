@@ -9,6 +9,7 @@ from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hin
 
 from ilk.errors import warn
 from ilk.pipelines.edit import Edit
+from ilk.pipelines.labels import NewLabel
 from ilk.predictions import from_columns
 from ilk.records import Example, Neighbor, Prediction, fields_of
 
@@ -65,6 +66,7 @@ def edit_from(replies: Sequence[Json]) -> Edit:
         "removed": [old for old, new in difference if new is None],
         "conflicts": {each["text"]: each["labels"] for each in joined("conflicts")},
         "reverted": pairs("reverted") or (),
+        "new_labels": tuple(dict.fromkeys(map(_reader(NewLabel), joined("new_labels")))),
         "still_held_by": joined("still_held_by") or (),
     }
     edit: Edit = _record(Edit, {**replies[-1], **converted}, converted=[*converted])

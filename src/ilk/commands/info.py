@@ -2,7 +2,7 @@
 
 from ilk import Collection
 from ilk.commands.common import flags, views
-from ilk.commands.common.terminal import show, show_table
+from ilk.commands.common.terminal import show
 
 
 @flags.collection_command
@@ -16,6 +16,4 @@ def info(collection: Collection, as_json: bool) -> None:
     views.show_info(details, as_json)
     if details.labels and not as_json:
         show()
-        show_table(
-            ("examples", "label"), ((f"{n:,}", label) for label, n in details.labels.items())
-        )
+        views.show_labels(details)

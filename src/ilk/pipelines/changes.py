@@ -47,6 +47,8 @@ class Change:
     """The examples that the edit may see, and so may report conflicts with."""
     reverted: Sequence[Pair] = ()
     warnings: Sequence[str] = ()
+    renames: Sequence[str] = ()
+    """Labels that all their examples give up for one other."""
 
 
 def between(action: str, pairs: Iterable[Pair], note: str = "") -> Change:
@@ -317,7 +319,9 @@ def relabel(table: ExampleTable, selection: Selection, new: tuple[str, ...]) -> 
     pairs = {old.id: (old, selection.swap(old, new)) for old in selection.labelled(table.all)}
     pairs |= {old.id: (old, replace(old, labels=new)) for old in selection.named(table)}
     note = f"{', '.join(selection.labels)} to {', '.join(new) or 'no label'}"
-    return _within(selection.scope, "relabel", list(pairs.values()), note.strip())
+    change = _within(selection.scope, "relabel", list(pairs.values()), note.strip())
+    is_whole = len(new) == 1 and not selection.scope.where
+    return replace(change, renames=selection.labels) if is_whole else change
 
 
 def standing(log: Sequence[Revision]) -> list[Revision]:

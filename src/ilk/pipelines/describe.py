@@ -18,6 +18,8 @@ class Summary:
     examples: int
     labels: dict[str, int]
     """Examples per label, the largest first."""
+    labels_closed: bool
+    """An edit that would create a label is refused."""
     unlabelled: int
     multi_label: bool
     separator: str | None
@@ -105,6 +107,7 @@ def summarize(entry: Entry, table: ExampleTable) -> Summary:
         name=entry.name,
         examples=sum(count for _, count in label_sets),
         labels=dict(sorted(sizes.items(), key=lambda item: (-item[1], item[0]))),
+        labels_closed=entry.labels_closed,
         unlabelled=sum(count for labels, count in label_sets if not labels),
         multi_label=entry.settings.multi_label,
         separator=entry.settings.separator,

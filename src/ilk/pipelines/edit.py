@@ -15,6 +15,7 @@ from ilk.model.overlay import Edits
 from ilk.model.snapshot import Snapshot
 from ilk.pipelines import build, purge
 from ilk.pipelines.changes import Change, Pair
+from ilk.pipelines.labels import NewLabel, new_labels
 from ilk.pipelines.refit import refit_if_due
 from ilk.records import Example, Label, Progress, no_progress
 from ilk.runtime.handle import Handle
@@ -65,6 +66,7 @@ class Edit:
     """After a purge: the places in the store that hold one of its texts all the same."""
     reverted: Sequence[Pair] = ()
     """Of a sync: its changes that undo edits made since the last build or sync, as (was, is)."""
+    new_labels: Sequence[NewLabel] = ()
 
     @classmethod
     def between(cls, revision: int, before: Iterable[Example], after: Iterable[Example]) -> "Edit":
@@ -109,6 +111,7 @@ class Edit:
             "conflicts": [{"text": text, "labels": ls} for text, ls in self.conflicts.items()],
             "flips": None if self.flips is None else list(map(asdict, self.flips)),
             "still_held_by": self.still_held_by,
+            "new_labels": list(map(asdict, self.new_labels)),
         }
 
 
@@ -165,6 +168,11 @@ def _check_label_limit(handle: Handle, snapshot: Snapshot, planned: _Planned) ->
     check_label_limit(labels.union(*+left))
 
 
+def _noting_new_labels(planned: _Planned, known: Iterable[str]) -> _Planned:
+    found = new_labels(planned.change, set(known), planned.entry.labels_closed)
+    return replace(planned, result=replace(planned.result, new_labels=found))
+
+
 def edit(
     handle: Handle,
     plan: Plan,
@@ -188,6 +196,7 @@ def edit(
                 planned = _plan(plan, table, only_at)
                 break
     _check_label_limit(handle, snapshot, planned)
+    planned = _noting_new_labels(planned, snapshot.points.labels)
     # The slow part comes before the lock, so that other writers do not wait for it.
     embeddings = embedding_cache.embed(
         storage,
@@ -204,8 +213,11 @@ def edit(
 
     with storage.writing() as transaction:
         now = handle.entry(transaction)
-        if now != entry:
-            planned = _plan(plan, transaction.table(now), only_at)
+        if now != entry or now.labels_closed != entry.labels_closed:
+            table, known = transaction.table(now), snapshot.points.labels
+            if now.labels_closed:  # worth a scan, since the other edit may have removed a label
+                known = tuple(label for labels, _ in table.label_sets() for label in labels)
+            planned = _noting_new_labels(_plan(plan, table, only_at), known)
             given = embeddings if now.encoder == entry.encoder else None
             embeddings = embedding_cache.embed(
                 storage, handle.encoder(now), planned.new_texts, given=given

@@ -38,6 +38,15 @@ class Confusion:
 
 
 @dataclass(frozen=True)
+class Requirement:
+    """A condition that was required of a figure. One with no `value` to judge is not met."""
+
+    condition: str
+    value: float | None
+    met: bool
+
+
+@dataclass(frozen=True)
 class Evaluation:
     """Fractions from 0 to 1. Accuracy, precision, recall and F1 ignore rejection.
 
@@ -62,6 +71,11 @@ class Evaluation:
     revision: int
     labels: Sequence[LabelMetrics]
     confusions: Sequence[Confusion]
+    requirements: Sequence[Requirement]
+
+    @property
+    def passed(self) -> bool:
+        return all(each.met for each in self.requirements)
 
 
 @dataclass(frozen=True)
@@ -152,6 +166,7 @@ def score_answers(query: Query, test: EvaluationSet, answers: Iterable[Answers])
         revision=query.snapshot.entry.revision,
         labels=by_label,
         confusions=_confusions(truths, best[inside]),
+        requirements=(),
     )
 
 

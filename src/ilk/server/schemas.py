@@ -141,6 +141,10 @@ class Undo(with_options(Change, replace(options.ONLY_AT, name="revision"))):
     pass
 
 
+class Labels(Body):
+    closed: bool = Field(description="Refuse every edit that would create a label.")
+
+
 class Patch(Change):
     text: str | None = None
     label: NewLabel | None = None

@@ -147,6 +147,12 @@ class Service:
         # Whether an edit is made must not depend on when its client disconnects.
         return await (run() if dry_run else asyncio.shield(run()))
 
+    async def write(self, name: str, change: Callable[[Collection], None]) -> None:
+        """A change that is no edit, in its turn among the edits."""
+        self.keys.check_may_edit()
+        collection = await self.loader.collection(name)
+        await asyncio.shield(self._edits.run(lambda: change(collection)))
+
     def check_texts(
         self, texts: Sequence[str], texts_factor: int = 1, tokens_factor: int = 1
     ) -> int:

@@ -97,6 +97,8 @@ def _show(result: Edit, dry_run: bool) -> None:
     if result.reverted:
         show(f"Of these, {len(result.reverted):,} revert corrections that the file lacks:")
         _show_pairs(result.reverted)
+    for each in result.new_labels[:MAX_LISTED]:
+        show(f"New label: {each}.")
     summary = "{:,} added, {:,} replaced, {:,} removed".format(*result.counts)
     if result.refitted:
         summary += ", and a refit"

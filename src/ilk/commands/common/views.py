@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ilk import Info, Neighbor, Prediction, Rejection, SearchResult
+from ilk import Info, Neighbor, Prediction, Rejection, SearchResult, Summary
 from ilk.commands.common.terminal import (
     ROWS_THAT_SET_WIDTHS,
     label_text,
@@ -105,6 +105,11 @@ def show_rejection(rule: Rejection, as_json: bool) -> None:
     )
 
 
+def show_labels(summary: Summary) -> None:
+    rows = ((f"{count:,}", label) for label, count in summary.labels.items())
+    show_table(("examples", "label"), rows)
+
+
 def show_info(info: Info, as_json: bool) -> None:
     if as_json:
         show_json(info)
@@ -115,6 +120,7 @@ def show_info(info: Info, as_json: bool) -> None:
         examples += f", {info.distinct_texts:,} distinct"
     if info.unlabelled:
         examples += f", {info.unlabelled:,} without a label"
+    labels = f"{len(info.labels):,}" + (", several a text" if info.multi_label else "")
     fitted = f"{fresh.fitted_at}, at revision {fresh.fitted_revision}"
     if fresh.changed_texts:
         due = f"a refit follows in {fresh.changes_until_refit:,} more"
@@ -126,7 +132,7 @@ def show_info(info: Info, as_json: bool) -> None:
         [
             ("collection", f"{info.name}, revision {info.revision}"),
             ("examples", examples),
-            ("labels", f"{len(info.labels):,}" + (", several a text" if info.multi_label else "")),
+            ("labels", labels + (", closed" if info.labels_closed else "")),
             ("encoder", f"{info.encoder}, {info.dimension} dimensions"),
             ("reading", info.reading.explanation),
             ("index", f"{info.index.structure}{recall}: {info.index.explanation}"),

@@ -61,7 +61,11 @@ export class Collection {
       const done = await this.call(method, path, body);
       const changed = done.added + done.replaced + done.removed > 0;
       const undo = async () => (await this.undo(done.revision)) && undone?.();
-      toast([changed ? message : "Nothing changed.", ...done.warnings].join(" "), {
+      const created = done.new_labels.map(({ label, near }) => {
+        const hint = near.length ? `, spelled nearly like “${near.join("”, “")}”` : "";
+        return `New label: “${label}”${hint}.`;
+      });
+      toast([changed ? message : "Nothing changed.", ...created, ...done.warnings].join(" "), {
         action: changed && path !== "/undo" && button(".undo", "Undo", undo),
       });
     } catch (error) {

@@ -1,4 +1,4 @@
-"""The routes that edit a collection. Each is one transaction, and one step for `undo`."""
+"""The routes that change a collection. Each edit is one transaction, and one step for `undo`."""
 
 import functools
 from typing import Annotated, Any
@@ -17,6 +17,9 @@ def add_routes(router: APIRouter) -> None:
     add("/v1/collections/{name}/examples/{id:path}", delete_example, methods=["DELETE"])
     for endpoint in (correct, relabel, remove, undo):
         add(f"/v1/collections/{{name}}/{endpoint.__name__}", endpoint, methods=["POST"])
+    add(
+        "/v1/collections/{name}/labels", set_labels, methods=["POST"], response_model=schemas.Labels
+    )
 
 
 async def add_examples(service: Authenticated, name: str, body: schemas.Add) -> bytes:
@@ -86,6 +89,12 @@ async def undo(service: Authenticated, name: str, body: schemas.Undo) -> bytes:
     """Reverse the latest edit that still stands, as a new revision."""
     change = functools.partial(Collection.undo, only_at=body.revision)
     return await service.edit(name, change, body.dry_run)
+
+
+async def set_labels(service: Authenticated, name: str, body: schemas.Labels) -> bytes:
+    """Close the collection to new labels, or open it again. It makes no revision."""
+    await service.write(name, Collection.close_labels if body.closed else Collection.open_labels)
+    return service.encode(body)
 
 
 def _selected(service: Authenticated, body: schemas.Selection) -> dict[str, Any]:

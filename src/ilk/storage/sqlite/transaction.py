@@ -184,6 +184,7 @@ def _to_row(entry: Entry) -> dict[str, object]:
         "max_tokens": entry.settings.max_tokens,
         # Only `reembed` changes it, which forgets the tunings. So it is theirs too.
         "preprocessing": [preprocessing.clean, preprocessing.max_tokens, preprocessing.template],
+        "labels_closed": entry.labels_closed,
         "id_prefix": entry.id_prefix,
         "numbered_until": entry.numbered_until,
         "tunings": [
@@ -236,6 +237,7 @@ def _from_row(row: dict[str, Any], store_id: int) -> Entry:
         fit=row["fit"],
         fitted_revision=row["fitted_revision"],
         fitted_at=row["fitted_at"],
+        labels_closed=settings.get("labels_closed", False),
         id_prefix=settings["id_prefix"],
         next_id=row["next_id"],
         numbered_until=settings.get("numbered_until", 0),
