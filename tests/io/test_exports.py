@@ -272,6 +272,13 @@ def test_a_short_line_before_more_rows_is_refused():
         rows(save("a.csv", f"{STATEMENT}Balance;7,00\n3.2.;CAFE;-1,00;food\n"), text=("payee",))
 
 
+def test_a_summary_table_above_the_header_is_passed_over():
+    save("a.csv", 'Payee,,Sum\nOpening,,"1,000"\n\nDate,Payee,Amount,Balance\n1/2,BAKER,-3,997\n')
+    assert texts("a.csv", text=("payee",)) == ["BAKER"]
+    save("a.csv", 'text,n\n"Call or\n\ntext,mail,write\nme",1\n')
+    assert texts("a.csv") == ["Call or\n\ntext,mail,write\nme"]
+
+
 def test_a_missing_column_lists_the_header_and_not_the_details_above_it():
     with pytest.raises(InputError, match="'Date', 'Payee', 'Amount', 'Kind'"):
         rows(save("a.csv", STATEMENT))

@@ -25,7 +25,7 @@ def sync(
     \b
     ilk sync tickets tickets.csv --dry-run --against last-week.csv
     """
-    examples = read_labelled(file, read, collection, () if read.id else collection.export())
+    examples = read_labelled(file, read, collection, tuple if read.id else collection.export)
     try:
         run_edit(collection, collection.sync, examples, force=yes)
     except NeedsForceError as error:

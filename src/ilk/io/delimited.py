@@ -81,7 +81,8 @@ def _find_header(lines: _Lines, default: str, options: ReadOptions) -> tuple[lis
         above = [_split(earlier, delimiter) for earlier in head]
         head.append("" if _EXCEL_HINT.fullmatch(line) else line)
         if is_header(_split(line, delimiter), above, options):
-            return head, len(above), delimiter
+            head += islice(lines.rest, min(HEADER_SEARCH_ROWS, lines.arrived) - len(head))
+            return head, _past_summary(head, len(above), delimiter, options), delimiter
 
     def width(at: int) -> int:
         return count_filled(_split(head[at], _delimiter(head[at], default, options)))
@@ -94,6 +95,23 @@ def _find_header(lines: _Lines, default: str, options: ReadOptions) -> tuple[lis
         return head, len(head), default
     start = max(starts, key=width)
     return head, start, _delimiter(head[start], default, options)
+
+
+def _past_summary(head: list[str], start: int, delimiter: str, options: ReadOptions) -> int:
+    """The place of a wider header after a blank line, else `start`.
+
+    Some bank statements open with a summary, which shares a column's name with the real table.
+    """
+    first = _split(head[start], delimiter)
+    for at in range(start + 1, len(head)):
+        in_quotes = "".join(head[start:at]).count('"') % 2
+        if _has_data(head[at - 1]) or in_quotes:
+            continue
+        cells = _split(head[at], delimiter)
+        is_wider = count_filled(cells) > len(first) > 1
+        if is_wider and count_known(cells, options) >= count_known(first, options):
+            return at
+    return start
 
 
 def _find_data(lines: _Lines, default: str, options: ReadOptions) -> tuple[list[str], int, str]:

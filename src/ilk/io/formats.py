@@ -36,6 +36,7 @@ _FOREIGN_STARTS = {
 _RASA = re.compile(r"""^nlu:\s*$|\Aversion: *["']?\d\.\d["']?\s*$""", re.MULTILINE)
 # An array of objects or strings, or brackets alone on a line. "[urgent] call me" is a plain line.
 _JSON_DOCUMENT = re.compile(r'\s*(\[\s*\{\s*"|\[\s*"[^"]*"\s*(,|\]\s*$)|(\[|\{|\[\s*\{)\s*$)')
+_UTF_16 = re.compile("\0?[^\0]\0[^\0]\0")  # without a byte-order mark, it passes for UTF-8
 _FIRST_LINE = re.compile(r"\s*[^\r\n]*")
 _FEWEST_ROWS_OF_TABLE = 3
 
@@ -52,7 +53,7 @@ def read_records(source: Source, options: ReadOptions) -> Records:
     start = _start(chunks)
     chunks = chain([start], chunks)
     first_line = _FIRST_LINE.findall(start[: limits.TEXT_CHARACTERS])[0]
-    if "\0" in first_line[:2]:
+    if _UTF_16.match(first_line):
         raise mistake(
             source.name,
             1,

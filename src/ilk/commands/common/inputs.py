@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import shlex
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -17,6 +17,9 @@ from ilk.io.cells import scalar_text
 from ilk.io.options import column_key
 from ilk.records import PREDICTION_FIELDS
 from ilk.validation import as_name, text_at
+
+Stored = Callable[[], Iterable[Example]]
+"""Gives a collection's examples, if they are needed."""
 
 INPUT_PREFIX = "input_"
 """What `classify` puts before the name of an input column that is named like a result."""
@@ -113,7 +116,7 @@ def read_examples(
     files: Sequence[str],
     options: ReadOptions,
     need_labels: bool = False,
-    stored: Iterable[Example] = (),
+    stored: Stored = tuple,
 ) -> Examples:
     """A column `id` that holds the ids of `stored` examples is left out of the metadata."""
     examples: list[Example] = []
@@ -167,16 +170,17 @@ def _refuse_predictions(table: Table) -> None:
     )
 
 
-def _column_of_ids(rows: Sequence[Row], table: Table, stored: Iterable[Example]) -> str:
+def _column_of_ids(rows: Sequence[Row], table: Table, stored: Stored) -> str:
     """The column `id`, if it holds ids of `stored` and does not just repeat their metadata."""
     column = next((name for name in table.columns if column_key(name) == "id"), "")
-    own = {(e.id, e.text) for e in stored if e.metadata.get(column) != e.id} if column else set()
-    found = own and any((scalar_text(row.fields.get(column)), row.text) in own for row in rows)
-    return column if found else ""
+    if not column:
+        return ""
+    own = {(e.id, e.text) for e in stored() if e.metadata.get(column) != e.id}
+    return column if any((scalar_text(r.fields.get(column)), r.text) in own for r in rows) else ""
 
 
 def read_labelled(
-    file: str, options: ReadOptions, collection: Collection, stored: Iterable[Example] = ()
+    file: str, options: ReadOptions, collection: Collection, stored: Stored = tuple
 ) -> list[Example]:
     """A file's examples, which must have labels if the collection's do."""
     need_labels = bool(collection.summary().labels)
