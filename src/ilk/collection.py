@@ -157,7 +157,10 @@ class Collection:
         allowed: Column | None = None,
         **options: Unpack[MethodOptions],
     ) -> Iterator[list[Prediction]]:
-        """`stream` for a slow source: each of the `batches` is answered before the next is read."""
+        """`stream` for a slow source: each of the `batches` is answered before the next is read.
+
+        A text that comes again may get the same object, so `copy` a prediction to change it.
+        """
         method, checked = Method(**options), map(validation.as_texts, batches)
         return self._query(where, allowed).classify_batches(checked, method, explain)
 

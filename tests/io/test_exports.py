@@ -243,6 +243,7 @@ def test_without_a_header_the_first_row_is_data(name, content):
     [
         ("hi,a\nbye,b\n", {}, "if that row is data, pass header=False"),
         ("a,hi\na,bye\n", {"header": False}, "second column varies more"),
+        ("Title\nhi,a\nho,b\n", {"header": False}, "line 2: 2 fields where the first row has 1"),
         ("1,hi,a\n", {"header": False}, "a position from 1 to 3"),
     ],
 )

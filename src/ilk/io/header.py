@@ -60,8 +60,8 @@ class Header:
     Columns that share a name, as Jira writes a field with several values, become one of lists.
     """
 
-    def __init__(self, cells: list[Any]) -> None:
-        self._cells = cells
+    def __init__(self, cells: list[Any], in_file: bool = True) -> None:
+        self._cells, self._in_file = cells, in_file
         names = ["" if cell is None else str(cell).strip() for cell in cells]
         while names and not names[-1]:
             names.pop()
@@ -75,7 +75,7 @@ class Header:
 
     @classmethod
     def by_position(cls, width: int) -> Self:
-        return cls([position_name(number) for number in range(1, width + 1)])
+        return cls([position_name(number) for number in range(1, width + 1)], in_file=False)
 
     def named(self, columns: Sequence[Sequence[Any]]) -> dict[str, Sequence[Any]]:
         """The `columns`, which are in the header's order, by name."""
@@ -87,7 +87,7 @@ class Header:
 
     def batches(self, name: str, groups: Iterable[Rows]) -> Iterator[Batch]:
         """A batch for each group of rows. A row that does not fit the header is refused."""
-        fitter = _RowFitter(name, self._cells, len(self.names))
+        fitter = _RowFitter(name, self._cells, len(self.names), self._in_file)
         for lines, cells in map(fitter.fit, groups):
             if cells:
                 yield Batch(lines, self.named(list(zip(*cells, strict=True))))
@@ -97,8 +97,9 @@ class Header:
 class _RowFitter:
     """Gives every row the header's width. What a blank or short row is depends on what follows."""
 
-    def __init__(self, name: str, header: list[Any], width: int) -> None:
+    def __init__(self, name: str, header: list[Any], width: int, has_header: bool) -> None:
         self._name, self._header, self._width = name, header, width
+        self._has_header = has_header
         self._blank_lines: list[int] = []
         self._footer: list[tuple[int, list[Any]]] = []
         self._last_width: int | None = None
@@ -128,7 +129,7 @@ class _RowFitter:
         if self._footer:
             line, cells = self._footer[0]
         if len(cells) < width or count_filled(cells[width:]) or self._is_split_text(cells):
-            raise mistake(self._name, line, _wrong_width(len(cells), width))
+            raise mistake(self._name, line, _wrong_width(len(cells), width, self._has_header))
         if cells[:width] == self._header[:width] and width > 1:
             raise mistake(self._name, line, "the header is repeated here; delete this line")
         yield from ((blank, [""]) for blank in self._blank_lines)
@@ -151,7 +152,7 @@ class _RowFitter:
             )
 
 
-def _wrong_width(found: int, width: int) -> str:
+def _wrong_width(found: int, width: int, has_header: bool) -> str:
     if found < width:
         remedy = "add the missing separators, or put quotes around a text that spans lines"
     elif width == 1:
@@ -161,4 +162,5 @@ def _wrong_width(found: int, width: int) -> str:
         )
     else:
         remedy = "put quotes around a text that holds the separator, or name the extra column"
-    return f"{plural(found, 'field')} where the header names {width}; {remedy}"
+    expected = "the header names" if has_header else "the first row has"
+    return f"{plural(found, 'field')} where {expected} {width}; {remedy}"

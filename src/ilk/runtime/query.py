@@ -80,7 +80,8 @@ class Query:
         """One prediction per text, in order."""
         if vectors is None:
             for results in self.classify_batches(batches(texts, BATCH), method, explain):
-                yield from results
+                # The caller may change a prediction before its text comes again.
+                yield from map(Prediction.copy, results)
             return
         predict = functools.partial(self._predict, *self._answerer(method), method, explain)
         for batch, given in _batches(texts, vectors):
@@ -89,7 +90,7 @@ class Query:
     def classify_batches(
         self, given: Iterable[list[str]], method: Method, explain: bool
     ) -> Iterator[list[Prediction]]:
-        """It never reads ahead. A text that comes again soon is computed once."""
+        """It never reads ahead. A text that comes again soon gets the same object."""
         predict = functools.partial(self._predict, *self._answerer(method), method, explain)
         known: dict[str, Prediction] = {}
         labels = len(self.snapshot.points.labels)
@@ -102,8 +103,7 @@ class Query:
             for batch in batches(new, BATCH):
                 known.update(zip(batch, predict(batch, None), strict=True))
             used += each * len(new) + sum(map(len, new))
-            # The caller may change a prediction before its text comes again.
-            yield list(map(Prediction.copy, map(known.__getitem__, texts)))
+            yield list(map(known.__getitem__, texts))
 
     def classify_all(
         self, texts: list[str], method: Method, explain: bool, vectors: Floats | None
