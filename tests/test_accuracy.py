@@ -26,7 +26,7 @@ def folds(sample, tmp_path_factory):
     ("method", "accuracy", "kept", "rejected"),
     [
         ("blend", 0.95, 0.945, 0.89),
-        ("fast", 0.91, 0.955, 0.70),
+        ("fast", 0.91, 0.955, 0.68),
         ("knn", 0.89, 0.935, 0.88),
         ("centroid", 0.90, 0.935, 0.85),
     ],

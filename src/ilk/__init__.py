@@ -23,6 +23,7 @@ if TYPE_CHECKING:
         StoreError,
     )
     from ilk.frames import Predictions
+    from ilk.model.fitted import TrafficReport
     from ilk.pipelines.audit import Audit, Decision
     from ilk.pipelines.compare import Comparison
     from ilk.pipelines.describe import Info, Rejection, Summary
@@ -30,6 +31,7 @@ if TYPE_CHECKING:
     from ilk.pipelines.edit import Edit, Flip
     from ilk.pipelines.evaluate import Evaluation
     from ilk.pipelines.labels import NewLabel
+    from ilk.pipelines.learn import Learning
     from ilk.pipelines.tune import Tuning
     from ilk.records import Example, Neighbor, Page, Passage, Prediction, Revision, SearchResult
     from ilk.store import Store
@@ -51,6 +53,7 @@ __all__ = [
     "IlkWarning",
     "Info",
     "InputError",
+    "Learning",
     "NeedsForceError",
     "Neighbor",
     "NewLabel",
@@ -69,6 +72,7 @@ __all__ = [
     "Store",
     "StoreError",
     "Summary",
+    "TrafficReport",
     "Tuning",
     "connect",
 ]

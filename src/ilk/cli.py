@@ -31,6 +31,7 @@ VERBS = (
     "export",
     "info",
     "labels",
+    "learn",
     "list",
     "log",
     "reembed",

@@ -31,12 +31,13 @@ from ilk.options import (
     MaxTokens,
     documented,
 )
-from ilk.pipelines import changes, describe
+from ilk.pipelines import changes, describe, learn
 from ilk.pipelines.calibrate import RejectionTarget, recalibrate
 from ilk.pipelines.describe import Info, Rejection, Summary
 from ilk.pipelines.edit import Edit, EditOptions, edit
 from ilk.pipelines.evaluate import Evaluation, EvaluationSet, score_answers
 from ilk.pipelines.labels import set_closed
+from ilk.pipelines.learn import Learning
 from ilk.pipelines.refit import reembed, refit, refit_if_due
 from ilk.pipelines.requirements import judged, parse_conditions
 from ilk.pipelines.sync import sync
@@ -466,6 +467,25 @@ class Collection:
         """
         budget = None if max_tokens is None else validation.as_max_tokens(max_tokens)
         reembed(self._handle, encoder, budget, raw, progress)
+
+    @documented(VECTORS, PROGRESS)
+    def learn(
+        self, texts: Texts, *, vectors: Any = None, progress: Progress = no_progress
+    ) -> Learning:
+        """Store a sample of these unlabelled `texts`, and refit with what they teach.
+
+        They are never searched, exported or shown. Every later fit learns from them too, and
+        `undo` goes back. `texts` may be a stream of any length.
+        """
+        if vectors is None:
+            return learn.learn(self._handle, validation.iter_texts(texts), None, progress)
+        texts = validation.as_texts(texts)
+        return learn.learn(self._handle, texts, self._embeddings(texts, vectors), progress)
+
+    @documented(PROGRESS)
+    def forget(self, *, progress: Progress = no_progress) -> Learning:
+        """Erase the traffic that `learn` has stored, for good, and refit without it."""
+        return learn.forget(self._handle, progress)
 
     @documented(PROGRESS)
     def tune(self, *, minutes: float | None = None, progress: Progress = no_progress) -> "Tuning":

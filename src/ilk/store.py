@@ -9,11 +9,12 @@ from ilk import validation
 from ilk.collection import Collection, Column
 from ilk.config import RejectionPolicy, Settings
 from ilk.encoders import DEFAULT_MODEL, PrecomputedEncoder, precomputed_spec
-from ilk.errors import InputError, NotFoundError, quote
+from ilk.errors import InputError, NotFoundError, parameter, quote
 from ilk.model.preprocessing import load_for
 from ilk.options import KEEP, MAX_TOKENS, PROGRESS, RAW, WITH_ENCODERS, MaxTokens, documented
 from ilk.pipelines import build
 from ilk.pipelines.dask import encoding_on
+from ilk.pipelines.learn import sample_traffic
 from ilk.records import Example, Progress, no_progress
 from ilk.runtime.handle import Handle
 from ilk.storage import open_storage
@@ -86,6 +87,7 @@ class Store:
         groups: Column | str | None = None,
         label_names: Column | None = None,
         descriptions: Mapping[str, str] | Iterable[str] = (),
+        traffic: Iterable[str] = (),
         vectors: Any = None,
         encoder: str | None = None,
         multi_label: bool | str | None = None,
@@ -103,6 +105,7 @@ class Store:
         groups:       one value per example, or a metadata key; a group stays in one fold.
         label_names:  what the positions of 0/1 vectors, or class numbers, in `labels` stand for.
         descriptions: label names, or names with descriptions. With no texts, that is zero-shot.
+        traffic:      unlabelled texts to learn from, as in `Collection.learn`.
         vectors:      your own, one per text, in place of an encoder.
         encoder:      a sentence-transformers model by hub name or folder, "multilingual", or
                       "word2vec", which is fitted on the texts.
@@ -145,6 +148,12 @@ class Store:
             raw=bool(raw),
             max_tokens=validation.as_max_tokens(max_tokens),
         )
+        unlabelled, _ = sample_traffic(validation.iter_texts(traffic))
+        if unlabelled and (given is not None or not any(example.labels for example in examples)):
+            raise InputError(
+                f"{parameter('traffic')} needs labels to guess, and an encoder; "
+                "with your own vectors, call `learn` after the build"
+            )
         if not replace:
             build.check_name_is_free(handle)
         if given is None:
@@ -153,7 +162,9 @@ class Store:
         else:
             loaded = PrecomputedEncoder(precomputed_spec(given.vectors.shape[1]))
         elsewhere = None if scheduler is None else encoding_on(scheduler, loaded)
-        build.build(handle, examples, loaded, settings, given, replace, progress, elsewhere)
+        build.build(
+            handle, examples, loaded, settings, given, replace, progress, elsewhere, unlabelled
+        )
         return Collection(self._handles.setdefault(handle.name, handle))
 
     def drop(self, name: str) -> None:

@@ -11,7 +11,7 @@ from ilk.arrays import softmax, unit
 from ilk.classifiers import blend, heads, kernel
 from ilk.classifiers.base import Points, Queries
 from ilk.classifiers.blend import Blend
-from ilk.classifiers.heads import LabelNames, fit_heads, label_phrase
+from ilk.classifiers.heads import TrainingTexts, fit_heads, label_phrase
 from ilk.encoders import TokenBatch
 from ilk.index.vectors import Segment, VectorIndex
 
@@ -39,7 +39,7 @@ def points_of(targets, *parts, labels=LABELS, multi_label=False):
 
 
 def heads_of(points, examples):
-    no_names = LabelNames(examples.take(slice(0)), points.targets[:0])
+    no_names = TrainingTexts(examples.take(slice(0)), points.targets[:0])
     return fit_heads(points, examples.tokens, no_names, TOKEN_EMBEDDINGS, 1.0)
 
 
@@ -94,7 +94,7 @@ def test_multi_label_heads_give_each_label_a_probability_of_its_own():
 def test_the_heads_learn_a_label_from_its_name_alone():
     examples = EXAMPLES.take(np.flatnonzero(CLASSES < 2))
     points = points_of(TARGETS[CLASSES < 2], examples)
-    name = LabelNames(texts_of([2], 4, noise=0), sp.csr_array(np.eye(3, dtype="f4")[2:]))
+    name = TrainingTexts(texts_of([2], 4, noise=0), sp.csr_array(np.eye(3, dtype="f4")[2:]))
     fitted = fit_heads(points, examples.tokens, name, TOKEN_EMBEDDINGS, 1.0)
     assert (fitted.semantic.logits(QUERIES.vectors).argmax(axis=1) == CLASSES).mean() > 0.9
 

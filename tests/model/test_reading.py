@@ -48,8 +48,8 @@ def test_emoji_variants_and_contractions_match_their_examples(store):
     examples = {"🎉": "joy", "😢": "sad", "renew my plan": "renew", "please renew it": "renew"}
     bot = store.build("bot", list(examples), list(examples.values()))
     bot.add(["don't renew my plan"], ["stop"])
-    asked = ["🎉🎉!", "so 😢", "do not renew my plan", "renew my plan now"]
-    assert [p.label for p in bot.classify(asked)] == ["joy", "sad", "stop", "renew"]
+    asked = ["🎉🎉!", "so 😢", "🚜!", "do not renew my plan", "renew my plan now"]
+    assert [p.label for p in bot.classify(asked)] == ["joy", "sad", None, "stop", "renew"]
 
 
 def test_a_question_inside_a_letter_is_found(support, assert_same):

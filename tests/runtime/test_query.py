@@ -149,10 +149,10 @@ def test_bad_options_are_refused(support, options):
 
 @EVERY_METHOD
 def test_unknown_tokens_match_only_themselves(support, method):
-    support.add(["👍", "👍!!"], ["praise", "praise"])
-    same, other, shouted = support.classify(["👍", "😡", "😡!!"], method=method, k=1)
+    support.add(["ᚠ", "ᚠ!!"], ["praise", "praise"])
+    same, other, shouted = support.classify(["ᚠ", "ᚦ", "ᚦ!!"], method=method, k=1)
     assert (same.label, other.reason, shouted.reason) == ("praise", "unfamiliar", "unfamiliar")
-    assert support.search(["😡"])[0].neighbors[0].similarity < 0.3
+    assert support.search(["ᚦ"])[0].neighbors[0].similarity < 0.3
 
 
 @pytest.mark.pretrained
@@ -201,6 +201,6 @@ def test_noisy_labels_are_doubted_but_a_correction_is_not(store, topical):
 
 def test_a_stream_is_lazy_and_computes_a_repeated_text_once(support, encoded):
     endless = itertools.cycle(QUERIES)
-    answers = list(itertools.islice(support.stream(endless), 10_000))
+    answers = list(itertools.islice(support.stream(endless, fast_lane=False), 10_000))
     assert [p.label for p in answers[-4:]] == list(QUERIES.values())
     assert sorted(encoded) == sorted(QUERIES)

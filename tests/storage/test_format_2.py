@@ -109,12 +109,13 @@ def test_saved_models_that_read_english_answer_as_they_did(store, released, nltk
 
 
 def test_a_collection_reads_as_it_did_until_it_is_embedded_again(store):
-    collection = store[next(name for name in store if "MiniLM" in store[name].summary().encoder)]
+    collection = store[next(name for name in store if store[name].summary().encoder == "word2vec")]
     before = collection.info()
     assert (before.reading.clean, before.max_tokens) == (False, None)
     assert "reembed" in before.reading.explanation
     examples = collection.export()
     collection.reembed()
+    assert collection.summary().encoder == "word2vec"
     assert (collection.info().reading.clean, collection.export()) == (True, examples)
 
 

@@ -21,7 +21,7 @@ def test_contractions_and_emoji_are_written_out(text, expected):
 
 @pytest.mark.parametrize(
     "variants",
-    [("🎉", "🎉🎉", "🎉 🎉"), ("👋", "👋🏾"), ("✌", "✌\ufe0f"), ("🤷", "🤷\u200d♀\ufe0f")],
+    [("🎉", "🎉🎉", "🎉 🎉!!"), ("👋", "👋🏾"), ("✌", "✌\ufe0f"), ("🤷", "🤷\u200d♀\ufe0f")],
 )
 def test_the_variants_of_an_emoji_read_alike(variants):
     assert len(set(map(normalize, variants))) == 1

@@ -124,7 +124,7 @@ class Scores:
             np.concatenate([part.similarity for part in parts]),
         )
 
-    def take(self, rows: Ints) -> "Scores":
+    def take(self, rows: Ints | slice) -> "Scores":
         return Scores(self.by_label[rows], self.familiarity[rows], self.similarity[rows])
 
 

@@ -20,6 +20,7 @@ from ilk.classifiers.kernel import NEIGHBORS, RIDGE, Neighborhood
 from ilk.parallel import map_threads, slices
 
 HEAD_WEIGHT = 0.75
+SELF_TRAINED_SHARE = 0.7  # of the scores, where heads have also learned from traffic
 SCORE_SHARE = 1 / 3  # of its support, what a text loses in familiarity when no label scores
 QUERIES_PER_TASK = 256
 
@@ -115,18 +116,25 @@ class Blend:
             weights, head_proba = by_ridge[mix.ridge], by_share[shares.index(mix.token_share)]
             at_points = self._head_proba[mix.token_share]
             residual = head_proba - combine(found.points, weights, at_points)
-            scores = combine(found.points, weights, points.targets)
-            scores += HEAD_WEIGHT * (residual @ self._to_live)
-            scores += self._gain * np.maximum(scores, 0) + SCARCE_VOTE * self._scarcity * vote
+            votes, width = combine(found.points, weights, points.targets), len(heads.labels)
+            scores = self._by_label(votes, residual[:, :width], vote)
             familiarity = self._familiarity(scores, support, nearest)
+            if heads.self_trained:
+                self_trained = self._by_label(votes, residual[:, width:], vote)
+                scores += SELF_TRAINED_SHARE * (self_trained - scores)
             if self._fewer_labels:
                 # What the heads gave to absent labels counts against familiarity. Their second
                 # choices are noise, so the neighbors then share it among the labels that are left.
-                freed = 1 - (head_proba @ self._to_live).sum(axis=1, keepdims=True)
+                freed = 1 - (head_proba[:, :width] @ self._to_live).sum(axis=1, keepdims=True)
                 scores += (
                     HEAD_WEIGHT * freed * combine(found.points, default_weights, points.targets)
                 )
             yield Scores(scores, familiarity, nearest)
+
+    def _by_label(self, votes: Floats, residual: Floats, nearest_vote: Floats) -> Floats:
+        scores: Floats = votes + HEAD_WEIGHT * (residual @ self._to_live)
+        scores += self._gain * np.maximum(scores, 0) + SCARCE_VOTE * self._scarcity * nearest_vote
+        return scores
 
     def _familiarity(self, scores: Floats, support: Floats, nearest: Floats) -> Floats:
         # A lone example cannot support a text as many do. So near a scarce label, being as close

@@ -60,6 +60,11 @@ class Calibration:
     cost: OperatingPoint | None = None
     trade_off: tuple[OperatingPoint, ...] = ()
 
+    @property
+    def cuts(self) -> Floats:
+        """The `label_thresholds`, in the order of the fitted labels."""
+        return np.array([*self.label_thresholds.values()], np.float32)
+
     def familiarity(self, scores: Scores) -> Floats:
         return scores.similarity if self.source == "encoder" else scores.familiarity
 

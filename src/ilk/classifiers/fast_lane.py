@@ -10,6 +10,7 @@ import numpy as np
 
 from ilk.arrays import Floats, Mask
 from ilk.classifiers.base import Scores
+from ilk.classifiers.calibration import Calibration
 from ilk.classifiers.token_classifier import TokenPrediction
 
 MIN_HELD_OUT_FOR_LANE = 200
@@ -20,7 +21,7 @@ MIN_MARGINS = (1.0, 1.25)  # whatever the folds say: traffic shifts in ways that
 UNSEEN_LOSS = 0.5  # the standard error always allows for one more disagreement of this size
 # What `blend` rejects, the lane should not answer. These shares of held-out and of off-topic texts
 # let about 1% of real out-of-scope texts through on validation sets.
-LEAKED_HELD_OUT, LEAKED_OFF_TOPIC = 0.004, 0.003
+LEAKED_HELD_OUT, LEAKED_OFF_TOPIC = 0.003, 0.003
 # Few held-out texts have too few rejections to judge by, so the least familiar stay off the lane.
 UNFAMILIAR_SHARES = (0.2, 0.1)
 MIN_SHARE = 0.1  # a narrower lane saves no time
@@ -36,9 +37,23 @@ class Gate:
     loss: float
     """The accuracy that they were expected to lose by it."""
 
-    def admits(self, predicted: TokenPrediction, scores: Scores) -> Mask:
-        wide = predicted.margin >= self.min_margin
-        return wide & (scores.familiarity >= self.min_familiarity)
+    def admits(self, margin: Floats, familiarity: Floats) -> Mask:
+        return (margin >= self.min_margin) & (familiarity >= self.min_familiarity)
+
+
+def decision_margin(predicted: TokenPrediction, calibration: Calibration) -> Floats:
+    """How far the logits are from another answer. `calibration` is the token classifier's.
+
+    If multi-label, that is twice the least distance of any label's logit from its threshold.
+    """
+    if not calibration.label_thresholds:
+        return predicted.margin
+    scaler, cuts = calibration.scaler, calibration.cuts
+    at_cuts = (np.log(cuts / (1 - cuts)) - scaler.offset) / scaler.slope
+    distance: Floats = np.abs(predicted.logits - at_cuts).min(axis=1)
+    # Where no label applies, the best one may be the answer, and then its lead counts too.
+    none_applies = (predicted.logits < at_cuts).all(axis=1)
+    return np.where(none_applies, np.minimum(2 * distance, predicted.margin), 2 * distance)
 
 
 @dataclass(frozen=True)

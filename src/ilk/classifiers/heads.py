@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy.sparse as sp
@@ -18,6 +18,7 @@ from ilk.parallel import map_threads, slices
 
 PENALTY = 1 / 15
 NAME_WEIGHT = 2.0  # a label's name counts as this many examples
+GUESS_WEIGHT = 1 / 3  # and a guessed text as this many
 BALANCE = 0.5  # 0 leaves label sizes as they are; 1 makes all labels weigh the same
 SOFT_TARGET_SHARE, SOFT_TARGET_TEMPERATURE = 0.4, 1.75
 SOFT_TARGET_LABELS = 50  # with fewer labels a second choice says less, and counts for less
@@ -36,8 +37,8 @@ def label_phrase(label: str) -> str:
 
 
 @dataclass(frozen=True)
-class LabelNames:
-    """The labels' names as texts. The heads train on them, but they are not in the index."""
+class TrainingTexts:
+    """Texts that the heads train on but the index lacks: the labels' names, or guessed traffic."""
 
     queries: Queries
     targets: Sparse
@@ -53,11 +54,28 @@ class Heads:
     """The encoder's `OffTopicVectors.mean_cosine_distance`."""
     usual_support: float
     """The median example's support from the others."""
+    self_trained: "Heads | None" = None
+    """Heads that have also learned from traffic. They help choose the label, but what is familiar
+    stays for the examples to say. Their probabilities follow these heads' as further columns."""
+
+    @property
+    def lane_classifier(self) -> TokenClassifier:
+        """The token classifier that answers on the fast lane."""
+        return (self.self_trained or self).token_classifier
 
     def predict_proba(
         self, queries: Queries, token_embeddings: Floats, token_shares: Sequence[float]
     ) -> list[Floats]:
         """(queries, labels): the weighted mean of the two heads, for each share of the tokens'."""
+        if self.self_trained is None:
+            return self._proba(queries, token_embeddings, token_shares)
+        own = self._proba(replace(queries, token_logits=None), token_embeddings, token_shares)
+        others = self.self_trained._proba(queries, token_embeddings, token_shares)
+        return [np.hstack(pair) for pair in zip(own, others, strict=True)]
+
+    def _proba(
+        self, queries: Queries, token_embeddings: Floats, token_shares: Sequence[float]
+    ) -> list[Floats]:
         by_tokens = queries.token_logits
         if by_tokens is None:
             by_tokens = self.token_classifier.logits(queries.tokens, token_embeddings)
@@ -85,22 +103,32 @@ class Heads:
 def fit_heads(
     points: Points,
     tokens: TokenBatch,
-    names: LabelNames,
+    names: TrainingTexts,
     token_embeddings: Floats,
     mean_cosine_distance: float,
     max_tokens: int | None = None,
+    guessed: TrainingTexts | None = None,
 ) -> Heads:
     rows, sample_weights = _sample(points)
-    targets = sp.vstack([points.targets[rows], names.targets], "csr")
+    examples = Queries(points.index.unit_vectors(rows), tokens.take(rows))
+    parts = [TrainingTexts(examples, points.targets[rows]), names, *filter(None, [guessed])]
+    targets = sp.vstack([part.targets for part in parts], "csr")
     weights = np.concatenate([sample_weights, np.full(len(names.queries), NAME_WEIGHT)])
+    known = slice(len(weights))  # the rows whose labels are no guesses
+    if guessed:
+        weights = np.concatenate([weights, np.full(len(guessed.queries), GUESS_WEIGHT)])
     if not points.multi_label:
-        mass = targets.T @ weights
-        weights = weights * (targets @ np.maximum(mass, 1) ** -BALANCE)
+        # The traffic's skew is no evidence: its guesses follow whichever label had a head start.
+        mass, balance = targets.T @ weights, 1 if guessed else BALANCE
+        weights = weights * (targets @ np.maximum(mass, 1) ** -balance)
         weights *= mass.sum() / weights.sum()
     training = WeightedTargets(targets.toarray(), weights, points.multi_label)
 
-    features = np.concatenate([points.index.unit_vectors(rows), unit(names.queries.vectors)])
-    class_cohesion = lengths(targets.T @ features) / np.maximum(targets.sum(axis=0), 1)
+    features = np.concatenate([unit(part.queries.vectors) for part in parts])
+    texts = TokenBatch.join([part.queries.tokens for part in parts])
+    del examples, parts
+    sizes = np.maximum(targets[known].sum(axis=0), 1)
+    class_cohesion = lengths(targets[known].T @ features[known]) / sizes
     center, scale = features.mean(axis=0), mean_cosine_distance**-0.5
     features -= center
     features *= scale
@@ -114,9 +142,8 @@ def fit_heads(
         soft_targets = softmax(fitted.logits(features) / SOFT_TARGET_TEMPERATURE)
         training.targets[:] += soft_target_share * (soft_targets - training.targets)
     del features
-    texts = TokenBatch.join([tokens.take(rows), names.queries.tokens])
     token_classifier = TokenClassifier.fit(
-        texts, targets, training, class_cohesion, token_embeddings, max_tokens
+        texts, targets, known, training, class_cohesion, token_embeddings, max_tokens
     )
 
     # Points are in the order of their hashes, so the first ones are a fair sample.

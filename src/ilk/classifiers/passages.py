@@ -35,14 +35,15 @@ class PassageRule:
     """By the number of passages, from 1: what the best one's familiarity loses."""
 
     @classmethod
-    def fit(cls, sizes: Ints, held_out: Floats, off_topic: Floats) -> "PassageRule | None":
-        """From the examples' lengths, and the familiarity of held-out and of off-topic texts."""
+    def fit(cls, sizes: Ints, examples: Scores, others: Scores) -> "PassageRule | None":
+        """From the examples' lengths, the scores of held-out ones, and of off-topic texts."""
+        held_out, off_topic = examples.familiarity, others.familiarity
         usual, longest = np.quantile(sizes, [LONG_QUANTILE, LONGEST_QUANTILE])
         if usual > MAX_EXAMPLE_TOKENS:
             return None
         counts = np.arange(1, MAX_PASSAGES + 1)
         discounts = UNMEASURED_DISCOUNT * np.log(counts)
-        if len(off_topic):
+        if len(off_topic) and len(held_out):
             threshold = np.quantile(held_out, 1 - KEEP.default)
             by_chance = np.quantile(off_topic, 1 - OFF_TOPIC_SHARE / counts)
             discounts = np.maximum(DISCOUNT * np.log(counts), by_chance - threshold)

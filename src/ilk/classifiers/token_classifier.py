@@ -41,6 +41,9 @@ class TokenPrediction:
         columns = ([getattr(part, field.name) for part in parts] for field in fields(cls))
         return cls(*map(np.concatenate, columns))
 
+    def take(self, rows: Ints | slice) -> "TokenPrediction":
+        return TokenPrediction(*(getattr(self, field.name)[rows] for field in fields(self)))
+
 
 @dataclass(frozen=True)
 class TokenClassifier:
@@ -58,14 +61,20 @@ class TokenClassifier:
         cls,
         texts: TokenBatch,
         targets: Sparse,
+        known: slice,
         training: WeightedTargets,
         class_cohesion: Floats,
         token_embeddings: Floats,
         opening: int | None,
     ) -> "TokenClassifier":
-        """`targets` are the texts' own labels; those of `training` may be soft."""
+        """`targets` are the texts' own labels; those of `training` may be soft.
+
+        Only the `known` rows, whose labels are no guesses, give prototypes.
+        """
         vocabulary = Vocabulary.fit(texts, token_embeddings, targets.shape[1], opening)
         vocabulary = vocabulary.supervised(texts, targets)
+        if known.stop < len(texts):
+            vocabulary = vocabulary.with_examples(texts.take(known))
         features = vocabulary.transform(texts, token_embeddings)
         tfidf = features.tfidf.matrix(len(vocabulary.idf))
         penalty, weight = (
@@ -73,11 +82,11 @@ class TokenClassifier:
         )
         linear = fit_logistic(weight * features.static, tfidf, training, penalty)
         linear = replace(linear, dense=weight * linear.dense)
-        by_label = targets.tocsc()
+        by_label, means = targets[known].tocsc(), targets[known].T @ features.static[known]
         members = np.split(by_label.indices, by_label.indptr[1:-1])
         blocks = [
             np.vstack([mean, features.static[rows[:PROTOTYPES_PER_LABEL]]])
-            for mean, rows in zip(unit(targets.T @ features.static), members, strict=True)
+            for mean, rows in zip(unit(means), members, strict=True)
         ]
         starts = np.cumsum([0, *map(len, blocks)])
         return cls(vocabulary, linear, class_cohesion, np.vstack(blocks), starts)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy.sparse as sp
 
-from ilk.arrays import TINY, Floats, Ints, Sparse, unit
+from ilk.arrays import TINY, Floats, Ints, Mask, Sparse, unit
 from ilk.encoders import TokenBatch
 
 PAIR_BITS = 21
@@ -116,6 +116,8 @@ class Vocabulary:
     """The token budget, past which features count less and less."""
     relevance: Floats | None = None
     """A further weight for each column of TF-IDF."""
+    in_examples: Mask | None = None
+    """If it was fitted on traffic too: per column, whether an example has the feature."""
 
     @classmethod
     def fit(
@@ -139,13 +141,20 @@ class Vocabulary:
         """With the features weighed by their relevance to the texts' labels."""
         size = np.median(texts.sizes)
         power = np.interp(size, [RELEVANCE_FROM, RELEVANCE_FULL], [0, RELEVANCE_POWER])
-        if not power:
+        if not power or not len(self.keys):
             return self
         counts = _count(texts, self.n_tokens)
         columns = self._find(counts.columns)
         seen = (columns > UNSEEN_TOKEN).astype(np.float32)
         presence = CooRows(counts.texts, counts.rows, columns, seen).matrix(len(self.idf))
         return replace(self, relevance=(_relevance(presence, targets) ** power).astype(np.float32))
+
+    def with_examples(self, examples: TokenBatch) -> "Vocabulary":
+        """In `norm_shares`, only the features of these texts count as seen."""
+        in_examples = np.zeros(len(self.idf), bool)
+        in_examples[self._find(_count(examples, self.n_tokens).columns)] = True
+        in_examples[[UNSEEN_PAIR, UNSEEN_TOKEN]] = False
+        return replace(self, in_examples=in_examples)
 
     @functools.cached_property
     def _columns(self) -> Ints:
@@ -174,7 +183,8 @@ class Vocabulary:
         idf = self.idf.take(columns)
         values = counts.values * idf
         is_token, seen = counts.columns < self.n_tokens, columns > UNSEEN_TOKEN
-        sums = np.bincount(4 * rows + 2 * is_token + seen, values * values, 4 * counts.texts)
+        familiar = seen if self.in_examples is None else self.in_examples.take(columns)
+        sums = np.bincount(4 * rows + 2 * is_token + familiar, values * values, 4 * counts.texts)
         squared_norms = sums.astype(np.float32).reshape(-1, 4)
         total = squared_norms.sum(axis=1) + TINY
         weighed, norms = values, total
@@ -188,3 +198,13 @@ class Vocabulary:
         pooled = CooRows(counts.texts, rows.take(only), counts.columns.take(only), emphasis)
         static = unit(unit(pooled @ token_embeddings) - self.center)
         return TokenFeatures(tfidf, static, squared_norms / total[:, None])
+
+
+def plain_tfidf(texts: TokenBatch, token_embeddings: Floats) -> tuple[Sparse, Floats]:
+    """The texts' TF-IDF and static vectors, by a vocabulary of their own and with no labels."""
+    vocabulary = Vocabulary.fit(texts, token_embeddings, labels=1)
+    features = vocabulary.transform(texts, token_embeddings)
+    tfidf = features.tfidf.matrix(len(vocabulary.idf))
+    tfidf.eliminate_zeros()
+    tfidf.sort_indices()
+    return tfidf, features.static

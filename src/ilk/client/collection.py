@@ -19,6 +19,7 @@ from ilk.options import EXPLAIN, METRIC, PURGE, SAMPLE, K
 from ilk.parallel import batches
 from ilk.pipelines.describe import Info, Summary
 from ilk.pipelines.edit import Edit, EditOptions
+from ilk.pipelines.learn import Learning, sample_traffic
 from ilk.records import Example, Metric, Page, Prediction, Revision, SearchResult, fields_of
 from ilk.runtime.filters import Filter, Where
 
@@ -228,6 +229,17 @@ class RemoteCollection:
             rows = {name: [values[place[t]] for t in chosen] for name, values in rows.items()}
         reply = self._endpoint.post("/discover", count=options.get("count"), **rows)
         return replace(from_json(Discovery, reply), texts=total)
+
+    def learn(self, texts: Texts, *, vectors: Any = None) -> Learning:
+        if vectors is not None:
+            rows = _with_vectors(vectors, texts=validation.as_texts(texts))
+            return from_json(Learning, self._endpoint.change("/learn", **rows))
+        chosen, total = sample_traffic(validation.iter_texts(texts))  # only that would be stored
+        reply = self._endpoint.change("/learn", texts=chosen)
+        return replace(from_json(Learning, reply), read=total)
+
+    def forget(self) -> Learning:
+        return from_json(Learning, self._endpoint.change("/forget"))
 
     def log(self) -> list[Revision]:
         pages = self._endpoint.pages("/log", "revisions")

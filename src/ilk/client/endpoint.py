@@ -48,6 +48,10 @@ class Endpoint:
         """A request that is safe to repeat, and cannot be split."""
         return self.session.request("POST", self._path(route), body)
 
+    def change(self, route: str, **body: Any) -> Any:
+        """Like `post`, but it is not retried if that could apply it twice."""
+        return self.session.request("POST", self._path(route), body, edits=True)
+
     def query(self, route: str, rows: Rows, **body: Any) -> Iterator[Reply]:
         """A reply for each part of `rows`."""
         most = self.session.limits["texts"]

@@ -7,7 +7,7 @@ import click
 from ilk import Store, options
 from ilk.commands.common import flags, views
 from ilk.commands.common.flags import ENCODER_HELP
-from ilk.commands.common.inputs import read_descriptions, read_examples
+from ilk.commands.common.inputs import read_descriptions, read_examples, texts_of_files
 from ilk.commands.common.terminal import progress_bar, reporting_change
 from ilk.io import ReadOptions
 
@@ -21,6 +21,9 @@ from ilk.io import ReadOptions
 )
 @click.option(
     "--descriptions", metavar="FILE", help="The same, from columns label and description."
+)
+@click.option(
+    "--traffic", metavar="FILE", multiple=True, help="Unlabelled texts, as for `ilk learn`."
 )
 @click.option("--encoder", metavar="MODEL", help=ENCODER_HELP)
 @flags.flag(options.KEEP)
@@ -37,6 +40,7 @@ def build(
     read: ReadOptions,
     describe: tuple[str, ...],
     descriptions: str | None,
+    traffic: tuple[str, ...],
     as_json: bool,
     **choices: Any,
 ) -> None:
@@ -59,6 +63,7 @@ def build(
             examples.rows,
             groups=examples.group,
             descriptions=described,
+            traffic=texts_of_files(traffic, ReadOptions(text=read.text, encoding=read.encoding)),
             multi_label=read.multi_label,
             progress=progress,
             **choices,

@@ -16,13 +16,15 @@ import click
 from ilk import Collection, Prediction, options
 from ilk.commands.common import flags, views
 from ilk.commands.common.inputs import INPUT_PREFIX, Inputs
-from ilk.commands.common.terminal import progress_bar
+from ilk.commands.common.terminal import progress_bar, say
 from ilk.io import Batch, ReadOptions, Texts, open_writer
 from ilk.io.options import column_key
 from ilk.io.text_rows import json_objects
 from ilk.io.writer import is_stream
 from ilk.pipelines.dask import discard
 from ilk.records import PREDICTION_FIELDS, Progress
+
+LARGE_FILE = 2_000  # texts
 
 ClassifyBatches = Callable[[Iterable[Sequence[str]]], Iterator[list[Prediction]]]
 
@@ -113,6 +115,20 @@ def _classified(
         sys.stdout.flush()  # the next batch of a pipe may be long in coming
 
 
+def _naming_learn(
+    collection: Collection, answered: Iterable[tuple[Batch, list[Prediction]]]
+) -> Iterator[tuple[Batch, list[Prediction]]]:
+    """Say once that `learn` would help, if a large file mostly misses the fast lane."""
+    count = on_lane = 0
+    for batch, predictions in answered:
+        if count < LARGE_FILE:
+            count += len(predictions)
+            on_lane += sum(prediction.on_fast_lane for prediction in predictions)
+            if count >= LARGE_FILE and 2 * on_lane < count and not collection.info().traffic:
+                say("Most of these texts miss the fast lane. `ilk learn` on them can widen it.")
+        yield batch, predictions
+
+
 @flags.collection_command
 @click.argument("texts", metavar="[TEXT...]", nargs=-1)
 @click.option(
@@ -180,6 +196,8 @@ def classify(
             table.fraction_read if table else lambda: None,
             stack.enter_context(progress_bar(show_progress)),
         )
+        if table and method["method"] == "blend" and method["fast_lane"] and not method["where"]:
+            answered = _naming_learn(collection, answered)
         merge = _ColumnMerger(table, top, explain)
         results = itertools.starmap(merge, answered)
         if to_file:

@@ -112,5 +112,5 @@ def score_sample(
     every = np.ones(len(texts), bool)
     return FoldScores(
         reader.score(whole.blend(mix), read, tokens, lambda rows: vectors[rows], every),
-        whole.heads.token_classifier.predict(tokens, whole.token_embeddings),
+        whole.heads.lane_classifier.predict(tokens, whole.token_embeddings),
     )

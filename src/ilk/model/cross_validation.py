@@ -10,7 +10,7 @@ from ilk.arrays import Floats, Ints, Sparse
 from ilk.classifiers.base import Points, Queries, Scores, is_right
 from ilk.classifiers.blend import Blend, Mix, mixes
 from ilk.classifiers.folds import Split
-from ilk.classifiers.heads import Heads, LabelNames, fit_heads, label_phrase
+from ilk.classifiers.heads import Heads, TrainingTexts, fit_heads, label_phrase
 from ilk.classifiers.probability import log_losses
 from ilk.classifiers.token_classifier import TokenPrediction
 from ilk.encoders import Encoder, OffTopicVectors, TokenBatch
@@ -35,12 +35,19 @@ class FoldScores:
         by_tokens = TokenPrediction.join([part.by_tokens for part in parts])
         return cls(Scores.join([part.blend for part in parts]), by_tokens)
 
+    def __len__(self) -> int:
+        return len(self.by_tokens.best)
+
+    def take(self, rows: Ints | slice) -> "FoldScores":
+        return FoldScores(self.blend.take(rows), self.by_tokens.take(rows))
+
 
 @dataclass(frozen=True)
 class FittedHeads:
     """The heads of some points, and what they predict at each point."""
 
     points: Points
+    tokens: TokenBatch
     heads: Heads
     head_proba: dict[float, Sparse]
     """By the token share of each mix."""
@@ -48,7 +55,7 @@ class FittedHeads:
 
     @classmethod
     def fit(
-        cls, points: Points, tokens: TokenBatch, names: LabelNames, encoder: Encoder
+        cls, points: Points, tokens: TokenBatch, names: TrainingTexts, encoder: Encoder
     ) -> "FittedHeads":
         table = encoder.token_embeddings
         distance, budget = (
@@ -56,16 +63,20 @@ class FittedHeads:
             encoder.spec.preprocessing.max_tokens,
         )
         heads = fit_heads(points, tokens, names, table, distance, budget)
+        return cls.of(points, tokens, heads, table)
+
+    @classmethod
+    def of(cls, points: Points, tokens: TokenBatch, heads: Heads, table: Floats) -> "FittedHeads":
         stored = Queries(points.index.segments[0].unit_vectors, tokens)
         shares = list({mix.token_share for mix in mixes(points.multi_label)})
         head_proba = heads.predict_proba_sparse(stored, table, shares)
-        return cls(points, heads, dict(zip(shares, head_proba, strict=True)), table)
+        return cls(points, tokens, heads, dict(zip(shares, head_proba, strict=True)), table)
 
     def blend(self, mix: Mix) -> Blend:
         return Blend(self.points, self.heads, self.token_embeddings, self.head_proba, {}, mix)
 
     def score(self, queries: Queries, mixes: Sequence[Mix]) -> list[FoldScores]:
-        by_tokens = self.heads.token_classifier.predict(queries.tokens, self.token_embeddings)
+        by_tokens = self.heads.lane_classifier.predict(queries.tokens, self.token_embeddings)
         queries = replace(queries, token_logits=by_tokens.logits)
         by_mix = self.blend(mixes[0]).score_each(queries, mixes)
         return [FoldScores(scores, by_tokens) for scores in by_mix]
@@ -75,11 +86,13 @@ def cross_validate(
     points: Points,
     tokens: TokenBatch,
     splits: Sequence[Split],
+    names: TrainingTexts,
     encoder: Encoder,
     progress: Progress,
-) -> tuple[FittedHeads, list[FoldScores]]:
-    """The heads of all points; per mix, the scores of `held_out_rows` by the other folds' heads."""
-    names = label_names(points, encoder)
+    keep_folds: bool = False,
+) -> tuple[list[FittedHeads], list[FoldScores]]:
+    """The heads of all points and, to `keep_folds`, of each split. Then, per mix, the scores of
+    the `held_out_rows`, each by heads that have not seen it."""
     everything = Split(points, held_out=np.arange(0))
     jobs, steps = [everything, *splits], itertools.count(1)
 
@@ -88,14 +101,13 @@ def cross_validate(
         queries = Queries(points.index.unit_vectors(rows), tokens.take(rows))
         scores = fitted.score(queries, mixes(points.multi_label))
         progress("Fitting", next(steps), len(jobs))
-        return fitted if split is everything else None, scores  # a fold's heads only take memory
+        return fitted if keep_folds or split is everything else None, scores
 
     progress("Fitting", 0, len(jobs))
     large = len(tokens) * len(points.labels) > MAX_CELLS_IN_PARALLEL
     results = list(map(fit, jobs)) if large else map_threads(fit, jobs)
-    whole = next(fitted for fitted, _ in results if fitted)
     by_mix = zip(*(scores for _, scores in results), strict=True)
-    return whole, [FoldScores.join(parts) for parts in by_mix]
+    return [heads for heads, _ in results if heads], [FoldScores.join(parts) for parts in by_mix]
 
 
 def choose_mix(by_mix: Sequence[FoldScores], targets: Floats, multi_label: bool) -> int:
@@ -125,7 +137,7 @@ def mean_cosine_distance(points: Points, encoder: Encoder) -> float:
     return OffTopicVectors(sample).mean_cosine_distance
 
 
-def label_names(points: Points, encoder: Encoder) -> LabelNames:
+def label_names(points: Points, encoder: Encoder) -> TrainingTexts:
     meaningless = points.is_unlabelled or encoder.spec.is_precomputed
     named = [label for label in points.labels if label_phrase(label) and not meaningless]
     phrases = [label_phrase(label) for label in named]
@@ -133,4 +145,4 @@ def label_names(points: Points, encoder: Encoder) -> LabelNames:
     vectors = encoder.embed(phrases, tokens) if named else points.index.unit_vectors(np.arange(0))
     label_sets = [(label,) for label in named]
     targets = label_matrix(label_sets, points.labels, np.arange(len(named)), len(named))
-    return LabelNames(Queries(vectors, tokens), targets)
+    return TrainingTexts(Queries(vectors, tokens), targets)

@@ -6,9 +6,8 @@ import numpy as np
 
 from ilk.arrays import Mask
 from ilk.classifiers.blend import Blend, mixes
-from ilk.classifiers.fast_lane import (
-    FamiliarityEstimator,
-)
+from ilk.classifiers.calibration import conformal_threshold
+from ilk.classifiers.fast_lane import FamiliarityEstimator
 from ilk.classifiers.folds import splits
 from ilk.classifiers.passages import PassageRule
 from ilk.config import CalibrationSample, Settings
@@ -22,12 +21,15 @@ from ilk.model.cross_validation import (
     choose_mix,
     cross_validate,
     held_out_rows,
+    label_names,
 )
 from ilk.model.fitted import KeyIndex, Model, as_points
 from ilk.model.fold_groups import FoldGroups
 from ilk.model.label_counts import count_labels, distinct
-from ilk.model.lane import edit_radius, fit_lane, off_topic_queries
+from ilk.model.lane import LaneScores, edit_radius, fit_lane, off_topic_queries
 from ilk.model.reading import QueryReader
+from ilk.model.traffic import Guesser, Traffic, learn
+from ilk.options import KEEP
 from ilk.parallel import serial_blas
 from ilk.records import Example, Progress, no_progress
 from ilk.text.keys import canonical_keys
@@ -44,6 +46,7 @@ def fit_model(
     encoder: Encoder,
     settings: Settings,
     progress: Progress = no_progress,
+    traffic: Sequence[str] = (),
 ) -> Model:
     """The same examples give the same model, whatever their order."""
     # 1. Index the distinct texts, each as one point with its label counts.
@@ -57,8 +60,11 @@ def fit_model(
     # 2. Fit the heads, and score each fold with heads that have not seen it.
     folds = FoldGroups.of(examples, keys, texts, encoder, settings.group).folds(encoder)
     fold_splits = list(splits(points, folds))
-    whole, by_mix = cross_validate(points, tokens, fold_splits, encoder, progress)
-    rows = held_out_rows(fold_splits)
+    names = label_names(points, encoder)
+    fitted, by_mix = cross_validate(
+        points, tokens, fold_splits, names, encoder, progress, keep_folds=bool(traffic)
+    )
+    whole, rows = fitted[0], held_out_rows(fold_splits)
     targets = points.targets[rows].toarray()
     not_near_duplicate = np.zeros(len(keys), bool)
     not_near_duplicate[rows] = _is_not_near_duplicate(by_mix[0], whole, encoder)
@@ -67,19 +73,35 @@ def fit_model(
     chosen = choose_mix(by_mix, targets, points.multi_label)
     mix, held_out = mixes(points.multi_label)[chosen], by_mix[chosen]
 
-    # 4. Learn to read queries: the examples' words, their length, and what is familiar.
-    off_topic = whole.score(off_topic_queries(encoder, tokens, len(rows)), [mix])[0]
-    both = FoldScores.join([held_out, off_topic])
-    estimator = FamiliarityEstimator.fit(both.by_tokens, both.blend.familiarity)
-    speller = rule = None
-    if preprocessing.clean and not is_template:
-        speller = Speller.fit(read, points.counts.argmax(axis=1).tolist())
-        rule = PassageRule.fit(
-            tokens.sizes, held_out.blend.familiarity, off_topic.blend.familiarity
+    # 4. Learn from any unlabelled traffic.
+    corrects = preprocessing.clean and not is_template
+    speller = Speller.fit(read, points.counts.argmax(axis=1).tolist()) if corrects else None
+    on_traffic, report = held_out.take(slice(0)), None
+    if traffic:
+        usual = conformal_threshold(held_out.blend.familiarity, KEEP.default)
+        unlabelled = Traffic.of(traffic, embeddings, encoder, speller)
+        guesser = Guesser.of(whole, mix, unlabelled, encoder, usual)
+        learned = learn(
+            guesser,
+            fitted,
+            fold_splits,
+            held_out,
+            targets=targets,
+            names=names,
+            mix=mix,
+            progress=progress,
         )
+        whole, held_out, on_traffic = learned.whole, learned.held_out, learned.on_traffic
+
+    # 5. Learn to read queries: how long the examples are, and which tokens look familiar.
+    evidence = len(held_out) + len(on_traffic)
+    off_topic = whole.score(off_topic_queries(encoder, tokens, evidence), [mix])[0]
+    scored = FoldScores.join([held_out, on_traffic, off_topic])
+    estimator = FamiliarityEstimator.fit(scored.by_tokens, scored.blend.familiarity)
+    rule = PassageRule.fit(tokens.sizes, held_out.blend, off_topic.blend) if corrects else None
     reader = QueryReader(encoder, whole.heads, estimator, speller, rule)
 
-    # 5. Calibrate the probabilities, and the threshold for rejection.
+    # 6. Calibrate the probabilities, and the threshold for rejection.
     encoded = encode_sample(sample, points, embeddings, encoder)
     on_sample = score_sample(whole, mix, reader, sample.texts, encoded.queries)
     calibrator = Calibrator(
@@ -87,17 +109,17 @@ def fit_model(
     )
     floor = encoder.off_topic.cosine_floor
     calibration = calibrator(held_out.blend, on_sample.blend, Blend.sharpness, floor)
+    if traffic:
+        calibration, report = learned.settle(calibration, guesser)
 
-    # 6. Find out which texts the token classifier may answer alone.
+    # 7. Find out which texts the token classifier may answer alone.
     lane = fit_lane(
         estimator,
-        held_out,
-        off_topic,
-        on_sample,
+        LaneScores(held_out, on_traffic, off_topic, on_sample),
         calibrator=calibrator,
         calibration=calibration,
         encoder=encoder,
-        edit_radius=edit_radius(whole, tokens),
+        edit_radius=edit_radius(whole),
     )
     return Model(
         segment=segment,
@@ -114,6 +136,7 @@ def fit_model(
         lane=lane,
         speller=speller,
         passage_rule=rule,
+        traffic=report,
     )
 
 

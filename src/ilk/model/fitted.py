@@ -23,7 +23,7 @@ from ilk.model.label_counts import LabelCounts
 from ilk.text.spelling import Speller
 
 # Raise it when fitting or these classes change: older artifacts are then fitted again.
-VERSION = "7"
+VERSION = "8"
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,23 @@ class FastLaneModel:
 
 
 @dataclass(frozen=True)
+class TrafficReport:
+    """What a fit made of the stored traffic."""
+
+    texts: int
+    guessed: int
+    """Those whose guessed labels taught the heads."""
+    held_out: int
+    """The examples on which the two accuracies were measured."""
+    accuracy_before: float | None
+    accuracy_after: float | None
+    rejected: float = 0.0
+    """The share of the texts."""
+    unused_because: str | None = None
+    """Why no text was guessed. The traffic still judges the fast lane."""
+
+
+@dataclass(frozen=True)
 class Model:
     segment: Segment
     label_counts: LabelCounts
@@ -100,6 +117,7 @@ class Model:
     lane: FastLaneModel
     speller: Speller | None
     passage_rule: PassageRule | None
+    traffic: TrafficReport | None
 
     @functools.cached_property
     def points(self) -> Points:
@@ -137,6 +155,7 @@ CLASSES = (
     Speller,
     TokenBatch,
     TokenClassifier,
+    TrafficReport,
     Vocabulary,
 )
 """What a `Model` is made of, and so all that its artifact may build."""

@@ -1,17 +1,19 @@
 """Fitting the fast lane: which texts the token classifier may answer alone."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from ilk.classifiers.base import Queries
-from ilk.classifiers.calibration import Calibration
+from ilk.classifiers.calibration import MIN_LABELLED, Calibration
 from ilk.classifiers.fast_lane import (
     MIN_HELD_OUT_FOR_LANE,
     FamiliarityEstimator,
     LaneEvidence,
+    decision_margin,
     fit_gate,
 )
+from ilk.classifiers.probability import fit_scaler
 from ilk.classifiers.token_features import is_long
 from ilk.data import off_topic_texts
 from ilk.encoders import Encoder, TokenBatch, is_fitted
@@ -20,15 +22,24 @@ from ilk.model.cross_validation import FittedHeads, FoldScores
 from ilk.model.fitted import FastLaneModel
 
 MIN_HELD_OUT_FOR_FAST = 300  # with fewer, the token classifier's rejection is a guess
+ENOUGH_TRAFFIC = 500  # held-out texts that are not rejected
 MAX_OFF_TOPIC_TOKENS = 400
 RADIUS_PROBES, RADIUS_NEIGHBORS, RADIUS_QUANTILE = 500, 4, 0.2
 
 
+@dataclass(frozen=True)
+class LaneScores:
+    """Of the texts that the token classifier has not seen."""
+
+    examples: FoldScores
+    traffic: FoldScores
+    off_topic: FoldScores
+    sample: FoldScores
+
+
 def fit_lane(
     estimator: FamiliarityEstimator,
-    held_out: FoldScores,
-    off_topic: FoldScores,
-    on_sample: FoldScores,
+    scores: LaneScores,
     *,
     calibrator: Calibrator,
     calibration: Calibration,
@@ -36,21 +47,32 @@ def fit_lane(
     edit_radius: float,
 ) -> FastLaneModel:
     """`calibration` is `blend`'s."""
-    shut_because = _why_shut(calibrator, len(held_out.by_tokens.best), encoder)
-    gate = None
-    if shut_because is None:
-        scored = (held_out, off_topic, on_sample)
-        gate = fit_gate(*(_evidence(scores, estimator, calibration) for scores in scored))
     # A threshold that was set by hand is on `blend`'s scale.
-    calibrator = replace(calibrator, policy=replace(calibrator.policy, threshold=None))
-    on_folds, floor = estimator.scores(held_out.by_tokens), encoder.off_topic.cosine_floor
+    calibrate = replace(calibrator, policy=replace(calibrator.policy, threshold=None))
+    on_folds, on_sample = (estimator.scores(s.by_tokens) for s in (scores.examples, scores.sample))
+    own = calibrate(on_folds, on_sample, 1.0, encoder.off_topic.cosine_floor)
+    if len(scores.examples) < MIN_LABELLED <= len(scores.traffic):  # `blend` must do as the truth
+        logits, by_blend = scores.traffic.by_tokens.logits, scores.traffic.blend.by_label
+        scaler = fit_scaler(
+            logits, calibration.scaler(by_blend), 1.0, calibrator.points.multi_label
+        )
+        own = replace(own, scaler=scaler)
+
+    # Traffic shows how people really write, so where there is enough of it, it alone is the judge.
+    judges = scores.traffic
+    if calibration.passes(judges.blend).sum() < ENOUGH_TRAFFIC:
+        judges = FoldScores.join([scores.examples, judges])
+    gate, shut_because = None, _why_shut(calibrator, len(judges), encoder)
+    if shut_because is None:
+        every = (judges, scores.off_topic, scores.sample)
+        gate = fit_gate(*(_evidence(each, estimator, calibration, own) for each in every))
     enough = int(calibrator.not_near_duplicate.sum()) >= MIN_HELD_OUT_FOR_FAST
     return FastLaneModel(
         estimator=estimator,
-        calibration=calibrator(on_folds, estimator.scores(on_sample.by_tokens), 1.0, floor),
+        calibration=own,
         trusted=enough and not encoder.spec.is_precomputed,
         gate=gate,
-        shut_because=shut_because or "on held-out examples it could not take enough texts safely",
+        shut_because=shut_because or "on held-out texts it could not take enough of them safely",
         edit_radius=edit_radius,
     )
 
@@ -60,26 +82,31 @@ def _why_shut(calibrator: Calibrator, held_out: int, encoder: Encoder) -> str | 
     points, policy = calibrator.points, calibrator.policy
     if policy.threshold is not None or policy.precision is not None:
         return "a fixed threshold or a precision needs exact scores"
-    if points.multi_label or len(points.labels) < 2:
-        return "it needs one label a text, and at least two labels"
+    if len(points.labels) < 2:
+        return "it needs at least two labels"
     if encoder.spec.is_precomputed:
         return "with your own vectors there is no encoder to skip"
     if held_out < MIN_HELD_OUT_FOR_LANE:
         unseen = " that the encoder was not tuned on" if is_fitted(encoder.spec) else ""
-        return f"it needs {MIN_HELD_OUT_FOR_LANE:,} examples{unseen} as evidence"
+        return f"it needs {MIN_HELD_OUT_FOR_LANE:,} examples{unseen} as evidence, or some traffic"
     return None
 
 
 def _evidence(
-    scores: FoldScores, estimator: FamiliarityEstimator, calibration: Calibration
+    scores: FoldScores, estimator: FamiliarityEstimator, blends: Calibration, own: Calibration
 ) -> LaneEvidence:
-    probabilities, by_tokens = calibration.scaler(scores.blend.by_label), scores.by_tokens
-    of_tokens_label = probabilities[np.arange(len(probabilities)), by_tokens.best]
+    probabilities, by_tokens = blends.scaler(scores.blend.by_label), scores.by_tokens
+    if own.label_thresholds:  # multi-label: each label on which the two differ costs its share
+        distances = probabilities - blends.cuts
+        differ = (distances >= 0) != (own.scaler(by_tokens.logits) >= own.cuts)
+        loss = np.minimum(np.abs(distances * differ).sum(axis=1), 1)
+    else:
+        loss = probabilities.max(axis=1) - probabilities[np.arange(len(scores)), by_tokens.best]
     return LaneEvidence(
-        margin=by_tokens.margin,
+        margin=decision_margin(by_tokens, own),
         familiarity=estimator.scores(by_tokens).familiarity,
-        rejected=~calibration.passes(scores.blend),
-        loss=probabilities.max(axis=1) - of_tokens_label,
+        rejected=~blends.passes(scores.blend),
+        loss=loss,
     )
 
 
@@ -96,13 +123,13 @@ def off_topic_queries(encoder: Encoder, examples: TokenBatch, held_out: int) -> 
     return Queries(vectors, tokens)
 
 
-def edit_radius(whole: FittedHeads, tokens: TokenBatch) -> float:
+def edit_radius(whole: FittedHeads) -> float:
     """How far apart, by their static vectors, a text and its nearest examples can be."""
     index = whole.points.index
     probes = index.unit_vectors(np.arange(min(len(index), RADIUS_PROBES)))
     found = index.search(probes, 1 + RADIUS_NEIGHBORS, "cosine", whole.points.present).points
-    vocabulary = whole.heads.token_classifier.vocabulary
+    vocabulary = whole.heads.lane_classifier.vocabulary
     rows, places = np.unique(found, return_inverse=True)
-    static = vocabulary.transform(tokens.take(rows), whole.token_embeddings).static[places]
+    static = vocabulary.transform(whole.tokens.take(rows), whole.token_embeddings).static[places]
     cosines = np.einsum("qd,qkd->qk", static[:, 0], static[:, 1:])
     return float(np.quantile(cosines, RADIUS_QUANTILE)) if cosines.size else -1.0

@@ -56,7 +56,7 @@ class Edits:
         vectors = np.zeros((len(keys), model.points.index.dimension), np.float32)
         vectors[counted.copies > 0] = embeddings.at(keys[counted.copies > 0])
         queries = Queries(vectors, encoder.tokenize(ordered))
-        static = model.heads.token_classifier.vocabulary.transform(
+        static = model.heads.lane_classifier.vocabulary.transform(
             queries.tokens, encoder.token_embeddings
         ).static
         (head_proba,) = model.heads.predict_proba_sparse(
@@ -127,7 +127,7 @@ class Live:
 
 def overlay(model: Model, edits: Edits | None) -> Live:
     if edits is None:
-        nothing = model.heads.token_classifier.prototypes[:0]
+        nothing = model.heads.lane_classifier.prototypes[:0]
         return Live(model.points, model.head_proba, {}, nothing)
     fitted, edited = model.label_counts, edits.label_counts
 

@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from ilk.arrays import TINY, Floats, Ints, Mask, same_vectors
 from ilk.classifiers.base import Queries
 from ilk.classifiers.calibration import Calibration
+from ilk.classifiers.fast_lane import decision_margin
 from ilk.classifiers.methods import Method
 from ilk.encoders import TokenBatch
 from ilk.model.snapshot import Snapshot
@@ -127,14 +128,15 @@ def _answer_part_by_tokens(batch: _Batch, rows: Ints) -> None:
     snapshot, model, lane = batch.snapshot, batch.snapshot.model, batch.snapshot.model.lane
     gate = lane.gate if batch.method.method == "blend" else None
     tokens = batch.tokens if len(rows) == len(batch.tokens) else batch.tokens.take(rows)
-    predicted = model.heads.token_classifier.predict(tokens, snapshot.encoder.token_embeddings)
+    predicted = model.heads.lane_classifier.predict(tokens, snapshot.encoder.token_embeddings)
     scores = lane.estimator.scores(predicted)
     # The token classifier knows nothing of edits, so it leaves any text that one could affect.
     take = snapshot.surviving[predicted.best]
     if len(edited := snapshot.live.changed):
         take &= (predicted.static @ edited.T).max(axis=1) < lane.edit_radius
     if gate:
-        take &= gate.admits(predicted, scores) & ~tokens.all_unknown
+        take &= gate.admits(decision_margin(predicted, lane.calibration), scores.familiarity)
+        take &= ~tokens.all_unknown
         if model.passage_rule:
             take &= tokens.sizes <= model.passage_rule.max_tokens
     if not len(rows := rows.compress(take)):
@@ -146,7 +148,7 @@ def _answer_part_by_tokens(batch: _Batch, rows: Ints) -> None:
         total = 1 if model.multi_label else probabilities.sum(axis=1, keepdims=True) + TINY
         probabilities = np.minimum(probabilities / total, 1)
     if gate:  # what it admits is never rejected
-        calibration = model.calibration
+        calibration = replace(lane.calibration, threshold=model.calibration.threshold)
         familiarity = np.maximum(scores.familiarity[take], calibration.threshold)
         batch.answers.on_lane[rows] = True
     else:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from ilk.arrays import Floats
-from ilk.classifiers.token_features import LONG_TEXT, Vocabulary
+from ilk.classifiers.token_features import LONG_TEXT, plain_tfidf
 from ilk.config import Settings
 from ilk.encoders import Encoder, TokenBatch, bare, encoder_for, is_transformer, preprocessed
 from ilk.model.label_counts import label_matrix
@@ -91,11 +91,8 @@ def _budget(tokens: TokenBatch, targets: Floats, table: Floats) -> int | None:
 
 def _held_out_right(tokens: TokenBatch, targets: Floats, table: Floats) -> Floats:
     """Per text, 1 if a ridge regression on all the other texts' tokens finds its label."""
-    vocabulary = Vocabulary.fit(tokens, table, labels=1)
-    features = vocabulary.transform(tokens, table)
-    tfidf = features.tfidf.matrix(len(vocabulary.idf))
-    tfidf.eliminate_zeros()
-    gram = (tfidf @ tfidf.T).toarray() + STATIC_SHARE * features.static @ features.static.T
+    tfidf, static = plain_tfidf(tokens, table)
+    gram = (tfidf @ tfidf.T).toarray() + STATIC_SHARE * static @ static.T
     inverse = np.linalg.inv(gram + RIDGE * np.eye(len(gram)))
     # The closed form of leave-one-out.
     scores = targets - inverse @ (targets - targets.mean(axis=0)) / np.diag(inverse)[:, None]

@@ -1,5 +1,6 @@
 """What `blend` does to a query beyond the collection's preprocessing: typos and passages."""
 
+import functools
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
@@ -18,6 +19,12 @@ MIN_GAIN = 0.02  # in familiarity, for the passages to overrule the whole text
 MAX_CANDIDATES = 1_000  # of a text's passages; the later ones are not looked at
 
 
+def is_word(encoder: Encoder, word: str) -> bool:
+    """The encoder has a token for it. Byte-level tokenizers split a first word differently."""
+    tokens = bare(encoder).tokenize(["a", f"a {word}", word])
+    return bool(tokens.sizes[1] == tokens.sizes[0] + 1 and not tokens.all_unknown[2])
+
+
 @dataclass(frozen=True)
 class QueryReader:
     """It takes texts that are preprocessed already."""
@@ -33,15 +40,11 @@ class QueryReader:
     def correct(self, texts: Sequence[str]) -> Sequence[str]:
         if self.speller is None:
             return texts
-        return self.speller.correct(texts, self._is_word, self.added_words)
+        is_known = functools.partial(is_word, self.encoder)
+        return self.speller.correct(texts, is_known, self.added_words)
 
     def tokenize(self, texts: Sequence[str]) -> TokenBatch:
         return bare(self.encoder).tokenize(texts)
-
-    def _is_word(self, word: str) -> bool:
-        """The encoder knows it. Byte-level tokenizers split a text's first word differently."""
-        before, both = self.tokenize(["a", f"a {word}"]).sizes
-        return bool(both == before + 1) and not self.tokenize([word]).all_unknown[0]
 
     def passages(self, text: str) -> list[str]:
         """Its distinct passages in order; of too many, those that look the most familiar."""
@@ -49,7 +52,7 @@ class QueryReader:
         if len(found) <= MAX_PASSAGES:
             return found
         table = self.encoder.token_embeddings
-        predicted = self.heads.token_classifier.predict(self.tokenize(found), table)
+        predicted = self.heads.lane_classifier.predict(self.tokenize(found), table)
         ranking = np.argsort(-self.estimator.scores(predicted).familiarity, kind="stable")
         return [found[place] for place in np.sort(ranking[:MAX_PASSAGES])]
 

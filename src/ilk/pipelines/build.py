@@ -11,7 +11,7 @@ from ilk.encoders.embeddings import Embeddings
 from ilk.errors import InputError, parameter, plural, quote, warn
 from ilk.model.fit import fit_model
 from ilk.model.snapshot import Snapshot
-from ilk.pipelines.changes import standing
+from ilk.pipelines.changes import NOT_EDITS, standing
 from ilk.pipelines.describe import rejection
 from ilk.records import Example, Progress
 from ilk.runtime.handle import Handle
@@ -41,6 +41,7 @@ def build(
     overwrite: bool,
     progress: Progress,
     encode_batches: embedding_cache.BatchEncoder | None = None,
+    traffic: Sequence[str] = (),
 ) -> None:
     storage, texts = handle.storage, [example.text for example in examples]
     if given is None and (message := language_warning(encoder, texts)):
@@ -49,13 +50,14 @@ def build(
     embeddings = embedding_cache.embed(
         storage,
         encoder,
-        texts,
+        [*texts, *traffic],
         given=given,
         resumable=True,
         progress=progress,
         encode_batches=encode_batches,
     )
-    model = fit_model(examples, CalibrationSample(), embeddings, encoder, settings, progress)
+    no_sample = CalibrationSample()
+    model = fit_model(examples, no_sample, embeddings, encoder, settings, progress, traffic)
     progress("Saving", 0, 1)
     if len(embeddings.keys) > embedding_cache.MAX_VECTORS_PER_SAVE:
         embedding_cache.save(storage, encoder.spec.fingerprint, embeddings)
@@ -65,11 +67,12 @@ def build(
         old = transaction.find(handle.name)
         revision = old.revision if old else 0
         entry = transaction.save(Entry(encoder.spec, settings, handle.name, revision=revision))
-        dropped = _dropped_by(entry, transaction.table(old)) if old else []
+        dropped = _dropped_by(entry, transaction.table(old), bool(traffic)) if old else []
         if old:
             transaction.set_aside(old, entry)
         examples, entry = with_ids(examples if old else _numbered(examples), entry)
         entry = transaction.add_revision(entry.with_new_fit(revision + 1), "build", after=examples)
+        transaction.table(entry).set_traffic_samples({entry.revision: traffic})
         transaction.save_vectors(encoder.spec.fingerprint, embeddings)
         transaction.save_encoder(encoder)
         transaction.discard(transaction.replaced(entry)[MAX_REPLACED:])
@@ -95,14 +98,16 @@ def _numbered(examples: Sequence[Example]) -> Sequence[Example]:
     ]
 
 
-def _dropped_by(new: Entry, old: ExampleTable) -> list[str]:
+def _dropped_by(new: Entry, old: ExampleTable, has_traffic: bool) -> list[str]:
     """What a collection has that a build from a file does not bring along."""
     entry, dropped = old.entry, []
     edits = itertools.takewhile(lambda line: line.action != "build", standing(old.log()))
-    if count := sum(line.action != "tune" for line in edits):
+    if count := sum(line.action not in NOT_EDITS for line in edits):
         dropped.append(plural(count, "edit"))
     if entry.settings.policy != new.settings.policy or old.on_damage("keep").sample().texts:
         dropped.append("calibration")
+    if old.traffic() and not has_traffic:
+        dropped.append("traffic")
     if entry.settings.multi_label and not new.settings.multi_label:
         dropped.append(parameter("multi_label", True))
     if entry.settings.group not in (None, new.settings.group):

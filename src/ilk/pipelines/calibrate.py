@@ -63,7 +63,7 @@ def recalibrate(
             in_scope or old.sample.in_scope, out_of_scope or old.sample.out_of_scope
         )
         policy = target.replacing(old.policy, balance=bool(out_of_scope))
-        return FitInputs(policy, sample, vectors=given)
+        return replace(stored, policy=policy, sample=sample, vectors=given)
 
     policy = adjust(FitInputs(snapshot.entry.settings.policy, CalibrationSample())).policy
     if in_scope is not None:

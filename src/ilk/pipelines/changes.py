@@ -18,6 +18,9 @@ from ilk.storage import ExampleTable
 from ilk.storage.base import ExampleVersion, text_identity
 from ilk.validation import DESCRIPTION
 
+NOT_EDITS = ("build", "tune", "learn", "forget")
+"""The revisions that are more, or less, than a change to some examples."""
+
 Pair = tuple[Example | None, Example | None]
 """An example before and after an edit. None where it does not exist."""
 
@@ -260,12 +263,18 @@ def _removes_others_copies(table: ExampleTable, selection: Selection) -> list[st
     return []
 
 
+def traffic_texts(table: ExampleTable) -> list[str]:
+    """Those of every stored sample."""
+    return [text for sample in table.traffic_samples().values() for text in sample]
+
+
 def purge(table: ExampleTable, selection: Selection) -> Change:
     """It reaches into the history, but removes only examples that match as they are now."""
     table, same = table.on_damage("keep"), text_identity(table.entry)
     replaced, passing = table.replaced(), selection.passing
     tables, from_sample = [table, *replaced], not selection.scope.where
     sampled = {same(text) for each in tables if from_sample for text in each.sample().texts}
+    sampled |= {same(text) for each in tables for text in traffic_texts(each)}
     selection.check(
         [passing(v.example for t in tables for v in t.versions(id_)) for id_ in selection.ids],
         [
@@ -331,9 +340,14 @@ def standing(log: Sequence[Revision]) -> list[Revision]:
 
 
 def last_standing(table: ExampleTable) -> Revision:
-    """What an undo would reverse. A tuning whose encoder has been replaced is passed over."""
-    tunings = table.entry.tunings
-    last = next(e for e in standing(table.log()) if e.action != "tune" or e.revision in tunings)
+    """What an undo would reverse. It passes over a step whose earlier state is no longer kept."""
+
+    def can_be_undone(line: Revision) -> bool:
+        if line.action == "tune":
+            return line.revision in table.entry.tunings
+        return line.action not in ("learn", "forget") or line.revision in table.traffic_samples()
+
+    last = next(filter(can_be_undone, standing(table.log())))
     if last.action == "purge" or (last.action == "build" and not table.replaced()):
         raise InputError(
             f"nothing to undo: no edit stands since the {last.action} of revision "
@@ -349,7 +363,7 @@ def undo_note(undone: Revision) -> str:
 def undo(table: ExampleTable) -> Change:
     """Reverse the latest edit that still stands."""
     last = last_standing(table)
-    if last.action in ("build", "tune"):
+    if last.action in NOT_EDITS:
         raise OutdatedError(
             f"another edit has made revision {table.entry.revision}; look again first"
         )

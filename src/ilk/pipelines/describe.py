@@ -8,6 +8,7 @@ from typing import Literal
 from ilk.classifiers.calibration import OperatingPoint, ThresholdSource, min_texts_for
 from ilk.config import Entry, RejectionPolicy
 from ilk.errors import quote
+from ilk.model.fitted import TrafficReport
 from ilk.model.snapshot import Snapshot
 from ilk.storage import ExampleTable
 
@@ -53,7 +54,7 @@ class Rejection:
 class FastLane:
     open: bool
     share: float
-    """Of in-scope texts, as measured on held-out folds."""
+    """Of in-scope texts, as measured on held-out traffic or examples."""
     explanation: str
 
 
@@ -97,6 +98,7 @@ class Info(Summary):
     rejection: Rejection
     fast_lane: FastLane
     freshness: Freshness
+    traffic: TrafficReport | None
 
 
 def summarize(entry: Entry, table: ExampleTable) -> Summary:
@@ -128,6 +130,7 @@ def describe(snapshot: Snapshot, summary: Summary) -> Info:
         index=_index(snapshot),
         rejection=rejection(snapshot),
         fast_lane=_fast_lane(snapshot),
+        traffic=snapshot.model.traffic,
         freshness=Freshness(
             snapshot.fit_id,
             entry.fitted_at,
@@ -198,5 +201,5 @@ def _fast_lane(snapshot: Snapshot) -> FastLane:
     lane = snapshot.model.lane
     if lane.gate is None:
         return FastLane(open=False, share=0.0, explanation=lane.shut_because)
-    explanation = f"its expected loss is {100 * lane.gate.loss:.2f} points on held-out examples"
+    explanation = f"its expected loss is {100 * lane.gate.loss:.2f} points on held-out texts"
     return FastLane(open=True, share=lane.gate.share, explanation=explanation)

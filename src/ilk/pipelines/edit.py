@@ -287,11 +287,11 @@ def _preview(
     if refits:
         with handle.as_of(entry) as table:
             examples, sample = _applied(planned.change, table.all()), table.sample()
-        needed = [example.text for example in examples] + sample.texts
+            traffic = table.traffic()
+        needed = [example.text for example in examples] + sample.texts + traffic
         embeddings = embedding_cache.embed(handle.storage, encoder, needed, given=embeddings)
-        after = Snapshot(
-            entry, encoder, fit_model(examples, sample, embeddings, encoder, entry.settings)
-        )
+        model = fit_model(examples, sample, embeddings, encoder, entry.settings, traffic=traffic)
+        after = Snapshot(entry, encoder, model)
     old, new = (Query(handle, snapshot).classify(texts, Method()) for snapshot in (before, after))
     flips = [
         Flip(was.text, was.label, now.label)

@@ -1,14 +1,15 @@
 """Erasing texts for good, and saying where the store holds them all the same."""
 
 import bisect
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from ilk.config import CalibrationSample, Entry
 from ilk.encoders import is_fitted
 from ilk.errors import StoreError, quote
-from ilk.pipelines.changes import Erasure
+from ilk.pipelines.changes import Erasure, traffic_texts
+from ilk.pipelines.learn import store_traffic
 from ilk.pipelines.refit import FitInputs, fit_and_commit
 from ilk.records import Progress
 from ilk.runtime.handle import Handle
@@ -27,15 +28,24 @@ def erase(handle: Handle, purged: Entry, erasure: Erasure, progress: Progress) -
     same = text_identity(purged)
     unwanted = {same(text) for text in erasure.texts if erasure.from_sample}
 
+    holds_one = _search_for(set(map(canonical, erasure.texts)) - {""})
+
+    def without_them(traffic: Sequence[str]) -> list[str]:
+        return [text for text in traffic if not holds_one(canonical(text))]
+
     def adjust(inputs: FitInputs) -> FitInputs:
         in_scope = [e for e in inputs.sample.in_scope if same(e.text) not in unwanted]
         out_of_scope = [text for text in inputs.sample.out_of_scope if same(text) not in unwanted]
-        return replace(inputs, sample=CalibrationSample(in_scope, out_of_scope))
+        sample = CalibrationSample(in_scope, out_of_scope)
+        return replace(inputs, sample=sample, traffic=without_them(inputs.traffic))
 
     def record(transaction: Transaction, entry: Entry) -> Entry:
         if not entry.is_same_collection(purged):
             raise StoreError(f"{quote(entry.name)} was built anew meanwhile")
         transaction.table(purged).erase(erasure.rows)
+        table = transaction.table(entry)
+        samples = table.traffic_samples()
+        store_traffic(table, {at: without_them(texts) for at, texts in samples.items()})
         transaction.release_vectors(erasure.keys)
         # Replaced collections, saved models and past encoders may all hold the texts.
         transaction.discard(transaction.replaced(entry))
@@ -44,12 +54,11 @@ def erase(handle: Handle, purged: Entry, erasure: Erasure, progress: Progress) -
 
     fit_and_commit(handle, adjust, progress, record)
     out_of_reach = handle.storage.scrub(purged)
-    return [*_holders(handle.storage, purged, erasure.texts), *out_of_reach]
+    return [*_holders(handle.storage, purged, holds_one), *out_of_reach]
 
 
-def _holders(storage: Storage, purged: Entry, texts: Collection[str]) -> list[str]:
+def _holders(storage: Storage, purged: Entry, holds_one: Callable[[str], bool]) -> list[str]:
     """Whatever holds one of the texts, in any case and spacing, even inside a longer one."""
-    holds_one = _search_for(set(map(canonical, texts)) - {""})
     with storage.reading() as transaction:
         found = {
             f"{place} of {entry.name.strip()}"
@@ -89,6 +98,8 @@ def _contents(table: ExampleTable) -> Iterator[tuple[str, str]]:
         yield f"{place} {example.id}", "\0".join(words)
     for text in table.sample().texts:
         yield "the calibration sample", text
+    for text in traffic_texts(table):
+        yield "the traffic", text
     for line in table.log():
         yield "the log", line.note
 

@@ -5,7 +5,7 @@ purging each give `fit_and_commit` what to fit with, and what else to write when
 """
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,6 +30,8 @@ class FitInputs:
 
     policy: RejectionPolicy
     sample: CalibrationSample
+    traffic: Sequence[str] = ()
+    """Whoever changes it also stores it, in their `Record`."""
     new_encoder: Encoder | None = None
     vectors: Embeddings | None = None
     """Vectors that the caller has at hand, and that the store may not have yet."""
@@ -92,7 +94,8 @@ def change_encoder(
     vectors: Embeddings | None = None,
 ) -> None:
     def adjust(inputs: FitInputs) -> FitInputs:
-        return FitInputs(replace(inputs.policy, threshold=None), inputs.sample, encoder, vectors)
+        policy = replace(inputs.policy, threshold=None)
+        return replace(inputs, policy=policy, new_encoder=encoder, vectors=vectors)
 
     old = fit_and_commit(handle, adjust, progress, record)
     if old.settings.policy.threshold is not None:
@@ -118,16 +121,19 @@ def _attempt(
     with handle.reading() as (start, table):
         handle.check_fit(seen)
         examples, old_sample = table.all(), table.on_damage("skip").sample()
-    stored = FitInputs(start.settings.policy, old_sample)
+        stored = FitInputs(start.settings.policy, old_sample, table.traffic())
     inputs = adjust(stored)
     encoder = inputs.new_encoder or handle.encoder(start)
     settings = replace(start.settings, policy=inputs.policy)
-    texts = [example.text for example in examples] + inputs.sample.texts
+    other_texts = [*inputs.sample.texts, *inputs.traffic]
+    texts = [example.text for example in examples] + other_texts
     resumable = inputs.new_encoder is not None
     embeddings = handle.embed(
         start, encoder, texts, given=inputs.vectors, resumable=resumable, progress=progress
     )
-    model = fit_model(examples, inputs.sample, embeddings, encoder, settings, progress)
+    model = fit_model(
+        examples, inputs.sample, embeddings, encoder, settings, progress, inputs.traffic
+    )
 
     with handle.storage.writing() as transaction:
         handle.check_fit(seen)
@@ -140,10 +146,8 @@ def _attempt(
         table, fingerprint = transaction.table(entry), encoder.spec.fingerprint
         if inputs is not stored:
             table.set_sample(inputs.sample)
-            sample_keys = np.unique(text_keys(inputs.sample.texts))
-            transaction.save_vectors(
-                fingerprint, Embeddings(sample_keys, embeddings.at(sample_keys))
-            )
+            other_keys = np.unique(text_keys(other_texts))
+            transaction.save_vectors(fingerprint, Embeddings(other_keys, embeddings.at(other_keys)))
             transaction.release_vectors(text_keys(old_sample.texts).tolist(), fingerprint)
         if inputs.new_encoder:
             added_meanwhile = [each.example.text for each in table.born_after(start.revision)]

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from ilk.arrays import Floats, Ints, Mask, Sparse, ranks_within, unit
 from ilk.classifiers.base import Classifier, Points, Queries, scale_rows
 from ilk.classifiers.blend import mixes
-from ilk.classifiers.folds import without
+from ilk.classifiers.folds import letters_only, without
 from ilk.classifiers.heads import label_phrase
 from ilk.classifiers.methods import Method
 from ilk.config import BeforeTuning, Entry
@@ -33,11 +33,14 @@ from ilk.model.cross_validation import FittedHeads, label_names
 from ilk.model.fitted import as_points
 from ilk.model.fold_groups import FoldGroups
 from ilk.model.label_counts import count_labels, distinct, label_matrix
+from ilk.model.snapshot import Snapshot
+from ilk.model.traffic import Guesser, Traffic
 from ilk.parallel import serial_blas
 from ilk.pipelines.refit import change_encoder
 from ilk.records import Progress
 from ilk.runtime.handle import Handle
 from ilk.storage import Transaction, embedding_cache
+from ilk.text.keys import text_keys
 
 # Held-out examples judge the tuning, and calibrate for as long as the tuned encoder is used.
 HELD_OUT_SHARE, MAX_HELD_OUT_SHARE = 0.1, 0.2
@@ -45,7 +48,7 @@ ENOUGH_HELD_OUT = 150  # the share kept then has a standard error under 2 points
 HELD_OUT_FOR_LANE = 1_200  # they are the only evidence for its gate
 MAX_HELD_OUT = 6_000
 MIN_HELD_OUT = 20
-MAX_TRAINING_TEXTS = 100_000
+MAX_TRAINING_TEXTS, MAX_GUESSED_TEXTS = 100_000, 6_000
 
 
 @dataclass(frozen=True)
@@ -82,7 +85,7 @@ def tune(handle: Handle, minutes: float | None, progress: Progress) -> Tuning:
     require_extra("tuning")
     handle.storage.check_writable()
     with handle.as_of(entry) as table:
-        examples = table.all()
+        examples, traffic = table.all(), table.traffic()
     keys, texts = distinct([example.text for example in examples])
     counted = count_labels(examples, keys)
 
@@ -94,7 +97,10 @@ def tune(handle: Handle, minutes: float | None, progress: Progress) -> Tuning:
     points = points_of(snapshot.points.index.vectors(snapshot.locate(keys)))
     fold_groups = FoldGroups.of(examples, keys, texts, old, entry.settings.group)
     held = _hold_out(
-        points, fold_groups, ~fold_groups.seen_by(old), snapshot.model.lane.gate is not None
+        points,
+        fold_groups,
+        ~fold_groups.seen_by(old),
+        snapshot.model.lane.gate is not None and not traffic,
     )
 
     # Always from the untuned model: its weights are exact, and it has seen no example.
@@ -104,13 +110,18 @@ def tune(handle: Handle, minutes: float | None, progress: Progress) -> Tuning:
     training = points.labelled & ~held
     rows = np.flatnonzero(training)[:MAX_TRAINING_TEXTS]
     training_texts = [texts[row] for row in rows]
+    seen = fold_groups.keys_of(training)  # all of them, so that those left are a fair sample
+    classes = _classes(points)[rows]
+    guessed, guesses = _guess(handle, snapshot, without(points, held), texts, traffic)
+    if guessed:
+        training_texts += guessed
+        guesses.resize(len(guessed), classes.shape[1])
+        classes = sp.vstack([classes, guesses], "csr")
+        seen = np.union1d(seen, text_keys(map(letters_only, guessed)))
     untuned = embedding_cache.embed(handle.storage, base, training_texts, progress=progress).of(
         training_texts
     )
-    seen = fold_groups.keys_of(training)  # all of them, so that those left are a fair sample
-    tuning_set = _tuning_set(
-        base, training_texts, untuned, _classes(points)[rows], points.labels, seen
-    )
+    tuning_set = _tuning_set(base, training_texts, untuned, classes, points.labels, seen)
     run = train(model, tuning_set, math.inf if minutes is None else 60 * minutes, progress)
 
     new = preprocessed(run.encoder, entry.encoder.preprocessing)
@@ -127,7 +138,7 @@ def tune(handle: Handle, minutes: float | None, progress: Progress) -> Tuning:
         knn_before=knn_before,
         knn_after=knn_after,
         held_out=int(held.sum()),
-        trained_on=len(rows),
+        trained_on=len(training_texts),
         epochs=run.epochs,
         seconds=run.seconds,
         device=run.device,
@@ -139,8 +150,8 @@ def tune(handle: Handle, minutes: float | None, progress: Progress) -> Tuning:
 
     def record(transaction: Transaction, now: Entry) -> Entry:
         log = transaction.table(now).log()
-        since = (line.action for line in log if line.revision > entry.revision)
-        if not now.is_same_collection(entry) or now.encoder != entry.encoder or "purge" in since:
+        erased = {"purge", "forget"} & {e.action for e in log if e.revision > entry.revision}
+        if not now.is_same_collection(entry) or now.encoder != entry.encoder or erased:
             raise StoreError(
                 f"{quote(entry.name)} was rebuilt, re-embedded or purged during the tuning; "
                 "tune it again"
@@ -152,6 +163,31 @@ def tune(handle: Handle, minutes: float | None, progress: Progress) -> Tuning:
 
     change_encoder(handle, new, record, progress, embeddings)
     return replace(result, encoder=new.spec.name, revision=handle.snapshot().entry.revision)
+
+
+@serial_blas()
+def _guess(
+    handle: Handle, snapshot: Snapshot, points: Points, texts: Sequence[str], traffic: Sequence[str]
+) -> tuple[list[str], Sparse]:
+    """Some of the traffic, with labels guessed from `points` alone: none that judge the tuning."""
+    model, encoder = snapshot.model, snapshot.encoder
+    if not (traffic and model.traffic and model.traffic.guessed):
+        return [], points.counts[:0]
+    tokens, names = tokenize_all(encoder, texts), label_names(points, encoder)
+    embeddings = embedding_cache.embed(handle.storage, encoder, traffic)
+    guesser = Guesser.of(
+        FittedHeads.fit(points, tokens, names, encoder),
+        model.mix,
+        Traffic.of(traffic, embeddings, encoder, model.speller),
+        encoder,
+        model.calibration.threshold,
+    )
+    scores = guesser.scores.blend.by_label[guesser.rows]
+    rows, guesses = guesser.guess(points, model.calibration.scaler(scores))
+    labelled = guesses.max(axis=1) > 0.5
+    return [traffic[row] for row in rows[labelled]], sp.csr_array(
+        guesses[labelled] > 0.5, dtype="f4"
+    )
 
 
 def _classes(points: Points) -> Sparse:

@@ -1,11 +1,11 @@
-"""Undoing: an edit by another edit; a tuning or a rebuild by going back to what it replaced."""
+"""Undoing: an edit by another edit; anything else by going back to what it replaced."""
 
 from collections.abc import Iterable
 from dataclasses import replace
 
 from ilk.config import Entry, RejectionPolicy, now
 from ilk.errors import InputError, NeedsRefitError, StoreError, parameter, plural, quote, warn
-from ilk.pipelines import changes
+from ilk.pipelines import changes, learn
 from ilk.pipelines.edit import Edit, check_revision, edit
 from ilk.pipelines.refit import FitInputs, fit_and_commit
 from ilk.records import Progress, Revision, no_progress
@@ -25,7 +25,7 @@ def undo(
     with handle.reading() as (entry, table):
         check_revision(entry, only_at)
         last = changes.last_standing(table)
-    if last.action not in ("tune", "build"):
+    if last.action not in changes.NOT_EDITS:
         return edit(
             handle,
             changes.undo,
@@ -37,16 +37,18 @@ def undo(
         )
     if against is not None:
         raise InputError(
-            f"undoing a {last.action} has no preview of answers; leave out {parameter('against')}"
+            f"undoing `{last.action}` has no preview of answers; leave out {parameter('against')}"
         )
     if last.action == "build":
         return _undo_build(handle, entry, last, dry_run)
-    if not refit:
+    if not refit and last.action == "tune":
         raise NeedsRefitError(
             "undoing a tuning encodes every example again, and refits; "
             f"undo without {parameter('refit', False)}"
         )
-    if not dry_run:
+    if not dry_run and last.action == "learn":
+        learn.undo(handle, entry, last, progress)
+    elif not dry_run:
         _undo_tuning(handle, entry, last, only_at, progress)
     return Edit(handle.snapshot().entry.revision, [], [], [], {}, refitted=True)
 
@@ -58,7 +60,8 @@ def _undo_tuning(
     encoder = handle.encoder(replace(seen, encoder=before.encoder))
 
     def adjust(inputs: FitInputs) -> FitInputs:
-        return FitInputs(replace(inputs.policy, threshold=before.threshold), inputs.sample, encoder)
+        policy = replace(inputs.policy, threshold=before.threshold)
+        return replace(inputs, policy=policy, new_encoder=encoder)
 
     def record(transaction: Transaction, entry: Entry) -> Entry:
         check_revision(entry, only_at)

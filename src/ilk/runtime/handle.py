@@ -129,12 +129,18 @@ class Handle:
         return Edits.of(texts, found.covered(examples), found, base.model, base.encoder)
 
     def fit(
-        self, entry: Entry, encoder: Encoder, examples: Sequence[Example], sample: CalibrationSample
+        self,
+        entry: Entry,
+        encoder: Encoder,
+        examples: Sequence[Example],
+        sample: CalibrationSample,
+        traffic: Sequence[str] = (),
     ) -> Model:
         """`fit_model` with the stored vectors."""
-        texts = [example.text for example in examples] + sample.texts
+        texts = [*(example.text for example in examples), *sample.texts, *traffic]
         found = self.embed(entry, encoder, texts, skip_damaged=True)
-        return fit_model(found.covered(examples), sample, found, encoder, entry.settings)
+        examples = found.covered(examples)
+        return fit_model(examples, sample, found, encoder, entry.settings, traffic=traffic)
 
     def _base(self, entry: Entry) -> Snapshot | None:
         """The snapshot in memory, if later edits are all that it lacks."""
@@ -168,7 +174,7 @@ class Handle:
         with self.reading() as (_, table):
             self.check_fit(entry)
             table = table.at_revision(entry.fitted_revision).on_damage("skip")
-            examples, sample = table.all(), table.sample()
-        model = self.fit(entry, encoder, examples, sample)
+            examples, sample, traffic = table.all(), table.sample(), table.traffic()
+        model = self.fit(entry, encoder, examples, sample, traffic)
         self.cache_artifact(entry, entry.fit, VERSION, model)
         return model

@@ -22,6 +22,8 @@ from ilk.runtime.model_format import dump_model, load_model
 
 LABEL_THRESHOLD = 0.5  # the probability from which a multi-label baseline predicts a label
 
+KEEP_EXAMPLES = ("tune", "learn", "forget")  # the revisions that change none
+
 
 def save(handle: Handle, entry: Entry, spec: MethodSpec, baseline: FittedBaseline) -> None:
     """`entry` is the collection as the model saw it."""
@@ -41,7 +43,7 @@ def _edits_between(log: Sequence[Revision], earlier: int, later: int) -> int:
     between = [line for line in log if earlier < line.revision <= later]
     made = {line.revision for line in between if line.undoes is None}
     undone = {line.undoes for line in between if line.undoes is not None}
-    return len((made ^ undone) - {line.revision for line in log if line.action == "tune"})
+    return len((made ^ undone) - {line.revision for line in log if line.action in KEEP_EXAMPLES})
 
 
 @dataclass(frozen=True)

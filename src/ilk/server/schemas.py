@@ -161,6 +161,14 @@ class Discover(with_options(Texts, replace(options.COUNT, maximum=1_000))):
     pass
 
 
+class Learn(Texts):
+    pass
+
+
+class Forget(Body):
+    pass
+
+
 _SEEN = Field(description="As it was seen.")
 Decision = json_form(ilk.Decision, base=Body, text=_SEEN, label=_SEEN)
 

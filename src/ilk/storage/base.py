@@ -6,7 +6,7 @@ A `Transaction` reads and writes everything else. An `ExampleTable` is one colle
 
 from abc import ABC, abstractmethod
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -90,6 +90,11 @@ class ExampleTable(ABC):
         ]
         return replace(stored, in_scope=renamed)
 
+    def traffic(self) -> list[str]:
+        """The sample of unlabelled traffic that every fit learns from."""
+        samples = self.traffic_samples()
+        return samples[max(samples)] if samples else []
+
     def _successors(self, gone: set[str]) -> dict[str, str]:
         """For each label, the one that most of its last examples have now gained, if any."""
         by_death: dict[str, dict[int, list[Example]]] = defaultdict(lambda: defaultdict(list))
@@ -159,7 +164,7 @@ class ExampleTable(ABC):
 
     @abstractmethod
     def keys(self) -> list[int]:
-        """Of every text that the collection holds, in its history and sample too."""
+        """Of every text that the collection holds, in its history, sample and traffic too."""
 
     @abstractmethod
     def log(self) -> list[Revision]:
@@ -171,6 +176,13 @@ class ExampleTable(ABC):
 
     @abstractmethod
     def set_sample(self, sample: CalibrationSample) -> None: ...
+
+    @abstractmethod
+    def traffic_samples(self) -> dict[int, list[str]]:
+        """By the revision that stored it, each sample, in the order of its texts' keys."""
+
+    @abstractmethod
+    def set_traffic_samples(self, samples: Mapping[int, Sequence[str]]) -> None: ...
 
     @abstractmethod
     def write(self, before: Sequence[Example], after: Sequence[Example]) -> None:
@@ -241,7 +253,7 @@ class Transaction(ABC):
 
     @abstractmethod
     def delete(self, entry: Entry) -> None:
-        """With its examples, log, sample and saved models."""
+        """With its examples, log, sample, traffic and saved models."""
 
     @abstractmethod
     def vectors(self, fingerprint: str, keys: Ints) -> dict[int, bytes]:

@@ -54,6 +54,13 @@ def checked_texts(table: Table) -> Iterator[Texts]:
         yield each
 
 
+def texts_of_files(files: Sequence[str], read: ReadOptions) -> Iterator[str]:
+    """Lazily, one file after another."""
+    for file in expand(files):
+        with open_table(file, read) as table:
+            yield from all_texts(table)
+
+
 def all_texts(table: Table) -> Iterator[str]:
     return chain.from_iterable(each.texts for each in checked_texts(table))
 

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ilk import Info, Neighbor, Prediction, Rejection, SearchResult, Summary
+from ilk import Info, Neighbor, Prediction, Rejection, SearchResult, Summary, TrafficReport
 from ilk.commands.common.terminal import (
     ROWS_THAT_SET_WIDTHS,
     label_text,
@@ -110,6 +110,21 @@ def show_labels(summary: Summary) -> None:
     show_table(("examples", "label"), rows)
 
 
+def traffic_facts(traffic: TrafficReport | None) -> Iterator[tuple[str, str]]:
+    if traffic is None:
+        return
+    use = f"{traffic.guessed:,} guessed labels teach the heads"
+    if traffic.unused_because:
+        use = f"no label is guessed, since {traffic.unused_because}"
+    yield "traffic", f"{traffic.texts:,} texts, {percent(traffic.rejected)} rejected; {use}"
+    if traffic.accuracy_after is not None:
+        before, after = percent(traffic.accuracy_before), percent(traffic.accuracy_after)
+        on = plural(traffic.held_out, "held-out example")
+        yield "accuracy", f"{before} without the guesses and {after} with them, on {on}"
+    elif traffic.guessed:
+        yield "accuracy", "not measured, since no example can be held out"
+
+
 def show_info(info: Info, as_json: bool) -> None:
     if as_json:
         show_json(info)
@@ -138,6 +153,7 @@ def show_info(info: Info, as_json: bool) -> None:
             ("index", f"{info.index.structure}{recall}: {info.index.explanation}"),
             *_rejection_facts(info.rejection),
             ("fast lane", f"{share}: {lane.explanation}"),
+            *traffic_facts(info.traffic),
             ("fitted", fitted),
         ]
     )

@@ -11,7 +11,7 @@ import scipy.sparse as sp
 from ilk.arrays import Ints, Mask, sigmoid, unit
 from ilk.classifiers.base import Queries
 from ilk.classifiers.folds import FOLDS, without
-from ilk.classifiers.heads import LabelNames, fit_heads
+from ilk.classifiers.heads import TrainingTexts, fit_heads
 from ilk.classifiers.label_issues import (
     LabelIssues,
     multi_label_issues,
@@ -70,7 +70,7 @@ def find_label_issues(graph: NeighborGraph, progress: Progress) -> LabelIssues:
 
 
 def _score_fold(
-    graph: NeighborGraph, held_out: Mask, names: LabelNames
+    graph: NeighborGraph, held_out: Mask, names: TrainingTexts
 ) -> list[tuple[Ints, LabelIssues]]:
     """The examples of the `held_out` rows, except those whose label has no other example."""
     points, token_embeddings = graph.points, graph.snapshot.encoder.token_embeddings

@@ -14,7 +14,7 @@ from ilk import validation
 from ilk.arrays import Floats, Ints, Mask, unit
 from ilk.classifiers.clustering import MAX_PAIRED, cluster, representatives
 from ilk.classifiers.methods import Method
-from ilk.classifiers.token_features import Vocabulary
+from ilk.classifiers.token_features import plain_tfidf
 from ilk.encoders import TokenBatch
 from ilk.errors import InputError
 from ilk.model.label_counts import distinct
@@ -154,9 +154,7 @@ def _cluster_members(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Ints]:
         uncertain |= traffic.familiarity < strict[0]
     if not len(rows := np.flatnonzero(uncertain & ~traffic.tokens.all_unknown)):
         return
-    tokens, token_embeddings = traffic.tokens.take(rows), snapshot.encoder.token_embeddings
-    vocabulary = Vocabulary.fit(tokens, token_embeddings, labels=1)
-    tfidf = vocabulary.transform(tokens, token_embeddings).tfidf.matrix(len(vocabulary.idf))
+    tfidf, _ = plain_tfidf(traffic.tokens.take(rows), snapshot.encoder.token_embeddings)
     gaps = 1 - traffic.nearest[rows].mean(axis=1)
     numbers = cluster(
         traffic.unit_vectors[rows], tfidf, gaps, snapshot.model.heads.mean_cosine_distance

@@ -1,14 +1,14 @@
-"""The routes that keep a collection healthy: audit, discover, and the decisions on an audit."""
+"""The routes that keep a collection healthy: audit and its decisions, discover, and learn."""
 
 import functools
 
 from fastapi import APIRouter
 
-from ilk import Audit, Collection, Decision, Discovery
+from ilk import Audit, Collection, Decision, Discovery, Learning
 from ilk.server import schemas
 from ilk.server.route import EDITS, Authenticated
 
-# Clustering needs many texts, so `discover` takes these multiples of the usual limits.
+# `discover` and `learn` need many texts, so they take these multiples of the usual limits.
 TRAFFIC_TEXTS, TRAFFIC_TOKENS = 20, 4
 
 
@@ -18,6 +18,9 @@ def add_routes(router: APIRouter) -> None:
         discover
     )
     router.post("/v1/collections/{name}/review", tags=[EDITS], response_model=schemas.Edit)(review)
+    traffic = functools.partial(router.add_api_route, tags=[EDITS], response_model=Learning)
+    traffic("/v1/collections/{name}/learn", learn, methods=["POST"])
+    traffic("/v1/collections/{name}/forget", forget, methods=["POST"])
 
 
 async def audit(service: Authenticated, name: str, body: schemas.AuditRequest) -> bytes:
@@ -32,6 +35,19 @@ async def discover(service: Authenticated, name: str, body: schemas.Discover) ->
     return await service.analyze(
         name, lambda found: found.discover(body.texts, vectors=body.vectors, count=body.count)
     )
+
+
+async def learn(service: Authenticated, name: str, body: schemas.Learn) -> bytes:
+    """Store a sample of unlabelled traffic, and refit with what it teaches. `undo` goes back."""
+    service.keys.check_may_edit()
+    service.check_texts(body.texts, TRAFFIC_TEXTS, TRAFFIC_TOKENS)
+    return await service.analyze(name, lambda found: found.learn(body.texts, vectors=body.vectors))
+
+
+async def forget(service: Authenticated, name: str, body: schemas.Forget) -> bytes:
+    """Erase the stored traffic for good, and refit without it."""
+    service.keys.check_may_edit()
+    return await service.analyze(name, Collection.forget)
 
 
 async def review(service: Authenticated, name: str, body: schemas.Review) -> bytes:

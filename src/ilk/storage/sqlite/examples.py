@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from ilk.config import CalibrationSample
@@ -189,7 +189,8 @@ class SqliteExampleTable(ExampleTable):
     def keys(self) -> list[int]:
         rows = self._run(
             "SELECT key FROM examples WHERE collection = :collection "
-            "UNION SELECT key FROM samples WHERE collection = :collection"
+            "UNION SELECT key FROM samples WHERE collection = :collection "
+            "UNION SELECT key FROM traffic WHERE collection = :collection"
         )
         return [key for (key,) in rows]
 
@@ -208,6 +209,25 @@ class SqliteExampleTable(ExampleTable):
             else:
                 out_of_scope.append(text)
         return CalibrationSample(in_scope, out_of_scope)
+
+    def traffic_samples(self) -> dict[int, list[str]]:
+        samples: dict[int, list[str]] = {}
+        for revision, key, text in self._run(
+            "SELECT revision, key, text FROM traffic WHERE collection = :collection "
+            "ORDER BY revision, key"
+        ):
+            if key == text_key(text):  # a damaged text is only one guess fewer
+                samples.setdefault(revision, []).append(text)
+        return samples
+
+    def set_traffic_samples(self, samples: Mapping[int, Sequence[str]]) -> None:
+        self._run("DELETE FROM traffic WHERE collection = :collection")
+        for revision, texts in samples.items():
+            rows = zip(text_keys(texts).tolist(), texts, strict=True)
+            self.connection.executemany(
+                "INSERT INTO traffic VALUES (?, ?, ?, ?)",
+                ((self.entry.id, revision, key, text) for key, text in rows),
+            )
 
     def set_sample(self, sample: CalibrationSample) -> None:
         self._run("DELETE FROM samples WHERE collection = :collection")

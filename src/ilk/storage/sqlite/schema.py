@@ -116,6 +116,17 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
             WHERE checksum = checksum(content)""",
         "UPDATE models SET checksum = checksum(content) WHERE checksum IS NULL",
     ),
+    (
+        # Each `learn` stores a whole sample under its revision. The latest one counts.
+        """CREATE TABLE traffic (
+            collection INTEGER NOT NULL,
+            revision INTEGER NOT NULL,
+            key INTEGER NOT NULL,
+            text TEXT NOT NULL
+        )""",
+        "CREATE INDEX traffic_by_key ON traffic (key)",
+        "CREATE INDEX traffic_by_collection ON traffic (collection)",
+    ),
 )
 
 

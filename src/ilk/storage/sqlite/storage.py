@@ -18,6 +18,7 @@ _ROWS_FOR_ANSWERING = {
     "collections": "id = :id",
     "examples": "collection = :id AND (died IS NULL OR died > :fitted)",
     "samples": "collection = :id",
+    "traffic": "collection = :id",
     "models": "collection = :id",
 }
 
