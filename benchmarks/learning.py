@@ -60,7 +60,7 @@ def gains(data, store):
 
 
 def skewed(data, store):
-    """Five examples a label. Label sizes follow Zipf's law, and a quarter of the labels are lacking."""
+    """Five examples a label. The traffic follows Zipf's law, and a quarter of it has no label."""
     header("Set", "Accuracy", "Kept", "Lacking labels rejected", "The same, no lane")
     for name in SETS:
         (texts, labels), rest = few_and_traffic(data, name, 5)

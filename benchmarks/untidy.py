@@ -15,10 +15,10 @@ WRAPPINGS = {
         "> Your new card was sent today, and should arrive within a week.\n"
         "> You can activate it in the app."
     ),
-    "Signature": "{}\n\nBest wishes,\nA. Customer\nHead of Payments | Example Ltd\n+44 20 7946 0000",
+    "Signature": "{}\n\nBest wishes,\nA. Customer\nHead of Payments | Example\n+44 20 7946 0000",
     "Disclaimer": (
-        "{}\n\nThis message and its attachments are confidential, and meant only for the addressee. "
-        "If it has reached you by mistake, notify the sender and delete it. Any transfer or "
+        "{}\n\nThis message and its attachments are confidential, and meant only for the addressee."
+        " If it has reached you by mistake, notify the sender and delete it. Any transfer or "
         "disclosure of its contents is prohibited."
     ),
     "HTML": '<html><style>p{{color:red}}</style><body><p class="a">{}</p>&nbsp;</body></html>',
