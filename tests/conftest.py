@@ -72,9 +72,7 @@ def pytest_configure(config):
     for text, label in zip(*read_csv(SUPPORT_MESSAGES), strict=True):
         by_label[label] = f"{by_label.get(label, '')} {text}"
     documents = [*by_label.values(), *off_topic_texts(), *FRAMES]
-    # It must know the words that the tests use, or they would be taken for typos.
-    words = " ".join(path.read_text("utf-8") for path in Path(__file__).parent.glob("[cpr]*/*.py"))
-    tiny_bert.save(repository / "snapshots" / PINNED[DEFAULT_MODEL], documents, words)
+    tiny_bert.save(repository / "snapshots" / PINNED[DEFAULT_MODEL], documents)
 
 
 def pytest_ignore_collect(collection_path, config):

@@ -15,10 +15,10 @@ WIDTH, INNER_WIDTH, POSITIONS = 128, 16, 256
 SPECIAL_TOKENS = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]"]
 
 
-def save(folder, documents, words=""):
-    """Write a sentence-transformers folder. Each word given gets a token of its own."""
+def save(folder, documents):
+    """Write a sentence-transformers folder. Each word of `documents` gets a token of its own."""
     (folder / "1_Pooling").mkdir(parents=True)
-    tokenizer = _tokenizer([*documents, words])
+    tokenizer = _tokenizer(documents)
     tokenizer.save(str(folder / "tokenizer.json"))
     save_file(_weights(tokenizer, documents), folder / "model.safetensors")
     modules = {"Transformer": "", "Pooling": "1_Pooling", "Normalize": "2_Normalize"}

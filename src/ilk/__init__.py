@@ -89,6 +89,7 @@ _MODULES = (
     "pipelines.audit",
     "pipelines.discover",
     "pipelines.compare",
+    "pipelines.learn",
     "pipelines.tune",
 )
 

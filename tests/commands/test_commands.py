@@ -27,6 +27,7 @@ def rows_of(file):
         return list(csv.DictReader(opened))
 
 
+@pytest.mark.pretrained
 def test_the_demo_classifies_rejects_and_can_be_run_again(run):
     assert [line["label"] for line in run("demo", "--json").lines] == [
         "billing",
@@ -136,6 +137,7 @@ def test_edits_print_what_they_did(run, pets):
     assert run("refit", "pets", "--json").json["freshness"]["changed_texts"] == 0
 
 
+@pytest.mark.pretrained
 def test_a_dry_run_shows_flips(run, full_store):
     Path("traffic.txt").write_text("how to bake a loaf\nI was charged twice\n")
     arguments = ("add", "support", "--example", "How do I bake bread", "recipes", "--dry-run")

@@ -127,6 +127,7 @@ def test_bad_input_is_refused(five, built):
         built["support"].discover(WEATHER, count=10**6)
 
 
+@pytest.mark.pretrained
 def test_the_output_once_labelled_goes_to_add(support, run):
     Path("traffic.txt").write_text("\n".join([*WEATHER, "<i>=1</i> my parcel is late again"]))
     shown = run("discover", "support", "traffic.txt", "-o", "next.csv", "--report", "traffic.html")

@@ -17,6 +17,7 @@ def labels_of(collection, texts, **options):
     return [p.label for p in collection.classify(texts, **options)]
 
 
+@pytest.mark.pretrained
 def test_a_new_label_counts_at_once_here_and_in_another_open_store(full_store, support):
     other = ilk.Store(full_store.path)["support"]
     assert labels_of(other, ASKED) == ["billing", "delivery", "refund", None]
@@ -104,6 +105,7 @@ def test_sync_keeps_the_ids_of_matching_texts(store):
 
 
 @pytest.mark.parametrize("copies", [1, 40])
+@pytest.mark.pretrained
 def test_a_dry_run_foretells_the_flips_and_writes_nothing(full_store, support, files_of, copies):
     texts = [f"{text} {n}" for text in RECIPES for n in range(copies)]
     files, before = files_of(full_store), labels_of(support, ASKED)

@@ -21,6 +21,7 @@ EVERY_METHOD = pytest.mark.parametrize("method", METHODS)
 
 
 @EVERY_METHOD
+@pytest.mark.pretrained
 def test_new_texts_get_their_label_and_far_off_ones_none(support, method):
     answers = support.classify([*list(QUERIES)[:3], *FAR_OFF[:2]], method=method)
     assert [p.label for p in answers] == [*list(QUERIES.values())[:3], None, None]
@@ -199,6 +200,7 @@ def test_noisy_labels_are_doubted_but_a_correction_is_not(store, topical):
     assert collection.classify(["My invoice shows a guitar"])[0].best == "garden"
 
 
+@pytest.mark.pretrained
 def test_a_stream_is_lazy_and_computes_a_repeated_text_once(support, encoded):
     endless = itertools.cycle(QUERIES)
     answers = list(itertools.islice(support.stream(endless, fast_lane=False), 10_000))

@@ -15,7 +15,7 @@ from ilk.model.fitted import CLASSES, VERSION, Model
 from ilk.model.overlay import Edits
 from ilk.model.snapshot import Snapshot
 from ilk.parallel import ProcessLock
-from ilk.records import Example
+from ilk.records import Example, no_progress
 from ilk.storage import ExampleTable, Storage, Transaction
 from ilk.storage.embedding_cache import embed
 
@@ -140,7 +140,7 @@ class Handle:
         texts = [*(example.text for example in examples), *sample.texts, *traffic]
         found = self.embed(entry, encoder, texts, skip_damaged=True)
         examples = found.covered(examples)
-        return fit_model(examples, sample, found, encoder, entry.settings, traffic=traffic)
+        return fit_model(examples, sample, found, encoder, entry.settings, no_progress, traffic)
 
     def _base(self, entry: Entry) -> Snapshot | None:
         """The snapshot in memory, if later edits are all that it lacks."""
