@@ -30,7 +30,10 @@ def shared(built):
 def test_a_missing_text_keeps_its_row_on_the_inputs_index(shared, dtype):
     column = pd.Series([REFUND, None, np.nan, pd.NA, PARCEL], [9, 9, 2, 0, 7]).astype(dtype)
     frame = shared.classify(column).to_frame()
-    assert (list(frame.columns), list(frame.index)) == ([*PUBLIC, "on_fast_lane"], [9, 9, 2, 0, 7])
+    assert (list(frame.columns), list(frame.index)) == (
+        [*PUBLIC, "on_fast_lane", "due_for_check"],
+        [9, 9, 2, 0, 7],
+    )
     assert list(frame.reason == "empty") == [False, True, True, True, False]
     assert list(frame.best.dropna()) == [p.best for p in shared.classify([REFUND, PARCEL])]
     assert [p.reason for p in shared.stream(column)][1:4] == ["empty"] * 3

@@ -30,8 +30,10 @@ if TYPE_CHECKING:
     from ilk.pipelines.discover import Discovery
     from ilk.pipelines.edit import Edit, Flip
     from ilk.pipelines.evaluate import Evaluation
+    from ilk.pipelines.feedback import Feedback
     from ilk.pipelines.labels import NewLabel
     from ilk.pipelines.learn import Learning
+    from ilk.pipelines.quality import Quality, Share
     from ilk.pipelines.tune import Tuning
     from ilk.records import Example, Neighbor, Page, Passage, Prediction, Revision, SearchResult
     from ilk.store import Store
@@ -48,6 +50,7 @@ __all__ = [
     "EncoderError",
     "Evaluation",
     "Example",
+    "Feedback",
     "Flip",
     "IlkError",
     "IlkWarning",
@@ -63,12 +66,14 @@ __all__ = [
     "Passage",
     "Prediction",
     "Predictions",
+    "Quality",
     "Rejection",
     "RemoteCollection",
     "RemoteStore",
     "Revision",
     "SearchResult",
     "ServiceError",
+    "Share",
     "Store",
     "StoreError",
     "Summary",
@@ -85,6 +90,8 @@ _MODULES = (
     "pipelines.describe",
     "pipelines.edit",
     "pipelines.evaluate",
+    "pipelines.quality",
+    "pipelines.feedback",
     "client",
     "pipelines.audit",
     "pipelines.discover",

@@ -29,6 +29,7 @@ VERBS = (
     "drop",
     "evaluate",
     "export",
+    "feedback",
     "info",
     "labels",
     "learn",

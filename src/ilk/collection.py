@@ -15,9 +15,11 @@ from ilk.encoders.embeddings import Embeddings
 from ilk.errors import InputError, NotFoundError, parameter, warn
 from ilk.frames import Predictions
 from ilk.options import (
+    CHECK,
     COUNT,
     EDIT_OPTIONS,
     EXPLAIN,
+    LEARN,
     METHOD_OPTIONS,
     METRIC,
     PROGRESS,
@@ -33,11 +35,15 @@ from ilk.options import (
 )
 from ilk.pipelines import changes, describe, learn
 from ilk.pipelines.calibrate import RejectionTarget, recalibrate
+from ilk.pipelines.checks import recalibrate_if_due
 from ilk.pipelines.describe import Info, Rejection, Summary
 from ilk.pipelines.edit import Edit, EditOptions, edit
 from ilk.pipelines.evaluate import Evaluation, EvaluationSet, score_answers
+from ilk.pipelines.fallback import Fallback, FallbackFunction
+from ilk.pipelines.feedback import Feedback, feedback
 from ilk.pipelines.labels import set_closed
 from ilk.pipelines.learn import Learning
+from ilk.pipelines.quality import Quality, quality
 from ilk.pipelines.refit import reembed, refit, refit_if_due
 from ilk.pipelines.requirements import judged, parse_conditions
 from ilk.pipelines.sync import sync
@@ -58,6 +64,7 @@ from ilk.runtime.handle import Handle
 from ilk.runtime.metadata_index import matching
 from ilk.runtime.query import Query
 from ilk.storage import open_storage
+from ilk.verdicts import as_verdicts, with_answers
 
 if TYPE_CHECKING:  # their libraries would slow every start
     from ilk.pipelines.audit import Audit, AuditOptions, Decision
@@ -113,7 +120,7 @@ class Collection:
         """Load now all that answering needs, so that no later call waits for it or needs a file."""
         self._handle.snapshot().encoder.warm()
 
-    @documented(*METHOD_OPTIONS, EXPLAIN, VECTORS)
+    @documented(*METHOD_OPTIONS, EXPLAIN, VECTORS, LEARN, CHECK)
     def classify(
         self,
         texts: Texts,
@@ -122,17 +129,24 @@ class Collection:
         where: Where | None = None,
         allowed: Column | None = None,
         vectors: Any = None,
+        fallback: FallbackFunction | None = None,
+        learn: bool = LEARN.default,
+        check: bool = CHECK.default,
         **options: Unpack[MethodOptions],
     ) -> Predictions:
         """One prediction for each of `texts`, in order. No answer depends on the other texts.
 
         With `where`, such as `{"tenant": "acme"}`, the first call fits a model on the matching
         examples. `method` is one of `ilk.classifiers.registry.METHODS`, or a saved model's name.
+
+        fallback: a function from a rejected text to its label, or to None for "none of these".
         """
         method = Method(**options) if options else DEFAULT_METHOD
-        checked = validation.as_texts(texts)
+        checked, deferring = validation.as_texts(texts), Fallback(fallback, learn, check)
         query, given = self._query(where, allowed), self._vectors(vectors, len(checked))
-        return Predictions(query.classify_all(checked, method, explain, given), texts)
+        results = query.classify_all(checked, method, explain, given)
+        deferring.complete(results, self, where, query.filter.labels, given)
+        return Predictions(results, texts)
 
     @documented(*METHOD_OPTIONS, EXPLAIN)
     def stream(
@@ -339,6 +353,36 @@ class Collection:
                 warn(f"until this correction, {error}")
         return edit(self._handle, lambda t: changes.correct(t, examples, scope), given, **options)
 
+    @documented(VECTORS, *EDIT_OPTIONS)
+    def feedback(
+        self,
+        texts: Iterable[str | Prediction],
+        labels: Column,
+        *,
+        answers: Column | None = None,
+        checked: bool | Column | None = None,
+        where: Where | None = None,
+        vectors: Any = None,
+        **options: Unpack[EditOptions],
+    ) -> Feedback:
+        """Take the right `labels` of answered texts: learn the mistakes, and count the checks.
+
+        texts:   `Prediction`s, or strings.
+        labels:  None is "none of these". A row with a blank or NaN is undecided, and left out.
+        answers: beside strings, the labels that ilk gave. Without them it classifies the texts now.
+        checked: for all texts or for each, whether it was picked at random, whatever its answer.
+                 By default, those were that are `due_for_check`. Only they count for `quality`.
+        where:   as in `correct`.
+        """
+        rows, answers = with_answers(
+            texts, answers, lambda plain: self.classify(plain, where=where, vectors=vectors)
+        )
+        given, verdicts = (
+            self._embeddings(rows, vectors),
+            as_verdicts(rows, labels, answers, checked),
+        )
+        return feedback(self._handle, verdicts, _scope(where), given, **options)
+
     @documented(*EDIT_OPTIONS)
     def update(
         self,
@@ -446,6 +490,8 @@ class Collection:
 
         With `if_due`, only if enough has changed and nobody else does it first. True if it did.
         """
+        if recalibrate_if_due(self._handle, progress):
+            return True
         if if_due:
             return refit_if_due(self._handle, progress)
         refit(self._handle, progress)
@@ -595,7 +641,12 @@ class Collection:
         with self._handle.as_of(snapshot.entry) as table:
             closed = self._handle.entry(table.transaction).labels_closed
             summary = describe.summarize(replace(snapshot.entry, labels_closed=closed), table)
-        return describe.describe(snapshot, summary)
+        return describe.describe(snapshot, summary, self.quality())
+
+    def quality(self) -> Quality:
+        """The precision and the share answered, among the latest texts that `feedback` counted."""
+        with self._handle.reading() as (_, table):
+            return quality(table.checks())
 
     def _query(self, where: Where | None = None, allowed: Column | None = None) -> Query:
         wanted = Filter.of(where, allowed)

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from ilk.encoders import EncoderSpec
 from ilk.options import KEEP, MAX_TOKENS, RAW, MaxTokens
-from ilk.records import Example
+from ilk.records import Example, Outcome
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,20 @@ class CalibrationSample:
     @property
     def texts(self) -> list[str]:
         return [*(example.text for example in self.in_scope), *self.out_of_scope]
+
+
+@dataclass(frozen=True)
+class Check:
+    """What feedback has left of one decision."""
+
+    key: int
+    """The text's `identity_key`."""
+    time: str
+    outcome: Outcome | None
+    """None if the text was not picked at random, and so counts for no figure."""
+    example: Example | None
+    """The text and its right labels, only while they wait to join the calibration sample."""
+    in_scope: bool
 
 
 @dataclass(frozen=True)

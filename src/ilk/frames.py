@@ -114,6 +114,7 @@ class Predictions(list[Prediction]):
             for name, values in columns_of(self._rows).items()
             if name not in _ON_REQUEST or any(value is not None for value in values)
         }
+        columns["due_for_check"] = [each.due_for_check for each in self._rows]
         if probabilities:
             shares = pd.DataFrame([each.probabilities for each in self._rows], dtype=float)
             columns |= {f"probability:{name}": shares[name].array for name in sorted(shares)}

@@ -62,6 +62,8 @@ WHERE = Option("where", dict[str, Any], None, "Only the examples with this metad
 ALLOWED = Option("allowed", list[str | int], None, "Choose among these labels only.")
 EXPLAIN = Option("explain", bool, False, "Add the k nearest examples, and each passage's label.")
 TOP = Option("top", int, 5, "Add this many of the largest probabilities.", minimum=0)
+LEARN = Option("learn", bool, False, "Store the fallback's answers as examples.")
+CHECK = Option("check", bool, False, "Also have the fallback check the answers that are due.")
 VECTORS = Option(
     "vectors", list[list[float]], None, "One per text, in a collection built from your own."
 )

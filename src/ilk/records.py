@@ -5,12 +5,15 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import InitVar, dataclass, field, fields, make_dataclass
 from typing import TYPE_CHECKING, Any, Literal, TypeAlias, TypeVar
 
+from xxhash import xxh3_64_intdigest
+
 if TYPE_CHECKING:
     from ilk.arrays import Floats
 
 Record = TypeVar("Record")
 Metric: TypeAlias = Literal["cosine", "euclidean"]
 Reason: TypeAlias = Literal["unfamiliar", "uncertain", "empty"]
+Outcome: TypeAlias = Literal["right", "wrong", "rejected"]
 Label: TypeAlias = str | list[str] | None
 """One label or None; in a multi-label collection, a list."""
 Progress: TypeAlias = Callable[[str, int, int], None]
@@ -26,8 +29,19 @@ PREDICTION_FIELDS = (
     "reason",
     "revision",
     "fit",
+    "due_for_check",
 )
 """What the JSON of every prediction has."""
+CHECK_ONE_IN = 20  # it must be even: see `pipelines/feedback.py`
+
+
+def sampling_hash(text: str) -> int:
+    """It picks texts at random, whatever their answers, and alike in every process."""
+    return xxh3_64_intdigest(text.encode())
+
+
+def is_due_for_check(text: str) -> bool:
+    return sampling_hash(text) % CHECK_ONE_IN == 0
 
 
 def fields_of(record: Any) -> dict[str, Any]:
@@ -156,6 +170,13 @@ class Prediction:
     neighbors: tuple[Neighbor, ...] | None = None
     passages: tuple[Passage, ...] | None = None
     """Like `neighbors`, only with `explain`. A text of one passage has none."""
+    from_fallback: bool | None = None
+    """Only with a `fallback`: `label` is its answer, while `best` and the scores are ilk's."""
+
+    @property
+    def due_for_check(self) -> bool:
+        """True of a random twentieth of all texts. Have a person check these, for `feedback`."""
+        return is_due_for_check(self.text)
 
     @property
     def rejected(self) -> bool:
@@ -182,6 +203,7 @@ class Prediction:
             self.on_fast_lane,
             self.neighbors and copy.deepcopy(self.neighbors),
             self.passages and copy.deepcopy(self.passages),
+            self.from_fallback,
         )
 
     def top(self, count: int) -> dict[str, float]:
@@ -202,7 +224,8 @@ class Prediction:
         if neighbors is not None:
             neighbors = tuple(Neighbor(**{"metadata": {}} | each) for each in neighbors)
         return cls(
-            **{name: result[name] for name in PREDICTION_FIELDS},
+            **{name: result[name] for name in PREDICTION_FIELDS if name != "due_for_check"},
+            from_fallback=result.get("from_fallback"),
             neighbors=neighbors,
             passages=None if passages is None else tuple(Passage(**each) for each in passages),
             _labels=list(probabilities),
@@ -221,7 +244,10 @@ class Prediction:
             "reason": self.reason,
             "revision": self.revision,
             "fit": self.fit,
+            "due_for_check": self.due_for_check,
         }
+        if self.from_fallback is not None:
+            result["from_fallback"] = self.from_fallback
         if top:
             result["probabilities"] = self.top(top)
         if self.neighbors is not None:

@@ -160,7 +160,7 @@ def as_plain(value: Any) -> Any:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
-def _column(values: Any, name: str, count: int) -> list[Any]:
+def as_column(values: Any, name: str, count: int) -> list[Any]:
     column = [None] * count if values is None else list(one_each(values, name))
     if len(column) != count:
         raise InputError(f"there are {count:,} texts but {len(column):,} {name}; give one for each")
@@ -181,7 +181,7 @@ def as_examples(
         texts, labels, ids, metadata = example_columns(texts, labels, ids, metadata)
     rows = list(with_empty_texts(one_each(texts, "texts")))
     named = {"labels": labels, "ids": ids, "metadata": metadata, "groups": groups}
-    columns = [_column(values, name, len(rows)) for name, values in named.items()]
+    columns = [as_column(values, name, len(rows)) for name, values in named.items()]
     columns[0] = _named(columns[0], label_names)
     examples, seen = [], dict[str, int]()
     for place, (row, label, identity, extra, group) in enumerate(zip(rows, *columns, strict=True)):

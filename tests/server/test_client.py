@@ -254,3 +254,21 @@ def test_new_labels_are_named_and_refused_when_closed(small):
         small.correct(["my fee"], ["biling"])
     small.open_labels()
     assert small.add(["my fee"], ["biling"]).new_labels == (ilk.NewLabel("biling", ("billing",)),)
+
+
+def test_feedback_is_learned_and_counted(small, server):
+    answers = small.classify([INVOICE, BREAD, "", "my fee"], where={"tenant": 1})
+    labels, checked = ["food", "food", "food", "billing"], [True, True, True, False]
+    done = small.feedback(answers, labels, checked=checked, where={"tenant": 1})
+    assert (type(done), done.decisions, len(done.changed)) == (ilk.Feedback, 3, 1)
+    assert done.quality == small.quality() == small.info().quality
+    series = f'ilk_checked_precision_ratio{{collection="{small.name}",estimate="%s"}}'
+    assert server.metric(series % "value") == 0.5
+    assert server.metric(series % "low") == pytest.approx(done.quality.precision.low)
+
+
+def test_a_fallback_answers_and_teaches(small):
+    options = {"threshold": 9, "fallback": lambda _: "food", "learn": True}
+    (answer,) = small.classify(["my soup"], **options)
+    assert (answer.label, answer.from_fallback) == ("food", True)
+    assert small.browse(containing="soup").examples[0].labels == ("food",)

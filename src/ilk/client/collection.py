@@ -9,19 +9,23 @@ from urllib.parse import quote
 from ilk import validation
 from ilk.classifiers.methods import Method, MethodOptions, check_search
 from ilk.client.endpoint import Endpoint, check_keywords, refuse_local_only
-from ilk.client.results import from_json, predictions_from
+from ilk.client.results import feedback_from, from_json, predictions_from
 from ilk.client.session import Session
 from ilk.client.splitting import count_rows
 from ilk.collection import Collection, Column, Texts
 from ilk.errors import ServiceError
 from ilk.frames import Predictions
-from ilk.options import EXPLAIN, METRIC, PURGE, SAMPLE, K
+from ilk.options import CHECK, EXPLAIN, LEARN, METRIC, PURGE, SAMPLE, K
 from ilk.parallel import batches
 from ilk.pipelines.describe import Info, Summary
 from ilk.pipelines.edit import Edit, EditOptions
+from ilk.pipelines.fallback import Fallback, FallbackFunction
+from ilk.pipelines.feedback import Feedback
 from ilk.pipelines.learn import Learning, sample_traffic
+from ilk.pipelines.quality import Quality
 from ilk.records import Example, Metric, Page, Prediction, Revision, SearchResult, fields_of
 from ilk.runtime.filters import Filter, Where
+from ilk.verdicts import as_verdicts, decided, with_answers
 
 if TYPE_CHECKING:  # their libraries would slow every start
     from ilk.pipelines.audit import Audit, AuditOptions, Decision
@@ -77,10 +81,16 @@ class RemoteCollection:
         where: Where | None = None,
         allowed: Column | None = None,
         vectors: Any = None,
+        fallback: FallbackFunction | None = None,
+        learn: bool = LEARN.default,
+        check: bool = CHECK.default,
         **options: Unpack[MethodOptions],
     ) -> Predictions:
         question = _question(explain, where, allowed, options)
-        return Predictions(self._classify(validation.as_texts(texts), vectors, question), texts)
+        deferring = Fallback(fallback, learn, check)
+        results = self._classify(validation.as_texts(texts), vectors, question)
+        deferring.complete(results, self, where, question["allowed"], vectors)
+        return Predictions(results, texts)
 
     def stream(
         self,
@@ -147,6 +157,32 @@ class RemoteCollection:
     ) -> Edit:
         rows = _example_rows(validation.as_corrections(texts, labels, ids, metadata), vectors)
         return self._endpoint.edit("/correct", rows, options, where=_where(where))
+
+    def feedback(
+        self,
+        texts: Iterable[str | Prediction],
+        labels: Column,
+        *,
+        answers: Column | None = None,
+        checked: bool | Column | None = None,
+        where: Where | None = None,
+        vectors: Any = None,
+        **options: Unpack[EditOptions],
+    ) -> Feedback:
+        plain, answers = with_answers(
+            texts, answers, lambda plain: self.classify(plain, where=where, vectors=vectors)
+        )
+        verdicts = decided(as_verdicts(plain, labels, answers, checked))
+        if vectors is not None:
+            vectors = validation.as_vectors(vectors, len(plain))[list(verdicts)]
+        decisions = [
+            {"text": v.text, "label": v.labels, "answer": v.answer, "checked": v.checked}
+            for v in verdicts.values()
+        ]
+        rows = _with_vectors(vectors, decisions=decisions)
+        return feedback_from(
+            self._endpoint.edit_replies("/feedback", rows, options, where=_where(where))
+        )
 
     def update(
         self,
@@ -268,6 +304,9 @@ class RemoteCollection:
 
     def info(self) -> Info:
         return from_json(Info, self._endpoint.get())
+
+    def quality(self) -> Quality:
+        return self.info().quality
 
     def _classify(self, texts: list[str], vectors: Any, body: dict[str, Any]) -> list[Prediction]:
         rows = _with_vectors(vectors, texts=texts)

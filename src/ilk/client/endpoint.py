@@ -60,6 +60,11 @@ class Endpoint:
     def edit(
         self, route: str, rows: Rows, options: EditOptions, method: str = "POST", **body: Any
     ) -> Edit:
+        return edit_from(self.edit_replies(route, rows, options, method, **body))
+
+    def edit_replies(
+        self, route: str, rows: Rows, options: EditOptions, method: str = "POST", **body: Any
+    ) -> list[Reply]:
         """The server refits in the background, so `refit` and `progress` have no effect."""
         check_keywords(options, EditOptions)
         refuse_local_only(against=options.get("against"), only_at=options.get("only_at"))
@@ -69,7 +74,7 @@ class Endpoint:
             return self.session.request(method, self._path(route), fields, edits=not dry_run)
 
         most = self.session.limits["texts"]
-        return edit_from(edit_in_parts(send, rows, most, bool(options.get("dry_run"))))
+        return edit_in_parts(send, rows, most, bool(options.get("dry_run")))
 
     def _path(self, route: str) -> str:
         return f"/v1/collections/{quote(self.name, safe='')}{route}"

@@ -9,7 +9,9 @@ from typing import Any, TypeVar, Union, cast, get_args, get_origin, get_type_hin
 
 from ilk.errors import warn
 from ilk.pipelines.edit import Edit
+from ilk.pipelines.feedback import Feedback
 from ilk.pipelines.labels import NewLabel
+from ilk.pipelines.quality import Quality
 from ilk.predictions import from_columns
 from ilk.records import Example, Neighbor, Prediction, fields_of
 
@@ -75,6 +77,13 @@ def edit_from(replies: Sequence[Json]) -> Edit:
         return edit
     warn(f"the server lists {len(difference):,} of this edit's {sum(totals):,} examples")
     return ShortenedEdit(**fields_of(edit), totals=totals)
+
+
+def feedback_from(replies: Sequence[Json]) -> Feedback:
+    edit, counts = edit_from(replies), ("decisions", "mistakes", "checked", "held_out")
+    values = {each.name: getattr(edit, each.name) for each in dataclasses.fields(Edit)}
+    values |= {name: sum(reply[name] for reply in replies) for name in counts}
+    return Feedback(**values, quality=from_json(Quality, replies[-1]["quality"]))
 
 
 def _example(value: Json) -> Example:

@@ -15,6 +15,7 @@ import click
 
 from ilk import Collection, Prediction, options
 from ilk.commands.common import flags, views
+from ilk.commands.common.fallback import deferring
 from ilk.commands.common.inputs import INPUT_PREFIX, Inputs
 from ilk.commands.common.terminal import progress_bar, say
 from ilk.io import Batch, ReadOptions, Texts, open_writer
@@ -46,9 +47,12 @@ def _rare_garbage_collection() -> Iterator[None]:
 class _ColumnMerger:
     """Puts results beside the input's columns. One that is named like a result gets a prefix."""
 
-    def __init__(self, table: Inputs | None, top: int, explain: bool) -> None:
-        extras = ("probabilities", "neighbors", "passages")
-        self._top, self._extras = top, list(itertools.compress(extras, (top, explain, explain)))
+    def __init__(self, table: Inputs | None, top: int, explain: bool, deferred: bool) -> None:
+        extras = ("probabilities", "neighbors", "passages", "from_fallback")
+        self._top, self._extras = (
+            top,
+            list(itertools.compress(extras, (top, explain, explain, deferred))),
+        )
         results = [*PREDICTION_FIELDS, *self._extras]
         self._taken = set(results)
         self._names: dict[str, str] = {}
@@ -150,6 +154,7 @@ def _naming_learn(
     default=None,
 )
 @flags.scheduler
+@deferring
 @flags.method
 @flags.reading()
 def classify(
@@ -162,6 +167,7 @@ def classify(
     explain: bool,
     top: int | None,
     scheduler: str | None,
+    fallback: dict[str, Any],
     method: dict[str, Any],
     read: ReadOptions,
     as_json: bool,
@@ -175,6 +181,8 @@ def classify(
     """
     if bool(texts) == bool(sources):
         raise click.UsageError("Give either TEXT arguments or --input FILE.")
+    if fallback and scheduler is not None:
+        raise click.UsageError("Give --fallback or --scheduler, not both.")
     to_file = bool(output or output_format or output_encoding)
     if top is None:
         top = options.TOP.default if as_json and texts else 0
@@ -184,6 +192,10 @@ def classify(
         parts = Path(f"{Path(str(output)).resolve()}.parts") if resumable else None
         asked = {"explain": explain, **method}
         stream: ClassifyBatches = functools.partial(collection.stream_batches, **asked)
+        if fallback:
+            stream = functools.partial(
+                map, functools.partial(collection.classify, **asked, **fallback)
+            )
         if scheduler is not None:
             on_cluster = functools.partial(
                 collection.distribute, scheduler=scheduler, parts=parts, top=top, **asked
@@ -198,7 +210,7 @@ def classify(
         )
         if table and method["method"] == "blend" and method["fast_lane"] and not method["where"]:
             answered = _naming_learn(collection, answered)
-        merge = _ColumnMerger(table, top, explain)
+        merge = _ColumnMerger(table, top, explain, bool(fallback))
         results = itertools.starmap(merge, answered)
         if to_file:
             writer = open_writer(

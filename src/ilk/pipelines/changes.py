@@ -15,7 +15,7 @@ from ilk.errors import (
 from ilk.records import Example, Revision
 from ilk.runtime.filters import NO_FILTER, Filter, differing_keys, metadata_values, values_of
 from ilk.storage import ExampleTable
-from ilk.storage.base import ExampleVersion, text_identity
+from ilk.storage.base import ExampleVersion, identity_key, text_identity
 from ilk.validation import DESCRIPTION
 
 NOT_EDITS = ("build", "tune", "learn", "forget")
@@ -275,10 +275,12 @@ def purge(table: ExampleTable, selection: Selection) -> Change:
     tables, from_sample = [table, *replaced], not selection.scope.where
     sampled = {same(text) for each in tables if from_sample for text in each.sample().texts}
     sampled |= {same(text) for each in tables for text in traffic_texts(each)}
+    checked = {check.key for each in tables for check in each.checks()}
     selection.check(
         [passing(v.example for t in tables for v in t.versions(id_)) for id_ in selection.ids],
         [
             same(text) in sampled
+            or identity_key(table.entry)(text) in checked
             or passing(v.example for t in tables for v in t.versions_of_text(text))
             for text in selection.texts
         ],

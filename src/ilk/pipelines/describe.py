@@ -10,6 +10,7 @@ from ilk.config import Entry, RejectionPolicy
 from ilk.errors import quote
 from ilk.model.fitted import TrafficReport
 from ilk.model.snapshot import Snapshot
+from ilk.pipelines.quality import Quality
 from ilk.storage import ExampleTable
 
 
@@ -99,6 +100,7 @@ class Info(Summary):
     fast_lane: FastLane
     freshness: Freshness
     traffic: TrafficReport | None
+    quality: Quality
 
 
 def summarize(entry: Entry, table: ExampleTable) -> Summary:
@@ -119,7 +121,7 @@ def summarize(entry: Entry, table: ExampleTable) -> Summary:
     )
 
 
-def describe(snapshot: Snapshot, summary: Summary) -> Info:
+def describe(snapshot: Snapshot, summary: Summary, quality: Quality) -> Info:
     entry = snapshot.entry
     return Info(
         **vars(summary),
@@ -131,6 +133,7 @@ def describe(snapshot: Snapshot, summary: Summary) -> Info:
         rejection=rejection(snapshot),
         fast_lane=_fast_lane(snapshot),
         traffic=snapshot.model.traffic,
+        quality=quality,
         freshness=Freshness(
             snapshot.fit_id,
             entry.fitted_at,

@@ -9,6 +9,7 @@ from ilk.config import CalibrationSample, Entry
 from ilk.encoders import is_fitted
 from ilk.errors import StoreError, quote
 from ilk.pipelines.changes import Erasure, traffic_texts
+from ilk.pipelines.checks import erase_checks
 from ilk.pipelines.learn import store_traffic
 from ilk.pipelines.refit import FitInputs, fit_and_commit
 from ilk.records import Progress
@@ -47,6 +48,7 @@ def erase(handle: Handle, purged: Entry, erasure: Erasure, progress: Progress) -
         samples = table.traffic_samples()
         store_traffic(table, {at: without_them(texts) for at, texts in samples.items()})
         transaction.release_vectors(erasure.keys)
+        erase_checks(table, erasure.texts)
         # Replaced collections, saved models and past encoders may all hold the texts.
         transaction.discard(transaction.replaced(entry))
         transaction.delete_models(entry)
@@ -100,6 +102,9 @@ def _contents(table: ExampleTable) -> Iterator[tuple[str, str]]:
         yield "the calibration sample", text
     for text in traffic_texts(table):
         yield "the traffic", text
+    for check in table.checks():
+        if check.example:
+            yield "the feedback", check.example.text
     for line in table.log():
         yield "the log", line.note
 

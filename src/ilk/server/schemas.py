@@ -127,6 +127,19 @@ class Correct(with_options(FilteredChange, options.VECTORS)):
     examples: list[Correction] = Field(fail_fast=True)
 
 
+class Verdict(Body):
+    text: str
+    label: NewLabel | None = Field(description='The right one. Null is "none of these".')
+    answer: Name | list[Name] | None = Field(description="The `label` that ilk gave, or null.")
+    checked: bool | None = Field(
+        None, description="It was picked at random. By default: if it was `due_for_check`."
+    )
+
+
+class Verdicts(with_options(FilteredChange, options.VECTORS)):
+    decisions: list[Verdict] = Field(fail_fast=True)
+
+
 class Selection(FilteredChange):
     ids: list[Name] = Field([], fail_fast=True)
     texts: list[str] = Field([], fail_fast=True, description="Every copy of each.")
@@ -210,6 +223,8 @@ Prediction = json_form(
     familiarity=Field(description="What is thresholded; null on the fast lane."),
     fit=_FIT,
     on_fast_lane=None,
+    from_fallback=None,
+    due_for_check=(bool, Field(description="True of a random twentieth of all texts.")),
     probabilities=(dict[str, float], Field({}, description="With `top`.")),
     neighbors=Field(None, description="With `explain`."),
     passages=Field(None, description="With `explain`, if the text has several."),
@@ -252,6 +267,14 @@ Edit = json_form(
     conflicts=(list[Conflict], ...),
     warnings=(list[str], ...),
 )
+
+
+class Feedback(Edit):
+    decisions: int
+    mistakes: int
+    checked: int = Field(description="The decisions that count for `quality`.")
+    held_out: int = Field(description="Mistakes that go to the calibration sample, unlearned.")
+    quality: ilk.Quality
 
 
 class Log(BaseModel):

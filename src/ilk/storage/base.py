@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 from ilk.arrays import Ints
-from ilk.config import CalibrationSample, Entry, now
+from ilk.config import CalibrationSample, Check, Entry, now
 from ilk.encoders import Encoder, EncoderSpec
 from ilk.encoders.embeddings import Embeddings
 from ilk.records import Example, Page, Revision
-from ilk.text.keys import canonical
+from ilk.text.keys import canonical, canonical_key, text_key
 
 
 class ExampleVersion(NamedTuple):
@@ -46,6 +46,11 @@ OnDamage = Literal["raise", "skip", "keep"]
 def text_identity(entry: Entry) -> Callable[[str], str]:
     """What equal texts share. Beside the user's own vectors a text is a name, so case counts."""
     return str if entry.encoder.is_precomputed else canonical
+
+
+def identity_key(entry: Entry) -> Callable[[str], int]:
+    """A hash of the `text_identity`."""
+    return text_key if entry.encoder.is_precomputed else canonical_key
 
 
 def subset_artifact(entry: Entry, name: str) -> str:
@@ -79,7 +84,9 @@ class ExampleTable(ABC):
 
         That follows from the history, so it is right at any revision, and after an undo.
         """
-        stored = self.stored_sample()
+        return self.with_present_labels(self.stored_sample())
+
+    def with_present_labels(self, stored: CalibrationSample) -> CalibrationSample:
         used = {label for example in stored.in_scope for label in example.labels}
         if not used or not (gone := used.difference(*(labels for labels, _ in self.label_sets()))):
             return stored
@@ -183,6 +190,13 @@ class ExampleTable(ABC):
 
     @abstractmethod
     def set_traffic_samples(self, samples: Mapping[int, Sequence[str]]) -> None: ...
+
+    @abstractmethod
+    def checks(self) -> list[Check]:
+        """In the order in which `set_checks` got them. A damaged one is left out."""
+
+    @abstractmethod
+    def set_checks(self, checks: Sequence[Check]) -> None: ...
 
     @abstractmethod
     def write(self, before: Sequence[Example], after: Sequence[Example]) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 
 import click
 
-from ilk import Collection, Edit, Example, options
-from ilk.commands.common import flags
+from ilk import Collection, Edit, Example, Feedback, options
+from ilk.commands.common import flags, views
 from ilk.commands.common.inputs import read_texts
 from ilk.commands.common.terminal import (
     label_text,
@@ -16,6 +16,7 @@ from ilk.commands.common.terminal import (
     reporting_change,
     say,
     show,
+    show_facts,
     show_json,
     show_table,
 )
@@ -103,11 +104,21 @@ def _show(result: Edit, dry_run: bool) -> None:
     if result.refitted:
         summary += ", and a refit"
     show(f"Dry run: {summary}." if dry_run else f"{summary}; now at revision {result.revision}.")
+    if isinstance(result, Feedback):
+        _show_feedback(result)
     if result.flips is not None:
         show(f"{plural(len(result.flips), 'answer')} would flip.")
     if result.flips:
         rows = ((label_text(f.before), label_text(f.after), f.text) for f in result.flips)
         show_table(("before", "after", "text"), rows)
+
+
+def _show_feedback(result: Feedback) -> None:
+    held = f" ({result.held_out:,} held out to calibrate on)" if result.held_out else ""
+    counts = f"{plural(result.mistakes, 'mistake')}{held}, {plural(result.checked, 'check')}"
+    show_facts(
+        [("decisions", f"{result.decisions:,}: {counts}"), *views.quality_facts(result.quality)]
+    )
 
 
 def _scope(where: flags.Where, all_copies: bool) -> flags.Where:

@@ -133,7 +133,7 @@ def read_examples(
         with open_table(file, options) as table:
             start, group = len(examples), group or table.group_column
             if not options.labels:
-                _refuse_predictions(table)
+                refuse_predictions(table)
             rows = list(table)
             own_ids = _column_of_ids(rows, table, stored)
             for row in rows:
@@ -157,7 +157,7 @@ def read_examples(
     return Examples(examples, group)
 
 
-def _refuse_predictions(table: Table) -> None:
+def refuse_predictions(table: Table) -> None:
     """In the output of `classify`, `label` is ilk's own guess, which would pass for the truth."""
     by_key = {column_key(column): column for column in table.columns}
     given = [name for key, name in by_key.items() if re.fullmatch(f"({INPUT_PREFIX})+label", key)]

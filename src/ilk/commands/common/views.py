@@ -4,7 +4,17 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from ilk import Info, Neighbor, Prediction, Rejection, SearchResult, Summary, TrafficReport
+from ilk import (
+    Info,
+    Neighbor,
+    Prediction,
+    Quality,
+    Rejection,
+    SearchResult,
+    Share,
+    Summary,
+    TrafficReport,
+)
 from ilk.commands.common.terminal import (
     ROWS_THAT_SET_WIDTHS,
     label_text,
@@ -30,7 +40,10 @@ def _prediction_rows(prediction: Prediction, top: int) -> Iterator[tuple[str, st
     if prediction.rejected:
         nearest = f"; best {prediction.best}" if prediction.best else ""
         label = f"none of these ({prediction.reason}{nearest})"
-    probability = None if prediction.reason == "unfamiliar" else prediction.probability
+    if prediction.from_fallback:
+        label = f"{'none of these' if prediction.rejected else label} (fallback)"
+    is_unscored = prediction.reason == "unfamiliar" or prediction.from_fallback
+    probability = None if is_unscored else prediction.probability
     yield label, decimal(probability), prediction.text
     for other, other_probability in list(prediction.top(top).items())[1:] if top else []:
         yield f"  or {other}", decimal(other_probability), ""
@@ -105,6 +118,21 @@ def show_rejection(rule: Rejection, as_json: bool) -> None:
     )
 
 
+def _share(share: Share) -> str:
+    return f"{percent(share.value)} (95% interval {percent(share.low)} to {percent(share.high)})"
+
+
+def quality_facts(quality: Quality) -> Iterator[tuple[str, str]]:
+    if quality.answered:
+        basis = f"{plural(quality.checked, 'checked text')} since {quality.since}"
+        yield "answered", f"{_share(quality.answered)}, of {basis}"
+    if quality.precision:
+        yield (
+            "precision",
+            f"{_share(quality.precision)}, of {plural(quality.precision.total, 'answer')}",
+        )
+
+
 def show_labels(summary: Summary) -> None:
     rows = ((f"{count:,}", label) for label, count in summary.labels.items())
     show_table(("examples", "label"), rows)
@@ -155,5 +183,6 @@ def show_info(info: Info, as_json: bool) -> None:
             ("fast lane", f"{share}: {lane.explanation}"),
             *traffic_facts(info.traffic),
             ("fitted", fitted),
+            *quality_facts(info.quality),
         ]
     )

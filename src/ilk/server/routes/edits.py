@@ -15,6 +15,12 @@ def add_routes(router: APIRouter) -> None:
     add("/v1/collections/{name}/examples", add_examples, methods=["POST"])
     add("/v1/collections/{name}/examples/{id:path}", change_example, methods=["PATCH"])
     add("/v1/collections/{name}/examples/{id:path}", delete_example, methods=["DELETE"])
+    add(
+        "/v1/collections/{name}/feedback",
+        feedback,
+        methods=["POST"],
+        response_model=schemas.Feedback,
+    )
     for endpoint in (correct, relabel, remove, undo):
         add(f"/v1/collections/{{name}}/{endpoint.__name__}", endpoint, methods=["POST"])
     add(
@@ -68,6 +74,22 @@ async def correct(service: Authenticated, name: str, body: schemas.Correct) -> b
         where=body.where,
         ids=[row.id for row in rows],
         metadata=[row.metadata for row in rows],
+        vectors=body.vectors,
+    )
+    return await service.edit(name, change, body.dry_run, service.check_texts(texts))
+
+
+async def feedback(service: Authenticated, name: str, body: schemas.Verdicts) -> bytes:
+    """Take what people decided about answers: learn the mistakes, and count the checks."""
+    rows = body.decisions
+    texts = [row.text for row in rows]
+    change = functools.partial(
+        Collection.feedback,
+        texts=texts,
+        labels=[row.label for row in rows],
+        answers=[row.answer for row in rows],
+        checked=[row.checked for row in rows],
+        where=body.where,
         vectors=body.vectors,
     )
     return await service.edit(name, change, body.dry_run, service.check_texts(texts))

@@ -39,10 +39,12 @@ async def server(service: Authenticated, may_edit: MayEdit) -> dict[str, Any]:
 
 async def metrics(service: Authenticated) -> Response:
     """Prometheus metrics, of all workers together."""
-    text = await service.lookups.run(
-        lambda: service.metrics.render(service.each(lambda collection: collection.revision))
-    )
-    return reply(text, prometheus.MEDIA_TYPE)
+
+    def render() -> bytes:
+        revisions = service.each(lambda collection: collection.revision)
+        return service.metrics.render(revisions, service.each(ilk.Collection.quality))
+
+    return reply(await service.lookups.run(render), prometheus.MEDIA_TYPE)
 
 
 async def healthz(service: Public) -> dict[str, str]:

@@ -6,7 +6,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ilk.config import CalibrationSample
+from ilk.config import CalibrationSample, Check
 from ilk.errors import StoreError, parameter, quote, warn
 from ilk.records import Example, Page, Revision
 from ilk.storage.base import ExampleTable, ExampleVersion
@@ -189,10 +189,35 @@ class SqliteExampleTable(ExampleTable):
     def keys(self) -> list[int]:
         rows = self._run(
             "SELECT key FROM examples WHERE collection = :collection "
+            "UNION SELECT key FROM checks WHERE collection = :collection AND key IS NOT NULL "
             "UNION SELECT key FROM samples WHERE collection = :collection "
             "UNION SELECT key FROM traffic WHERE collection = :collection"
         )
         return [key for (key,) in rows]
+
+    def checks(self) -> list[Check]:
+        rows = self._run(
+            "SELECT identity, time, outcome, in_scope, key, labels, text FROM checks "
+            "WHERE collection = :collection ORDER BY place"
+        )
+        return [
+            Check(identity, time, outcome, text and Example(text, _labels(labels)), bool(in_scope))
+            for identity, time, outcome, in_scope, key, labels, text in rows
+            if text is None or key == text_key(text)
+        ]
+
+    def set_checks(self, checks: Sequence[Check]) -> None:
+        def row(place: int, check: Check) -> tuple[object, ...]:
+            known = self.entry.id, place, check.key, check.time, check.outcome, check.in_scope
+            if (example := check.example) is None:
+                return *known, None, None, None
+            return *known, text_key(example.text), _to_json(example.labels), example.text
+
+        self._run("DELETE FROM checks WHERE collection = :collection")
+        self.connection.executemany(
+            "INSERT INTO checks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            (row(place, check) for place, check in enumerate(checks)),
+        )
 
     def stored_sample(self) -> CalibrationSample:
         in_scope, out_of_scope = [], []

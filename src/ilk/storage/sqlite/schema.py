@@ -127,6 +127,22 @@ MIGRATIONS: tuple[tuple[str, ...], ...] = (
         "CREATE INDEX traffic_by_key ON traffic (key)",
         "CREATE INDEX traffic_by_collection ON traffic (collection)",
     ),
+    (
+        # `key`, `labels` and `text` are null unless the text waits to join the sample.
+        """CREATE TABLE checks (
+            collection INTEGER NOT NULL,
+            place INTEGER NOT NULL,
+            identity INTEGER NOT NULL,
+            time TEXT NOT NULL,
+            outcome TEXT,
+            in_scope INTEGER NOT NULL,
+            key INTEGER,
+            labels TEXT,
+            text TEXT,
+            PRIMARY KEY (collection, place)
+        )""",
+        "CREATE INDEX checks_by_key ON checks (key)",
+    ),
 )
 
 

@@ -24,7 +24,7 @@ _UNUSED_VECTOR = " AND ".join(
     f"NOT EXISTS (SELECT 1 FROM {table} AS user INDEXED BY {table}_by_key CROSS JOIN "
     "collections ON collections.id = user.collection WHERE user.key = vectors.key "
     "AND collections.fingerprint = vectors.fingerprint)"
-    for table in ("examples", "samples", "traffic")
+    for table in ("checks", "examples", "samples", "traffic")
 )
 
 
@@ -68,7 +68,7 @@ class SqliteTransaction(Transaction):
 
     def delete(self, entry: Entry) -> None:
         self.connection.execute("DELETE FROM collections WHERE id = ?", [entry.id])
-        for table in ("examples", "revisions", "samples", "traffic", "models"):
+        for table in ("checks", "examples", "revisions", "samples", "traffic", "models"):
             self.connection.execute(f"DELETE FROM {table} WHERE collection = ?", [entry.id])
 
     def vectors(self, fingerprint: str, keys: Ints) -> dict[int, bytes]:
