@@ -9,7 +9,6 @@ from common import command, header, process, read, row, run_parts, timed, write
 
 import ilk
 from ilk.encoders import DEFAULT_MODEL, encode, load_encoder
-from ilk.io import open_table
 
 OPENINGS = ("", "Hi, ", "Hello. ", "Please help. ", "Quick question: ", "Sorry, ", "Hey ", "So ")
 ENDINGS = ("", " Thanks", " Thank you.", " please", " Cheers", " Help!", " Any idea?", " ok")
@@ -78,28 +77,15 @@ def beside_sentence_transformers(data, store):
 
 
 def bulk(data, store):
-    header(
-        "Rows",
-        "Method",
-        "Python, texts/s",
-        "CLI, texts/s",
-        "CLI's share",
-        "CLI's peak MB",
-        "Reading alone, s",
-    )
-    for count, method in ((100_000, "blend"), (100_000, "fast"), (1_000_000, "fast")):
-        texts = traffic(data, count)
-        python = timed(lambda: sum(1 for _ in banking(data, store).stream(texts, method=method)))  # noqa: B023
-        with tempfile.TemporaryDirectory() as scratch:
-            source = write(Path(scratch, "in.csv"), texts, ticket=range(len(texts)))
-            files = ("-i", source, "-o", Path(scratch, "out.csv"))
-            seconds, peak = process(store, "classify", "banking77", *files, "--method", method)
-            with open_table(source) as table:
-                reading = timed(sum, (1 for _ in table))
-        rates = (f"{count / python:,.0f}", f"{count / seconds:,.0f}")
-        row(
-            f"{count:,}", method, *rates, f"{python / seconds:.0%}", f"{peak:.0f}", f"{reading:.2f}"
-        )
+    texts = traffic(data, count := 100_000)
+    python = timed(lambda: sum(1 for _ in banking(data, store).stream(texts)))
+    with tempfile.TemporaryDirectory() as scratch:
+        source = write(Path(scratch, "in.csv"), texts, ticket=range(count))
+        files = ("-i", source, "-o", Path(scratch, "out.csv"))
+        seconds, peak = process(store, "classify", "banking77", *files)
+    header("Rows", "Method", "Python, texts/s", "CLI, texts/s", "CLI's share", "CLI's peak MB")
+    rates = (f"{count / python:,.0f}", f"{count / seconds:,.0f}")
+    row(f"{count:,}", "blend", *rates, f"{python / seconds:.0%}", f"{peak:.0f}")
 
 
 def long_texts(data, store):
