@@ -41,6 +41,8 @@ JSON_ARRAY = '[\n{"text": "hi, you", "label": "a"},\n{"text": "bye", "label": "b
         ("a.tsv", "text\tlabel\nhi, you\ta\nbye\tb\n"),
         ("a.txt", "text\tlabel\nhi, you\ta\nbye\tb\n"),
         ("a.txt", CLEAN),
+        ("a.txt", "Tickets\nExported,today\n\n" + CLEAN),
+        ("a.txt", "sep=,\n" + CLEAN),
         ("a.train", "__label__a hi, you\n\nbye __label__b\n"),
         ("a.jsonl", JSON_LINES + "\n"),
         ("a.jsonl", '{"Text": "hi, you", "label ": "a"}\n{"LABEL": "b", "text": "bye"}'),
@@ -182,6 +184,12 @@ def test_a_first_line_that_only_resembles_a_header_is_a_text(line):
 @pytest.mark.parametrize("above", ["sep=,\n", "Tickets\nExported today\n\n"])
 def test_a_single_column_may_have_a_title(above):
     assert texts(save("a.csv", above + "text\nhi\n")) == ["hi"]
+
+
+def test_below_the_first_line_one_known_name_is_a_header_only_above_even_rows():
+    assert texts(save("a.txt", "Tickets\nid,text\n1,hi\n2,bye\n")) == ["hi", "bye"]
+    lines = ["hello", "text", "ok, text", "fine, thanks", "bye"]
+    assert texts(save("a.txt", "\n".join(lines))) == lines
 
 
 def test_commas_under_a_lone_header_in_a_text_file_belong_to_the_text():

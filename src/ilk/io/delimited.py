@@ -1,6 +1,7 @@
 """Read CSV and TSV."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,12 +22,21 @@ _EXCEL_HINT = re.compile(r"sep=.\s*")
 _MAX_WORDS_IN_NAME = 3  # tells the header "text,sent by" from the line "text, call or email me"
 
 
-def looks_like_header(line: str, options: ReadOptions) -> bool:
-    """Whether the first line of a file of unknown format holds column names."""
-    cells = _split(line, _delimiter(line, ",", options))
-    known = count_known(cells, options)
-    short = all(len(cell.split()) <= _MAX_WORDS_IN_NAME for cell in cells)
-    return known > 1 or (known == 1 and short)
+def has_header(start: str, options: ReadOptions) -> bool:
+    """Whether the start of a file of unknown format holds column names, maybe under a title."""
+    lines = list(filter(str.strip, islice(io.StringIO(start, newline=""), HEADER_SEARCH_ROWS)))
+    for at, line in enumerate(lines):
+        delimiter = _delimiter(line, ",", options)
+        cells = _split(line, delimiter)
+        known = count_known(cells, options)
+        if known > 1 or (at == 0 and _EXCEL_HINT.fullmatch(line)):
+            return True
+        if known and all(len(cell.split()) <= _MAX_WORDS_IN_NAME for cell in cells):
+            # Further down, plain lines may hold the word "text", so rows like it must follow.
+            widths = [len(_split(row, delimiter)) for row in lines[at:]]
+            if at == 0 or (len(widths) > 2 and min(widths) == max(widths) > 1):
+                return True
+    return False
 
 
 class _Lines:

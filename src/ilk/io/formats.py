@@ -6,7 +6,7 @@ from itertools import chain
 
 from ilk import limits
 from ilk.errors import InputError, parameter, warn
-from ilk.io.delimited import looks_like_header, read_delimited
+from ilk.io.delimited import has_header, read_delimited
 from ilk.io.json_records import read_json, read_json_lines
 from ilk.io.options import ReadOptions, column_key, format_by_name, suffix_of
 from ilk.io.parquet import read_parquet
@@ -104,7 +104,7 @@ def _format_by_content(source: Source, start: str, first_line: str, options: Rea
     if not options.header:
         return "csv"
     # A header shows its own delimiter. Under a lone "text", commas are then part of the texts.
-    if looks_like_header(first_line.lstrip(), options):
+    if has_header(start, options):
         return "tsv"
     if _RASA.search(start):
         return "rasa"
