@@ -19,9 +19,9 @@ from ilk.pipelines.compare.axes import axes_code
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
 
 
-def training_set_of(vectors, targets, multi_label=False):
+def training_set_of(vectors, targets, multi_label=False, texts=None):
     rows, labels = np.arange(len(targets)), tuple("abcdefgh"[: targets.shape[1]])
-    queries = Queries.of(["text"] * len(rows), vectors.astype("f4"))
+    queries = Queries.of(texts or ["text"] * len(rows), vectors.astype("f4"))
     return TrainingSet(
         queries, labels, targets.astype("f4"), multi_label, rows % N_PARTS, rows * 0 + 1
     )
@@ -131,7 +131,7 @@ def test_numpy_answers_as_keras_does(model, nltk_data):
         ARCHITECTURES[model], inputs, tfidf.shape[1] if model == "lstm" else None, 4
     )
     widths = [layer.units for layer in built.layers if hasattr(layer, "units")]
-    studied = {"mlp": [128, 64], "shallow": [32], "deep": [2000, 750, 250, 50], "lstm": [512, 1024]}
+    studied = {"mlp": [128, 64], "shallow": [32], "deep": [2000, 750, 250, 50], "lstm": [64, 1024]}
     assert widths == [*studied[model], 4]
     built.set_weights([3 * weights + 0.001 for weights in built.get_weights()])
     network = keras_training.as_network(
@@ -179,6 +179,57 @@ def test_balancing_recalls_the_rare_label(model):
         for name in (model, f"{model}-balanced")
     )
     assert plain < 0.3 < 0.6 < balanced
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("openings", "length"),
+    [(("Who", "Where"), 4), (("cat " * 3, "dog " * 3), 120)],
+    ids=["a stop word", "far from the end"],
+)
+def test_the_lstm_learns_from_how_a_text_opens(nltk_data, openings, length):
+    rng = np.random.default_rng(0)
+    labels, others = np.arange(400) % 2, ["house", "bird", "river", "stone", "table"]
+    texts = [
+        " ".join([openings[label], *rng.choice(others, length + rng.integers(4))])
+        for label in labels
+    ]
+    seen = training_set_of(np.zeros((300, 1)), np.eye(2)[labels[:300]], texts=texts[:300])
+    baseline = fit_baseline(MethodSpec("lstm", epochs=8), seen)
+    answers = baseline.predict_proba(Queries.of(texts[300:], None)).argmax(axis=1)
+    assert (answers == labels[300:]).mean() > 0.95
+
+
+@pytest.mark.slow
+def test_an_lstm_reads_every_word_of_short_texts_only(nltk_data):
+    from ilk.classifiers.baselines.keras_training import fit_vectorizer
+
+    def vocabulary(name, text):
+        return set(fit_vectorizer(MethodSpec.named(name), [text] * 10).vocabulary)
+
+    assert vocabulary("lstm", "Who has 42 cats?") == {"who", "has", "42", "cats", "?"}
+    assert vocabulary("lstm-placeholders", "The 42 www.a.org") == {"the", "<number>", "<link>"}
+    assert vocabulary("lstm", "Who has 42 cats? " * 30) == {"cat"}
+    assert vocabulary("deep", "Who has 42 cats?") == {"cat"}
+
+
+@pytest.mark.slow
+def test_the_epoch_with_better_answers_is_kept_though_it_is_overconfident():
+    from ilk.classifiers.baselines.keras_training import PATIENCE, BestEpoch, keras
+
+    inputs, targets = np.ones((10, 1), "f4"), np.array([[1]] * 9 + [[0]], "f4")
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+    best_epoch = BestEpoch([(inputs, targets)], sigmoids=True, adaptive=True)
+    best_epoch.set_model(model)
+    model.stop_training = False
+    for epoch, logit in enumerate([0.1, 12] + [-1] * PATIENCE):
+        assert not model.stop_training
+        model.set_weights([np.array([[logit]]), np.zeros(1)])
+        best_epoch.on_epoch_end(epoch)
+    assert model.stop_training
+    best_epoch.on_train_end()
+    assert np.argmin(best_epoch.losses) == 1
+    assert sigmoid(np.asarray(model(inputs))) == pytest.approx(0.9, abs=0.01)
 
 
 def test_names_of_methods():

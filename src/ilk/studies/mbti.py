@@ -25,8 +25,6 @@ from ilk.studies.runner import StudyRunner, sample, specs
 from ilk.studies.sources import pooled, read_people
 
 SOURCE = "kaggle.com/datasets/datasnaek/mbti-type"
-# The study's 50 epochs over whole texts take a laptop hours.
-EPOCHS, LENGTH = 10, 100
 QUICK_PEOPLE, QUICK_POSTS, QUICK_EPOCHS, QUICK_LENGTH = 300, 15, 3, 20
 MIN_PEOPLE = 20
 BEST = "hybrid-axes"
@@ -74,7 +72,7 @@ def study(runner: StudyRunner) -> Headline:
     networks = networks.in_folds(keys, 10, "8:1:1", only_one=True)
     runner.section("The study's networks", "deep is its Model 1, and lstm-axes its Model 2.")
     _, runs = _by_axis_and_type(runner, "networks, masked", networks)
-    cheap = specs("majority") + [spec for spec in model_1 if "adam" in spec]
+    cheap = specs("majority") + [spec for spec in model_1 if "adam" in spec] + model_2[:1]
     networks = replace(networks, examples=unmasked, specs=cheap, encoders=[by_post])
     _by_axis_and_type(runner, "networks, unmasked", networks)
     runner.build_collection("mbti", masked, [run for run in runs if run.spec.model != "majority"])
@@ -82,8 +80,8 @@ def study(runner: StudyRunner) -> Headline:
 
 
 def _networks(runner: StudyRunner) -> tuple[list[MethodSpec], list[MethodSpec]]:
-    epochs = runner.options.epochs or (QUICK_EPOCHS if runner.quick else EPOCHS)
-    length = runner.options.length or (QUICK_LENGTH if runner.quick else LENGTH)
+    epochs = runner.options.epochs or (QUICK_EPOCHS if runner.quick else None)
+    length = runner.options.length or (QUICK_LENGTH if runner.quick else None)
     return (
         [replace(spec, epochs=QUICK_EPOCHS if runner.quick else None) for spec in specs(MODEL_1)],
         [replace(spec, epochs=epochs, length=length) for spec in specs(MODEL_2)],

@@ -15,7 +15,7 @@ ROWS_AT_ONCE = 512
 
 @dataclass(frozen=True)
 class Architecture:
-    """A network's shape, and how its study trained it."""
+    """A network's shape, and how it is trained."""
 
     hidden: tuple[tuple[int, bool], ...]
     """Each dense layer's width, and whether a ReLU follows it."""
@@ -24,16 +24,23 @@ class Architecture:
     batch: int
     validates: bool = False
     """It holds out a validation set, and keeps the weights of its best epoch there."""
+    adaptive_rate: float = 0.001
+    """The learning rate of Adam and RMSProp."""
 
 
 _DEEP_LAYERS = ((2000, False), (750, False), (250, False), (50, True))
 ARCHITECTURES = {
     "mlp": Architecture(((128, True), (64, True)), "adam", epochs=10, batch=32),
     "shallow": Architecture(((32, True),), "adam", epochs=10, batch=32),
-    "deep": Architecture(_DEEP_LAYERS, "sgd", epochs=300, batch=100, validates=True),
-    "lstm": Architecture(((1024, True),), "sgd", epochs=50, batch=128, validates=True),
+    # These two rates were chosen on validation rows of the MBTI study.
+    "deep": Architecture(
+        _DEEP_LAYERS, "sgd", epochs=300, batch=100, validates=True, adaptive_rate=0.0001
+    ),
+    "lstm": Architecture(
+        ((1024, True),), "adam", epochs=50, batch=32, validates=True, adaptive_rate=0.003
+    ),
 }
-EMBEDDING_DIM, LSTM_UNITS = 256, 512
+EMBEDDING_DIM, LSTM_UNITS = 64, 64  # the study's 256 and 512 take 48 times the work for each word
 LENGTH = 1_000  # words: nearly all that anyone wrote in the MBTI study's data
 
 
@@ -68,7 +75,7 @@ class Lstm:
 
 @dataclass(frozen=True)
 class History:
-    """The loss after each epoch."""
+    """The loss after each epoch. The epoch of the lowest validation loss is the one kept."""
 
     training: tuple[float, ...]
     validation: tuple[float, ...]

@@ -16,14 +16,20 @@ import scipy.sparse as sp
 
 from ilk.arrays import TINY, Floats, Ints, Sparse
 from ilk.classifiers.base import scale_rows
-from ilk.classifiers.baselines.english import lemmas
+from ilk.classifiers.baselines.english import LINK, lemmas
 
 _WORD = re.compile(r"\w+|[^\w\s]")
+_WORD_OR_PLACEHOLDER = re.compile(rf"(?P<link>{LINK.pattern})|(?P<number>\d+\b)|{_WORD.pattern}")
 GRAM_SIZES = (2, 3, 4)
 
 
 def _words(text: str) -> list[str]:
     return _WORD.findall(text.casefold())
+
+
+def _words_and_placeholders(text: str) -> list[str]:
+    tokens = _WORD_OR_PLACEHOLDER.finditer(text.casefold())
+    return [f"<{token.lastgroup}>" if token.lastgroup else token[0] for token in tokens]
 
 
 def _pairs(text: str) -> list[str]:
@@ -37,6 +43,7 @@ def _grams(word: str) -> list[str]:
 
 _ANALYZERS: dict[str, Callable[[str], list[str]]] = {
     "words": _words,
+    "words and placeholders": _words_and_placeholders,
     "pairs": _pairs,
     "lemmas": lemmas,
     "placeholders": functools.partial(lemmas, placeholders=True),
@@ -65,8 +72,8 @@ def _count(analyzer: str, texts: Sequence[str]) -> tuple[Sparse, list[str]]:
 class Tfidf:
     """L2-normalized TF-IDF of "words", word "pairs", n-grams of "characters", or "lemmas".
 
-    "placeholders" are lemmas with a token for each link and number. Lemmas have raw term
-    frequencies, and the others sublinear ones.
+    "placeholders" are lemmas with a token for each link and number, and "words and placeholders"
+    are words with the same. Lemmas have raw term frequencies, and the others sublinear ones.
     """
 
     analyzer: str
