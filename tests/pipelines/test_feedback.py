@@ -139,6 +139,13 @@ def test_checks_recalibrate_with_the_wrong_answers_among_them(tickets, small_sam
     )
 
 
+def test_a_first_sample_waits_until_it_can_show_the_precision(tickets, small_sample):
+    tickets.calibrate(precision=0.6)
+    texts = due(25)
+    assert not tickets.feedback(texts[:24], ["billing"] * 24).refitted
+    assert tickets.feedback(texts[24:], ["billing"]).refitted
+
+
 def test_the_sample_keeps_the_latest_texts(tickets, small_sample, store):
     tickets.calibrate(sample=odd(25))
     texts = due(40)

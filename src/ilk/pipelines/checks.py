@@ -20,6 +20,7 @@ from ilk.text.keys import text_keys
 MAX_SAMPLE = 1_000
 MAX_CHECKS = 2 * MAX_SAMPLE  # at least half of the checks go to the sample, which needs their order
 RECALIBRATE_EVERY = 100  # texts; a sample of fewer would not calibrate the probabilities
+FEWEST_ALLOWED_ERRORS = 10  # with fewer, two or three confident mistakes decide the whole cut
 
 
 def waiting(checks: Iterable[Check]) -> list[Check]:
@@ -64,14 +65,20 @@ def embed_waiting(
     return embed(handle.storage, handle.encoder(entry), _texts(checks), given=given)
 
 
-def is_recalibration_due(checks: Iterable[Check]) -> bool:
-    return len(waiting(checks)) >= RECALIBRATE_EVERY
+def is_recalibration_due(table: ExampleTable, checks: Iterable[Check]) -> bool:
+    """A first sample takes the folds' place, so it must be large enough to show the precision."""
+    count, precision = len(waiting(checks)), table.entry.settings.policy.precision
+    if count < RECALIBRATE_EVERY:
+        return False
+    if precision is None or count >= MAX_SAMPLE or table.on_damage("skip").stored_sample().in_scope:
+        return True
+    return round(count * (1 - precision), 6) >= FEWEST_ALLOWED_ERRORS
 
 
 def recalibrate_if_due(handle: Handle, progress: Progress) -> bool:
     """Refit with the waiting texts in the sample, if there are enough. True if it did."""
     with handle.reading() as (_, table):
-        if not is_recalibration_due(table.checks()):
+        if not is_recalibration_due(table, table.checks()):
             return False
     moved: set[tuple[int, str, tuple[str, ...] | None]] = set()
 

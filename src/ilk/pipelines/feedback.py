@@ -83,7 +83,8 @@ def feedback(
     embeddings = checks.embed_waiting(handle, entry, new, given)
     with handle.reading() as (_, table):
         after = checks.combined(new, table.checks())
-    due, may_refit = checks.is_recalibration_due(after), options.get("refit", True)
+        due = checks.is_recalibration_due(table, after)
+    may_refit = options.get("refit", True)
 
     def plan(table: ExampleTable) -> changes.Change:
         return replace(changes.correct(table, learned, where), action="feedback")
