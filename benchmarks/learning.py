@@ -41,7 +41,7 @@ def gains(data, store):
             few, rest = few_and_traffic(data, name, shots)
             collection = start(f"{store}/{name}-{shots}", name, few, rest)
             before, began = collection.evaluate(*test), time.process_time()
-            count = collection.learn(rest).traffic.texts
+            count = collection.learn(list(rest)).traffic.texts
             seconds, began = time.process_time() - began, time.process_time()
             encode(load_encoder(), some := random.Random(0).sample(list(rest), 2_000))
             encoding = (time.process_time() - began) * count / len(some)
@@ -142,7 +142,7 @@ def tuned(data, store):
     header("Set, 10-shot", "Accuracy", "On the lane", "Adopted")
     for name in SETS:
         (few, rest), test = few_and_traffic(data, name, 10), read(data / name / "test.csv")
-        (collection := start(store, name, few, rest)).learn(rest)
+        (collection := start(store, name, few, rest)).learn(list(rest))
         before, adopted = collection.evaluate(*test), collection.tune().adopted
         after = collection.evaluate(*test)
         row(name, *(change(before, after, f) for f in ("accuracy", "fast_lane_share")), adopted)

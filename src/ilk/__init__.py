@@ -35,12 +35,22 @@ if TYPE_CHECKING:
     from ilk.pipelines.learn import Learning
     from ilk.pipelines.quality import Quality, Share
     from ilk.pipelines.tune import Tuning
-    from ilk.records import Example, Neighbor, Page, Passage, Prediction, Revision, SearchResult
+    from ilk.records import (
+        NONE,
+        Example,
+        Neighbor,
+        Page,
+        Passage,
+        Prediction,
+        Revision,
+        SearchResult,
+    )
     from ilk.store import Store
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "NONE",
     "Audit",
     "Collection",
     "Comparison",

@@ -2,7 +2,7 @@
 
 import functools
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
@@ -235,6 +235,7 @@ class Collection:
         labels: Column | None = None,
         *,
         out_of_scope: Texts = (),
+        none_label: Any = None,
         require: Iterable[str] = (),
         where: Where | None = None,
         allowed: Column | None = None,
@@ -246,11 +247,13 @@ class Collection:
         """Score `classify` on `texts`, whose true labels are `labels`, or on a DataFrame.
 
         out_of_scope: texts that should be rejected.
+        none_label:   the label of those among `texts` that should be rejected too.
         require:      conditions such as "macro_f1>=0.8" or "recall:hate>=0.6", for `passed`.
         vectors:      in a collection of your own vectors, those of `texts`, then `out_of_scope`.
         report:       an HTML file to write.
         """
         method, examples = Method(**options), validation.as_examples(texts, labels)
+        examples = validation.with_none(examples, none_label)
         validation.check_label_counts(examples, self.multi_label)
         outside = validation.as_texts(out_of_scope, "out_of_scope")
         given = self._vectors(vectors, len(examples) + len(outside))
@@ -277,6 +280,8 @@ class Collection:
         keep: float | None = None,
         precision: float | None = None,
         threshold: float | None = None,
+        min_probability: float | None = None,
+        recall: Mapping[Any, float] | None = None,
         sample: Iterable[str | Example] | None = None,
         labels: Column | None = None,
         out_of_scope: Texts | None = None,
@@ -287,16 +292,20 @@ class Collection:
         """Refit, and set when to reject. The choices are stored, and outlive later refits.
 
         keep:         answer this share of in-scope texts.
-        precision:    also reject the uncertain, until this share of answers is right.
+        precision:    also reject the uncertain, until this share of answers is right, with
+                      a confidence of 90%.
         threshold:    fix `blend`'s threshold by hand.
+        min_probability: also reject the answers that are less probable than this.
+        recall:       for some labels, the share of their texts to catch; `{}` for none.
         sample:       in-scope traffic to measure on, in place of held-out examples; `labels` are
                       optional. It stays until another is given.
-        out_of_scope: texts that should be rejected; they stay likewise. With none of the first
-                      three, the threshold is put where it best tells them from in-scope texts.
+        out_of_scope: texts that should be rejected; they stay likewise. They teach as
+                      examples of "none of these" do. With none of the first four,
+                      the threshold is put where it best tells them from in-scope texts.
         reset:        first forget the stored target, sample and out-of-scope texts.
         vectors:      in a collection of your own vectors, those of `sample`, then `out_of_scope`.
         """
-        aim = RejectionTarget(keep, precision, threshold)
+        aim = RejectionTarget(keep, precision, threshold, min_probability, recall)
         inside = None if sample is None else validation.as_examples(sample, labels)
         outside = (
             None if out_of_scope is None else validation.as_texts(out_of_scope, "out_of_scope")
@@ -338,6 +347,8 @@ class Collection:
         **options: Unpack[EditOptions],
     ) -> Edit:
         """Give `texts` these `labels`. Every stored copy is relabelled, and a new text is added.
+
+        The label `ilk.NONE` makes a text an example of "none of these".
 
         where:    correct only the copies with this metadata, and give it to a new text. Copies
                   whose metadata differ are refused without it; `{}` means all of them.

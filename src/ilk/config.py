@@ -20,6 +20,9 @@ class RejectionPolicy:
     """Set by hand, for `blend`."""
     balance: bool = False
     """Ignore `keep`, and maximize the share kept plus the share of out-of-scope texts rejected."""
+    min_probability: float | None = None
+    recalls: tuple[tuple[str, float], ...] = ()
+    """Labels, each with the share of its texts to catch."""
 
 
 @dataclass(frozen=True)

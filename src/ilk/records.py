@@ -12,13 +12,15 @@ if TYPE_CHECKING:
 
 Record = TypeVar("Record")
 Metric: TypeAlias = Literal["cosine", "euclidean"]
-Reason: TypeAlias = Literal["unfamiliar", "uncertain", "empty"]
 Outcome: TypeAlias = Literal["right", "wrong", "rejected"]
+Reason: TypeAlias = Literal["unfamiliar", "uncertain", "out_of_scope", "empty"]
 Label: TypeAlias = str | list[str] | None
 """One label or None; in a multi-label collection, a list."""
 Progress: TypeAlias = Callable[[str, int, int], None]
 """Called with a stage's name, the steps done and the steps in all."""
 
+NONE = "(none of these)"
+"""The label of an example that is out of scope. It is never an answer."""
 METRICS: tuple[Metric, ...] = ("cosine", "euclidean")
 PREDICTION_FIELDS = (
     "text",

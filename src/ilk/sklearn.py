@@ -10,13 +10,13 @@ from sklearn.utils.multiclass import check_classification_targets, type_of_targe
 from sklearn.utils.validation import check_consistent_length, check_is_fitted, column_or_1d
 
 from ilk import options, validation
+from ilk.classifiers.calibration import KEPT
 from ilk.classifiers.methods import Method
 from ilk.classifiers.registry import METHODS
 from ilk.config import RejectionPolicy, Settings
 from ilk.encoders import DEFAULT_MODEL
 from ilk.errors import InputError
 from ilk.model.in_memory import InMemoryModel
-from ilk.model.predict import KEPT
 from ilk.records import Example, Metric
 
 
@@ -84,10 +84,10 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> NDArray[Any]:
-        probabilities, applies, kept = self._answer(X)
+        _, applies, kept = self._answer(X)
         if self.fitted_.snapshot.entry.settings.multi_label:
             return (applies & kept[:, None]).astype(int)
-        best: NDArray[Any] = self.classes_[probabilities.argmax(axis=1)]
+        best: NDArray[Any] = self.classes_[applies.argmax(axis=1)]
         if self.reject_label is None:
             return best
         if isinstance(self.reject_label, str) != isinstance(self.classes_[0], str):
@@ -120,6 +120,9 @@ class IlkClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
             applies[:, columns] = answers.applies
         else:
             probabilities /= probabilities.sum(axis=1, keepdims=True)
+            blank = np.isnan(answers.familiarity)
+            best = np.where(blank, self.class_prior_.argmax(), np.take(columns, answers.best))
+            applies[np.arange(len(texts)), best] = True
         return probabilities, applies, answers.reasons == KEPT
 
 

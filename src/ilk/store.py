@@ -86,6 +86,7 @@ class Store:
         metadata: Column | None = None,
         groups: Column | str | None = None,
         label_names: Column | None = None,
+        none_label: Any = None,
         descriptions: Mapping[str, str] | Iterable[str] = (),
         traffic: Iterable[str] = (),
         vectors: Any = None,
@@ -104,6 +105,7 @@ class Store:
                       `texts` may be a DataFrame, of which `labels` and `ids` may name columns.
         groups:       one value per example, or a metadata key; a group stays in one fold.
         label_names:  what the positions of 0/1 vectors, or class numbers, in `labels` stand for.
+        none_label:   the label that marks examples of "none of these". `ilk.NONE` always does.
         descriptions: label names, or names with descriptions. With no texts, that is zero-shot.
         traffic:      unlabelled texts to learn from, as in `Collection.learn`.
         vectors:      your own, one per text, in place of an encoder.
@@ -119,6 +121,7 @@ class Store:
         examples = validation.as_examples(
             texts, labels, ids, metadata, None if by_key else groups, label_names=label_names
         )
+        examples = validation.with_none(examples, none_label)
         if by_key and not any(groups in example.metadata for example in examples):
             raise InputError(f"no example has the metadata {quote(groups)}; pass one group a text")
         described = validation.described(descriptions)

@@ -23,7 +23,7 @@ from ilk.frames import example_columns, is_frame, is_missing, with_empty_texts
 from ilk.io.labels import are_vectors, named_labels
 from ilk.label_warnings import warn_of_ids, warn_of_spellings
 from ilk.options import MaxTokens
-from ilk.records import Example
+from ilk.records import NONE, Example
 from ilk.text.keys import text_keys
 
 DESCRIPTION = "describes_label"
@@ -205,6 +205,15 @@ def as_examples(
     return examples
 
 
+def with_none(examples: list[Example], none_label: Any) -> list[Example]:
+    """The examples, with `NONE` in place of the label that means "none of these"."""
+    if (name := as_name(none_label, "none_label")) is None:
+        return examples
+    if not any(name in example.labels for example in examples):
+        warn(f'no row has the label {quote(name)}, which is to mean "none of these"')
+    return [replace(e, labels=(NONE,)) if name in e.labels else e for e in examples]
+
+
 def as_corrections(texts: Any, labels: Any, ids: Any, metadata: Any) -> list[Example]:
     new = list(map(as_new_labels, _named(list(one_each(labels, "labels")), None)))
     return as_examples(texts, new, ids, metadata, optional_ids=True)
@@ -241,6 +250,8 @@ def storable(
 
 def check_label_counts(examples: Iterable[Example], multi_label: bool) -> None:
     for example in examples:
+        if len(example.labels) > 1 and NONE in example.labels:
+            raise InputError(f'{quote(example.text)} has both a label and "none of these"')
         if len(example.labels) > 1 and not multi_label:
             raise InputError(
                 f"{quote(example.text)} has several labels, {quote(list(example.labels))}, and the "

@@ -8,7 +8,7 @@ import numpy as np
 
 from ilk.errors import InputError, plural, quote, warn
 from ilk.frames import with_empty_texts
-from ilk.records import Outcome, Prediction
+from ilk.records import NONE, Outcome, Prediction
 from ilk.validation import as_column, as_labels, as_texts, one_each
 
 Labels = tuple[str, ...] | None
@@ -70,6 +70,7 @@ def _verdict(place: int, text: str, label: Any, answer: Any, checked: Any) -> Ve
     if not isinstance(checked, bool | np.bool_ | None):
         raise InputError(f"checked[{place}] is {quote(checked)}; give True, False or None")
     labels = None if label is None else as_labels(label, f"labels[{place}]")
+    labels = None if labels == (NONE,) else labels
     if not text.strip() or (labels == () and not isinstance(label, list | tuple)):
         return None
     is_list, where = isinstance(answer, list | tuple), f"answers[{place}]"

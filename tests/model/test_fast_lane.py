@@ -58,10 +58,11 @@ def test_exact_limits_and_filters_shut_it(topics, asked):
     assert on_lane(topics, asked).any()
     for options in ({"fast_lane": False}, {"threshold": 0.1}, {"allowed": ["music", "login"]}):
         assert not on_lane(topics, asked[:40], **options).any()
-    topics.calibrate(precision=0.99)
+    topics.calibrate(threshold=0.5)
     assert not on_lane(topics, asked[:40]).any()
-    topics.calibrate(keep=0.95)
-    assert on_lane(topics, asked).any()
+    for aim in ({"precision": 0.99}, {"min_probability": 0.9}):
+        topics.calibrate(**aim)
+        assert on_lane(topics, asked).mean() > 0.5
 
 
 def test_a_correction_diverts_the_texts_near_it_and_few_others(topics, asked):

@@ -200,7 +200,7 @@ def test_the_command_reads_an_output_of_classify(tickets, run, tmp_path, column)
     command = ("feedback", "tickets", "decided.csv", "--none-label", "none", "--checked")
     assert "--label" in run(*command).error
     done = run(*command, "--label", column, "--json").json
-    assert (done["mistakes"], done["replaced"], done["quality"]["precision"]["count"]) == (2, 1, 1)
+    assert (done["mistakes"], done["replaced"], done["quality"]["precision"]["count"]) == (2, 2, 1)
     assert "33.3" in run("info", "tickets").out
 
 

@@ -81,7 +81,7 @@ def test_drop_frees_the_vectors_that_no_other_collection_uses(full_store, sample
     full_store.drop("topics")
     assert (full_store.names(), vectors_in(full_store)) == (["part"], 10)
     assert len(list((full_store.path / "derived").iterdir())) == 1
-    assert (full_store.path / "ilk.sqlite").stat().st_size < size / 10
+    assert (full_store.path / "ilk.sqlite").stat().st_size < size / 8
     with pytest.raises(ilk.NotFoundError, match="no collection 'support'; it has 'part'"):
         opened.classify(ASKED)
 

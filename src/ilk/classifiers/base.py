@@ -11,6 +11,7 @@ import scipy.sparse as sp
 from ilk.arrays import Floats, Ints, Mask, Sparse
 from ilk.encoders import TokenBatch
 from ilk.index.vectors import VectorIndex
+from ilk.records import NONE
 
 UNLABELLED = "match"
 """What a collection with no labels at all calls a text that it does not reject."""
@@ -25,9 +26,15 @@ class Points:
     counts: Sparse
     """(points, labels): how many examples give the point each label."""
     copies: Ints
-    """Examples at each point. A point with none is gone."""
+    """Examples at each point. A point with none is gone, unless it has a label all the same:
+    then it is an out-of-scope text of the calibration sample, which votes but is never shown."""
     multi_label: bool = False
     is_unlabelled: bool = False
+
+    @functools.cached_property
+    def none(self) -> int:
+        """The column of the examples of "none of these", or -1."""
+        return self.labels.index(NONE) if NONE in self.labels else -1
 
     @functools.cached_property
     def present(self) -> Mask:
@@ -44,7 +51,7 @@ class Points:
 
     @functools.cached_property
     def can_answer(self) -> bool:
-        return bool(self.labels and self.labelled.any())
+        return bool(self.labels and self.labels != (NONE,) and self.labelled.any())
 
     @functools.cached_property
     def targets(self) -> Sparse:
@@ -124,7 +131,7 @@ class Scores:
             np.concatenate([part.similarity for part in parts]),
         )
 
-    def take(self, rows: Ints | slice) -> "Scores":
+    def take(self, rows: Ints | Mask | slice) -> "Scores":
         return Scores(self.by_label[rows], self.familiarity[rows], self.similarity[rows])
 
 

@@ -82,7 +82,7 @@ class Blend:
         self._points, self._heads, self._token_embeddings = points, heads, token_embeddings
         self._head_proba, self._mix = head_proba, mix
         self._to_live = projection(heads.labels, points.labels, renamed)
-        self._scarcity = _scarcity(points.sizes) * (not points.multi_label)
+        self._scarcity = scarcity(points.sizes) * (not points.multi_label)
         untrained = self._to_live.sum(axis=0) == 0
         self._fewer_labels = self._to_live.nnz < len(heads.labels) and not points.multi_label
         self._gain = SCARCE_GAIN * self._scarcity + UNTRAINED_GAIN * untrained.astype(np.float32)
@@ -137,6 +137,8 @@ class Blend:
         return scores
 
     def _familiarity(self, scores: Floats, support: Floats, nearest: Floats) -> Floats:
+        if self._points.none >= 0:  # a good score for "none" makes nothing familiar
+            scores = np.where(np.arange(scores.shape[1]) == self._points.none, -np.inf, scores)
         # A lone example cannot support a text as many do. So near a scarce label, being as close
         # as a paraphrase makes up for the missing support.
         cosine = 1 - (1 - nearest) / self._heads.mean_cosine_distance
@@ -147,10 +149,10 @@ class Blend:
         return familiarity
 
 
-def _scarcity(sizes: Floats) -> Floats:
+def scarcity(sizes: Floats) -> Floats:
     """Per label, from 0 at the size of the median example's label to nearly 1 for one example."""
     ordered = np.sort(sizes)
     usual = ordered[ordered.cumsum().searchsorted(ordered.sum() / 2)]
-    scarcity = np.maximum(sizes, 1) ** -SCARCITY_DECAY - max(usual, 1) ** -SCARCITY_DECAY
-    result: Floats = np.maximum(scarcity, 0).astype(np.float32)
+    shortfall = np.maximum(sizes, 1) ** -SCARCITY_DECAY - max(usual, 1) ** -SCARCITY_DECAY
+    result: Floats = np.maximum(shortfall, 0).astype(np.float32)
     return result

@@ -46,8 +46,18 @@ def decision_margin(predicted: TokenPrediction, calibration: Calibration) -> Flo
 
     If multi-label, that is twice the least distance of any label's logit from its threshold.
     """
-    if not calibration.label_thresholds:
-        return predicted.margin
+    margin = (
+        _to_thresholds(predicted, calibration) if calibration.label_thresholds else predicted.margin
+    )
+    if calibration.rule.is_plain and not calibration.min_probability:
+        return margin
+    # The lane gives only the answers that need neither a weight nor a rejection.
+    familiar = np.full(len(margin), np.inf)
+    decided = calibration.decide(calibration.scaler(predicted.logits), familiar)
+    return np.where(decided.kept & (decided.best == predicted.best), margin, 0)
+
+
+def _to_thresholds(predicted: TokenPrediction, calibration: Calibration) -> Floats:
     scaler, cuts = calibration.scaler, calibration.cuts
     at_cuts = (np.log(cuts / (1 - cuts)) - scaler.offset) / scaler.slope
     distance: Floats = np.abs(predicted.logits - at_cuts).min(axis=1)

@@ -15,6 +15,7 @@ from ilk.classifiers.token_classifier import TokenClassifier
 from ilk.encoders import TokenBatch
 from ilk.index.vectors import Neighbors
 from ilk.parallel import map_threads, slices
+from ilk.records import NONE
 
 PENALTY = 1 / 15
 NAME_WEIGHT = 2.0  # a label's name counts as this many examples
@@ -32,6 +33,8 @@ ROWS_PER_TASK = 2048
 
 def label_phrase(label: str) -> str:
     """A label as words, `cardArrival` and `CARD_ARRIVAL` alike; empty for a code such as `A7`."""
+    if label == NONE:
+        return ""
     words = re.sub(r"[\W_]+", " ", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label)).strip().lower()
     return words if re.search(r"[^\W\d]{3}|[^\x00-\x7f]", words) else ""
 
@@ -54,6 +57,8 @@ class Heads:
     """The encoder's `OffTopicVectors.mean_cosine_distance`."""
     usual_support: float
     """The median example's support from the others."""
+    penalty_factor: float = 1.0
+    """Of both heads' usual penalties."""
     self_trained: "Heads | None" = None
     """Heads that have also learned from traffic. They help choose the label, but what is familiar
     stays for the examples to say. Their probabilities follow these heads' as further columns."""
@@ -108,6 +113,7 @@ def fit_heads(
     mean_cosine_distance: float,
     max_tokens: int | None = None,
     guessed: TrainingTexts | None = None,
+    penalty_factor: float = 1.0,
 ) -> Heads:
     rows, sample_weights = _sample(points)
     examples = Queries(points.index.unit_vectors(rows), tokens.take(rows))
@@ -132,7 +138,7 @@ def fit_heads(
     center, scale = features.mean(axis=0), mean_cosine_distance**-0.5
     features -= center
     features *= scale
-    fitted = fit_logistic(features, None, training, PENALTY)
+    fitted = fit_logistic(features, None, training, penalty_factor * PENALTY)
     bias = fitted.bias - scale * center @ fitted.dense
     semantic = Linear(scale * fitted.dense, fitted.sparse, bias)
 
@@ -143,7 +149,14 @@ def fit_heads(
         training.targets[:] += soft_target_share * (soft_targets - training.targets)
     del features
     token_classifier = TokenClassifier.fit(
-        texts, targets, known, training, class_cohesion, token_embeddings, max_tokens
+        texts,
+        targets,
+        known,
+        training,
+        class_cohesion,
+        token_embeddings,
+        max_tokens,
+        penalty_factor,
     )
 
     # Points are in the order of their hashes, so the first ones are a fair sample.
@@ -159,6 +172,7 @@ def fit_heads(
         token_classifier,
         mean_cosine_distance,
         usual_support,
+        penalty_factor,
     )
 
 

@@ -8,6 +8,7 @@ from ilk.arrays import Floats, Mask, sigmoid, softmax
 
 MIN_POSITIVES = 10  # a label with fewer held-out examples takes the shared threshold
 THRESHOLD_GRID = np.linspace(0.05, 0.7, 27)
+TIE_STEEPNESS, MAX_RIVALS = 3.0, 4
 MIN_PROBABILITY = 1e-3  # it keeps one wrong label from outweighing many texts
 RUNNER_UP_SLOPES = (0.5, 0.7, 1.0, 1.4, 2.0, 2.8)  # as multiples of the best label's slope
 
@@ -34,9 +35,10 @@ class PlattScaler:
         best, margin, others = _margin(scores)
         shares = softmax(self.runner_up_slope * others)
         second = shares.max(axis=1)
-        probability = np.maximum(
-            sigmoid(self.slope * margin + self.offset), second / (0.9999 + second)
-        )
+        # Whatever the offset, a tie among a few labels gives each its share.
+        rivals = np.exp(-TIE_STEEPNESS * self.slope * margin) / np.maximum(second, 1 / MAX_RIVALS)
+        probability = np.minimum(sigmoid(self.slope * margin + self.offset), 1 / (1 + rivals))
+        probability = np.maximum(probability, second / (0.9999 + second))
         shares *= 1 - probability[:, None]
         shares[best] = probability
         return shares

@@ -66,6 +66,7 @@ class TokenClassifier:
         class_cohesion: Floats,
         token_embeddings: Floats,
         opening: int | None,
+        penalty_factor: float,
     ) -> "TokenClassifier":
         """`targets` are the texts' own labels; those of `training` may be soft.
 
@@ -80,7 +81,7 @@ class TokenClassifier:
         penalty, weight = (
             (LONG_PENALTY, LONG_STATIC_WEIGHT) if is_long(texts) else (PENALTY, STATIC_WEIGHT)
         )
-        linear = fit_logistic(weight * features.static, tfidf, training, penalty)
+        linear = fit_logistic(weight * features.static, tfidf, training, penalty_factor * penalty)
         linear = replace(linear, dense=weight * linear.dense)
         by_label, means = targets[known].tocsc(), targets[known].T @ features.static[known]
         members = np.split(by_label.indices, by_label.indptr[1:-1])

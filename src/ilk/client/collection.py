@@ -23,7 +23,17 @@ from ilk.pipelines.fallback import Fallback, FallbackFunction
 from ilk.pipelines.feedback import Feedback
 from ilk.pipelines.learn import Learning, sample_traffic
 from ilk.pipelines.quality import Quality
-from ilk.records import Example, Metric, Page, Prediction, Revision, SearchResult, fields_of
+from ilk.records import (
+    Example,
+    Metric,
+    Page,
+    Prediction,
+    Progress,
+    Revision,
+    SearchResult,
+    fields_of,
+    no_progress,
+)
 from ilk.runtime.filters import Filter, Where
 from ilk.verdicts import as_verdicts, decided, with_answers
 
@@ -266,7 +276,9 @@ class RemoteCollection:
         reply = self._endpoint.post("/discover", count=options.get("count"), **rows)
         return replace(from_json(Discovery, reply), texts=total)
 
-    def learn(self, texts: Texts, *, vectors: Any = None) -> Learning:
+    def learn(
+        self, texts: Texts, *, vectors: Any = None, progress: Progress = no_progress
+    ) -> Learning:
         if vectors is not None:
             rows = _with_vectors(vectors, texts=validation.as_texts(texts))
             return from_json(Learning, self._endpoint.change("/learn", **rows))
@@ -274,7 +286,7 @@ class RemoteCollection:
         reply = self._endpoint.change("/learn", texts=chosen)
         return replace(from_json(Learning, reply), read=total)
 
-    def forget(self) -> Learning:
+    def forget(self, *, progress: Progress = no_progress) -> Learning:
         return from_json(Learning, self._endpoint.change("/forget"))
 
     def log(self) -> list[Revision]:

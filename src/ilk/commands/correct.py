@@ -2,7 +2,7 @@
 
 import click
 
-from ilk import Collection
+from ilk import NONE, Collection
 from ilk.commands.common import flags
 from ilk.commands.common.editing import EditRunner, editing, scope, separator
 from ilk.commands.common.inputs import split_labels
@@ -10,7 +10,8 @@ from ilk.commands.common.inputs import split_labels
 
 @flags.collection_command
 @click.argument("text")
-@click.argument("label")
+@click.argument("label", required=False)
+@click.option("--none", is_flag=True, help='In place of LABEL: the text is "none of these".')
 @scope
 @click.option("--id", "identity", metavar="ID", help="Store the text under this id.")
 @separator
@@ -18,7 +19,8 @@ from ilk.commands.common.inputs import split_labels
 def correct(
     collection: Collection,
     text: str,
-    label: str,
+    label: str | None,
+    none: bool,
     where: flags.Where,
     identity: str | None,
     multi_label: str | None,
@@ -31,8 +33,11 @@ def correct(
     \b
     ilk correct tickets "cancel my plan" churn
     ilk correct tickets "cancel my plan" churn --where tenant=acme
+    ilk correct tickets "What is the capital of France?" --none
     """
     if not text.strip():
         raise click.UsageError("TEXT is empty.")
-    labels = [split_labels(label, multi_label, collection)]
+    if none == (label is not None):
+        raise click.UsageError("Give either a LABEL or --none.")
+    labels = [NONE if label is None else split_labels(label, multi_label, collection)]
     run_edit(collection, collection.correct, [text], labels, where=where, ids=[identity])

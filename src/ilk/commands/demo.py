@@ -2,20 +2,21 @@
 
 import shlex
 
-from ilk import Store
+from ilk import NONE, Example, Store
 from ilk.commands.common import flags, views
 from ilk.commands.common.inputs import read_examples
 from ilk.commands.common.terminal import progress_bar, show, show_json
-from ilk.data import SUPPORT_MESSAGES
+from ilk.data import SUPPORT_MESSAGES, off_topic_texts
 from ilk.errors import plural
 from ilk.io import ReadOptions
 
 DEMO = "demo"
+OFF_TOPIC_STEP = 8  # these of the bundled off-topic texts are examples of "none of these"
 DEMO_TEXTS = (
     "I was charged twice this month",
     "my parcel still hasn't shown up",
     "can't get into my account",
-    "Who won the World Cup?",
+    "What is the capital of France?",
 )
 
 
@@ -30,6 +31,7 @@ def demo(store: Store, as_json: bool) -> None:
     """
     if DEMO not in store:
         examples = read_examples([str(SUPPORT_MESSAGES)], ReadOptions()).rows
+        examples += [Example(text, (NONE,)) for text in off_topic_texts()[::OFF_TOPIC_STEP]]
         with progress_bar() as progress:
             store.build(DEMO, examples, progress=progress)
     collection = store[DEMO]

@@ -21,7 +21,6 @@ from ilk.io.options import column_key
     help="The column with ilk's answers, blank if rejected. Default: that of `classify`'s output; "
     "in another file, the texts are classified now.",
 )
-@click.option("--none-label", metavar="LABEL", help='The label that stands for "none of these".')
 @click.option(
     "--checked/--no-checked",
     default=None,
@@ -35,7 +34,6 @@ def feedback(
     collection: Collection,
     file: str,
     answer: str | None,
-    none_label: str | None,
     checked: bool | None,
     where: flags.Where,
     read: ReadOptions,
@@ -54,7 +52,7 @@ def feedback(
         answers = _answers(table, rows, answer, multi_label)
     if not any(row.labels for row in rows):
         raise InputError(f"{table.name} has no decisions; name their column with --label")
-    labels = [None if row.labels == (none_label,) else row.labels or "" for row in rows]
+    labels = [None if row.labels == (read.none_label,) else row.labels or "" for row in rows]
     given = {"answers": answers, "checked": checked, "where": where}
     run_edit(collection, collection.feedback, [row.text for row in rows], labels, **given)
 

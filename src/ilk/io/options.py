@@ -38,6 +38,8 @@ class ReadOptions:
     """Whether a CSV, TSV or xlsx file has a row of column names."""
     label_names: tuple[str, ...] = ()
     """The labels that class numbers from 0, or the positions of a 0/1 vector, stand for."""
+    none_label: str | None = None
+    """The label that means "none of these"."""
 
     @property
     def labels(self) -> tuple[str, ...]:

@@ -9,9 +9,10 @@ import numpy as np
 from ilk.arrays import Floats, Mask
 from ilk.classifiers.base import Points, Queries, Scores
 from ilk.classifiers.blend import Mix
-from ilk.classifiers.calibration import Calibration, HeldOutScores, calibrate
+from ilk.classifiers.calibration import Calibration, HeldOutScores
 from ilk.classifiers.folds import splits
 from ilk.classifiers.methods import Method
+from ilk.classifiers.thresholds import calibrate
 from ilk.config import CalibrationSample, RejectionPolicy
 from ilk.encoders import Encoder
 from ilk.encoders.embeddings import Embeddings
@@ -36,20 +37,24 @@ class Calibrator:
     sample: EncodedSample
     policy: RejectionPolicy
     is_template: bool
+    is_trained: bool = False
+    """Only a trained method favors rare labels. The others stay plain mathematics."""
 
     def __call__(
         self, on_folds: Scores, on_sample: Scores, sharpness: float, floor: float
     ) -> Calibration:
-        every = np.ones_like(self.not_near_duplicate)
-        folds = HeldOutScores(
-            on_folds, self.targets, every, in_scope=self.not_near_duplicate, out_of_scope=~every
-        )
+        every, none = np.ones_like(self.not_near_duplicate), self.points.none
+        outside = self.targets[:, none] >= 0.5 if none >= 0 else ~every
+        inside = self.not_near_duplicate & ~outside
+        folds = HeldOutScores(on_folds, self.targets, every, inside, outside)
         sample = self.sample.scored(on_sample)
         ceiling = math.inf
         if self.is_template and len(on_folds.familiarity):
             # Such lines repeat exactly. A variant, or a line with one example, must pass too.
             ceiling = (floor + float(np.median(on_folds.familiarity))) / 2
-        return calibrate(folds, sample, self.policy, self.points, sharpness, floor, ceiling)
+        return calibrate(
+            folds, sample, self.policy, self.points, sharpness, floor, ceiling, self.is_trained
+        )
 
 
 def calibrate_plain(

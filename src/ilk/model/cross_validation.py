@@ -9,10 +9,12 @@ import numpy as np
 from ilk.arrays import Floats, Ints, Sparse
 from ilk.classifiers.base import Points, Queries, Scores, is_right
 from ilk.classifiers.blend import Blend, Mix, mixes
+from ilk.classifiers.decision import SCARCE_TEXTS, is_skewed, macro_f1
 from ilk.classifiers.folds import Split
 from ilk.classifiers.heads import Heads, TrainingTexts, fit_heads, label_phrase
 from ilk.classifiers.probability import log_losses
 from ilk.classifiers.token_classifier import TokenPrediction
+from ilk.classifiers.token_features import is_long
 from ilk.encoders import Encoder, OffTopicVectors, TokenBatch
 from ilk.model.label_counts import label_matrix
 from ilk.parallel import map_threads
@@ -20,6 +22,8 @@ from ilk.records import Progress
 
 MAX_CELLS_IN_PARALLEL = 10_000_000  # texts x labels; larger fits take turns, to hold memory down
 DISTANCE_SAMPLE = 2_000
+NOISY_PENALTY_FACTOR = 30.0
+MAX_NOISY_LABELS, MIN_NOISY_TEXTS, NOISY_F1 = 10, 200, 0.75
 MIX_STANDARD_ERRORS = 1.5
 
 
@@ -55,14 +59,19 @@ class FittedHeads:
 
     @classmethod
     def fit(
-        cls, points: Points, tokens: TokenBatch, names: TrainingTexts, encoder: Encoder
+        cls,
+        points: Points,
+        tokens: TokenBatch,
+        names: TrainingTexts,
+        encoder: Encoder,
+        penalty_factor: float = 1.0,
     ) -> "FittedHeads":
         table = encoder.token_embeddings
         distance, budget = (
             mean_cosine_distance(points, encoder),
             encoder.spec.preprocessing.max_tokens,
         )
-        heads = fit_heads(points, tokens, names, table, distance, budget)
+        heads = fit_heads(points, tokens, names, table, distance, budget, None, penalty_factor)
         return cls.of(points, tokens, heads, table)
 
     @classmethod
@@ -90,6 +99,7 @@ def cross_validate(
     encoder: Encoder,
     progress: Progress,
     keep_folds: bool = False,
+    penalty_factor: float = 1.0,
 ) -> tuple[list[FittedHeads], list[FoldScores]]:
     """The heads of all points and, to `keep_folds`, of each split. Then, per mix, the scores of
     the `held_out_rows`, each by heads that have not seen it."""
@@ -97,7 +107,8 @@ def cross_validate(
     jobs, steps = [everything, *splits], itertools.count(1)
 
     def fit(split: Split) -> tuple[FittedHeads | None, list[FoldScores]]:
-        fitted, rows = FittedHeads.fit(split.train, tokens, names, encoder), split.held_out
+        fitted = FittedHeads.fit(split.train, tokens, names, encoder, penalty_factor)
+        rows = split.held_out
         queries = Queries(points.index.unit_vectors(rows), tokens.take(rows))
         scores = fitted.score(queries, mixes(points.multi_label))
         progress("Fitting", next(steps), len(jobs))
@@ -110,8 +121,17 @@ def cross_validate(
     return [heads for heads, _ in results if heads], [FoldScores.join(parts) for parts in by_mix]
 
 
+def may_be_noisy(scores: FoldScores, targets: Floats, whole: FittedHeads) -> bool:
+    """Whether a stronger penalty is worth a second round of folds: few labels, and hard to tell."""
+    points = whole.points
+    if points.multi_label or len(points.labels) > MAX_NOISY_LABELS or is_long(whole.tokens):
+        return False
+    best = scores.blend.by_label.argmax(axis=1)
+    return len(best) >= MIN_NOISY_TEXTS and macro_f1(best, targets) < NOISY_F1
+
+
 def choose_mix(by_mix: Sequence[FoldScores], targets: Floats, multi_label: bool) -> int:
-    """The place in `mixes` of the least log loss. It must beat the default by more than chance."""
+    """The place of the least log loss. It must beat the default by more than chance."""
     if not len(targets):
         return 0
     losses = map_threads(
@@ -120,8 +140,13 @@ def choose_mix(by_mix: Sequence[FoldScores], targets: Floats, multi_label: bool)
     )
     right = np.array([is_right(scores.blend, targets).sum() for scores in by_mix])
     gains = losses[0] - np.array(losses)
+    if not multi_label and is_skewed(sizes := targets.sum(axis=0)):  # rare labels count for more
+        weights = targets @ np.maximum(sizes, SCARCE_TEXTS) ** -0.5
+        gains *= weights / weights.mean()
     errors = np.sqrt(len(targets) * gains.var(axis=1) + 1)
-    better = (gains.sum(axis=1) > MIX_STANDARD_ERRORS * errors) & (right >= right[0])
+    better = (gains.sum(axis=1) > MIX_STANDARD_ERRORS * errors) & (
+        right >= right[0] - np.sqrt(len(targets)) / 3
+    )
     return int(np.argmax(np.where(better, gains.sum(axis=1), 0)))
 
 

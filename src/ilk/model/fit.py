@@ -1,27 +1,30 @@
 """Fitting a collection. `fit_model` lists the steps."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 
 from ilk.arrays import Mask
 from ilk.classifiers.blend import Blend, mixes
-from ilk.classifiers.calibration import conformal_threshold
 from ilk.classifiers.fast_lane import FamiliarityEstimator
 from ilk.classifiers.folds import splits
 from ilk.classifiers.passages import PassageRule
+from ilk.classifiers.thresholds import conformal_threshold
 from ilk.config import CalibrationSample, Settings
 from ilk.encoders import Encoder, bare, tokenize_all
 from ilk.encoders.embeddings import Embeddings
 from ilk.index.vectors import Segment, VectorIndex
 from ilk.model.calibrator import Calibrator, encode_sample, score_sample
 from ilk.model.cross_validation import (
+    NOISY_PENALTY_FACTOR,
     FittedHeads,
     FoldScores,
     choose_mix,
     cross_validate,
     held_out_rows,
     label_names,
+    may_be_noisy,
 )
 from ilk.model.fitted import KeyIndex, Model, as_points
 from ilk.model.fold_groups import FoldGroups
@@ -31,8 +34,8 @@ from ilk.model.reading import QueryReader
 from ilk.model.traffic import Guesser, Traffic, learn
 from ilk.options import KEEP
 from ilk.parallel import serial_blas
-from ilk.records import Example, Progress, no_progress
-from ilk.text.keys import canonical_keys
+from ilk.records import NONE, Example, Progress, no_progress
+from ilk.text.keys import canonical_keys, text_keys
 from ilk.text.spelling import Speller
 
 NEAR_DUPLICATE = 0.95  # a held-out text this near a training one is easier than new traffic will be
@@ -50,8 +53,11 @@ def fit_model(
 ) -> Model:
     """The same examples give the same model, whatever their order."""
     # 1. Index the distinct texts, each as one point with its label counts.
+    outside = _examples_of_none(examples, sample, settings)
+    examples = [*examples, *outside]
     keys, texts = distinct([example.text for example in examples])
     label_counts, segment = count_labels(examples, keys), Segment.of(keys, embeddings.at(keys))
+    label_counts.copies[keys.searchsorted(text_keys(example.text for example in outside))] = 0
     points = as_points(VectorIndex(segment), label_counts, settings.multi_label)
     preprocessing = encoder.spec.preprocessing
     read, is_template = preprocessing(texts), preprocessing.template is not None
@@ -61,17 +67,23 @@ def fit_model(
     folds = FoldGroups.of(examples, keys, texts, encoder, settings.group).folds(encoder)
     fold_splits = list(splits(points, folds))
     names = label_names(points, encoder)
-    fitted, by_mix = cross_validate(
-        points, tokens, fold_splits, names, encoder, progress, keep_folds=bool(traffic)
+    fit_folds = functools.partial(
+        cross_validate, points, tokens, fold_splits, names, encoder, progress, bool(traffic)
     )
-    whole, rows = fitted[0], held_out_rows(fold_splits)
-    targets = points.targets[rows].toarray()
+    fitted, by_mix = fit_folds()
+    targets = points.targets[rows := held_out_rows(fold_splits)].toarray()
     not_near_duplicate = np.zeros(len(keys), bool)
-    not_near_duplicate[rows] = _is_not_near_duplicate(by_mix[0], whole, encoder)
+    not_near_duplicate[rows] = _is_not_near_duplicate(by_mix[0], fitted[0], encoder)
 
-    # 3. Choose how much the two heads and the neighbors' labels count.
+    # 3. Choose the heads' penalty, and how much they and the neighbors' labels count.
+    choices = [(fitted, mix) for mix in mixes(points.multi_label)]
+    if may_be_noisy(by_mix[0], targets, fitted[0]):
+        smoother, scores = fit_folds(NOISY_PENALTY_FACTOR)
+        choices += [(smoother, mix) for mix in mixes(points.multi_label)]
+        by_mix += scores
     chosen = choose_mix(by_mix, targets, points.multi_label)
-    mix, held_out = mixes(points.multi_label)[chosen], by_mix[chosen]
+    (fitted, mix), held_out = choices[chosen], by_mix[chosen]
+    whole = fitted[0]
 
     # 4. Learn from any unlabelled traffic.
     corrects = preprocessing.clean and not is_template
@@ -105,7 +117,7 @@ def fit_model(
     encoded = encode_sample(sample, points, embeddings, encoder)
     on_sample = score_sample(whole, mix, reader, sample.texts, encoded.queries)
     calibrator = Calibrator(
-        points, targets, not_near_duplicate[rows], encoded, settings.policy, is_template
+        points, targets, not_near_duplicate[rows], encoded, settings.policy, is_template, True
     )
     floor = encoder.off_topic.cosine_floor
     calibration = calibrator(held_out.blend, on_sample.blend, Blend.sharpness, floor)
@@ -138,6 +150,16 @@ def fit_model(
         passage_rule=rule,
         traffic=report,
     )
+
+
+def _examples_of_none(
+    examples: Sequence[Example], sample: CalibrationSample, settings: Settings
+) -> list[Example]:
+    """The sample's out-of-scope texts teach as examples of "none of these" do."""
+    if settings.multi_label or not sample.out_of_scope or not any(e.labels for e in examples):
+        return []
+    stored = {example.text for example in examples}
+    return [Example(text, (NONE,)) for text in {*sample.out_of_scope} - stored]
 
 
 def _is_not_near_duplicate(held_out: FoldScores, whole: FittedHeads, encoder: Encoder) -> Mask:

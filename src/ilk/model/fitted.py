@@ -8,7 +8,8 @@ import numpy as np
 from ilk.arrays import Ints, Mask, Sparse
 from ilk.classifiers.base import Points, Queries, Scores
 from ilk.classifiers.blend import Mix
-from ilk.classifiers.calibration import Calibration, HeldOutScores, OperatingPoint
+from ilk.classifiers.calibration import Calibration, HeldOutScores, OperatingPoint, RecallCost
+from ilk.classifiers.decision import Bonus, LabelRule
 from ilk.classifiers.fast_lane import FamiliarityEstimator, Gate
 from ilk.classifiers.heads import Heads
 from ilk.classifiers.logistic import Linear
@@ -23,7 +24,7 @@ from ilk.model.label_counts import LabelCounts
 from ilk.text.spelling import Speller
 
 # Raise it when fitting or these classes change: older artifacts are then fitted again.
-VERSION = "8"
+VERSION = "9"
 
 
 @dataclass(frozen=True)
@@ -135,6 +136,7 @@ def as_points(index: VectorIndex, label_counts: LabelCounts, multi_label: bool) 
 
 
 CLASSES = (
+    Bonus,
     Calibration,
     EncodedSample,
     FamiliarityEstimator,
@@ -144,6 +146,7 @@ CLASSES = (
     IvfIndex,
     KeyIndex,
     LabelCounts,
+    LabelRule,
     Linear,
     Mix,
     Model,
@@ -151,6 +154,7 @@ CLASSES = (
     PassageRule,
     PlattScaler,
     Queries,
+    RecallCost,
     Segment,
     Speller,
     TokenBatch,

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ilk.classifiers.base import Queries
-from ilk.classifiers.calibration import MIN_LABELLED, Calibration
+from ilk.classifiers.calibration import Calibration
 from ilk.classifiers.fast_lane import (
     MIN_HELD_OUT_FOR_LANE,
     FamiliarityEstimator,
@@ -14,6 +14,7 @@ from ilk.classifiers.fast_lane import (
     fit_gate,
 )
 from ilk.classifiers.probability import fit_scaler
+from ilk.classifiers.thresholds import MIN_LABELLED
 from ilk.classifiers.token_features import is_long
 from ilk.data import off_topic_texts
 from ilk.encoders import Encoder, TokenBatch, is_fitted
@@ -22,6 +23,7 @@ from ilk.model.cross_validation import FittedHeads, FoldScores
 from ilk.model.fitted import FastLaneModel
 
 MIN_HELD_OUT_FOR_FAST = 300  # with fewer, the token classifier's rejection is a guess
+USUAL_ERROR = 0.02  # under a higher precision, the lane may lose that much less
 ENOUGH_TRAFFIC = 500  # held-out texts that are not rejected
 MAX_OFF_TOPIC_TOKENS = 400
 RADIUS_PROBES, RADIUS_NEIGHBORS, RADIUS_QUANTILE = 500, 4, 0.2
@@ -80,8 +82,8 @@ def fit_lane(
 def _why_shut(calibrator: Calibrator, held_out: int, encoder: Encoder) -> str | None:
     """What rules the fast lane out, before any evidence is weighed."""
     points, policy = calibrator.points, calibrator.policy
-    if policy.threshold is not None or policy.precision is not None:
-        return "a fixed threshold or a precision needs exact scores"
+    if policy.threshold is not None:
+        return "a fixed threshold needs exact scores"
     if len(points.labels) < 2:
         return "it needs at least two labels"
     if encoder.spec.is_precomputed:
@@ -95,18 +97,21 @@ def _why_shut(calibrator: Calibrator, held_out: int, encoder: Encoder) -> str | 
 def _evidence(
     scores: FoldScores, estimator: FamiliarityEstimator, blends: Calibration, own: Calibration
 ) -> LaneEvidence:
-    probabilities, by_tokens = blends.scaler(scores.blend.by_label), scores.by_tokens
+    decided, by_tokens = blends.decisions(scores.blend), scores.by_tokens
+    probabilities = decided.probabilities
     if own.label_thresholds:  # multi-label: each label on which the two differ costs its share
         distances = probabilities - blends.cuts
         differ = (distances >= 0) != (own.scaler(by_tokens.logits) >= own.cuts)
         loss = np.minimum(np.abs(distances * differ).sum(axis=1), 1)
     else:
-        loss = probabilities.max(axis=1) - probabilities[np.arange(len(scores)), by_tokens.best]
+        weighted = probabilities * blends.rule.weights
+        own_best = own.rule.decide(own.scaler(by_tokens.logits))[1]
+        loss = np.minimum(weighted.max(axis=1) - weighted[np.arange(len(scores)), own_best], 1)
     return LaneEvidence(
         margin=decision_margin(by_tokens, own),
         familiarity=estimator.scores(by_tokens).familiarity,
-        rejected=~blends.passes(scores.blend),
-        loss=loss,
+        rejected=~decided.kept,
+        loss=loss * max(USUAL_ERROR / (1 - (blends.certified_precision or 0)), 1),
     )
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from ilk.arrays import TINY, Floats, Ints, Mask, same_vectors
 from ilk.classifiers.base import Queries
-from ilk.classifiers.calibration import Calibration
+from ilk.classifiers.calibration import EMPTY, KEPT, OUT_OF_SCOPE, UNFAMILIAR, Calibration
 from ilk.classifiers.fast_lane import decision_margin
 from ilk.classifiers.methods import Method
 from ilk.encoders import TokenBatch
@@ -22,8 +22,7 @@ from ilk.records import Label, Passage, Prediction, Reason
 from ilk.text.cleaning import clean
 from ilk.text.keys import text_keys
 
-KEPT, UNFAMILIAR, UNCERTAIN, EMPTY = range(4)
-REASONS: tuple[Reason | None, ...] = (None, "unfamiliar", "uncertain", "empty")
+REASONS: tuple[Reason | None, ...] = (None, "unfamiliar", "uncertain", "out_of_scope", "empty")
 MODEL_VOTE = 0.25  # beside a stored text's own labels, the model counts as this much of a copy
 TEXTS_PER_TASK = 2_048
 MAX_RECOGNIZED_CHARACTERS = 1_000  # a longer text seldom comes twice
@@ -34,12 +33,21 @@ class Answers:
     """One row per text. `familiarity` is NaN where there is no label to be near."""
 
     probabilities: Floats
+    """(texts, labels). The column of "none of these", if there is one, is 0."""
+    best: Ints
     familiarity: Floats
     reasons: Ints
     on_lane: Mask
     """Answered by the fast lane, whose familiarity is only an estimate."""
     applies: Mask
     """(texts, labels), in a multi-label collection."""
+
+    @property
+    def probability(self) -> Floats:
+        """That of each text's best label."""
+        if not self.probabilities.size:
+            return np.zeros(len(self.best), np.float32)
+        return self.probabilities[np.arange(len(self.best)), self.best]
 
 
 @dataclass(slots=True)
@@ -70,6 +78,7 @@ def answer(
     empty = np.array([not text.strip() for text in texts], bool)
     answers = Answers(
         probabilities=np.zeros(shape, np.float32),
+        best=np.zeros(len(texts), int),
         familiarity=np.full(len(texts), np.nan, np.float32),
         reasons=np.where(empty, EMPTY, UNFAMILIAR),
         on_lane=np.zeros(len(texts), bool),
@@ -148,8 +157,9 @@ def _answer_part_by_tokens(batch: _Batch, rows: Ints) -> None:
         total = 1 if model.multi_label else probabilities.sum(axis=1, keepdims=True) + TINY
         probabilities = np.minimum(probabilities / total, 1)
     if gate:  # what it admits is never rejected
-        calibration = replace(lane.calibration, threshold=model.calibration.threshold)
-        familiarity = np.maximum(scores.familiarity[take], calibration.threshold)
+        calibration = snapshot.for_live_labels(lane.calibration)
+        calibration = replace(calibration, threshold=-math.inf, min_probability=0, bonus=None)
+        familiarity = np.maximum(scores.familiarity[take], model.calibration.threshold)
         batch.answers.on_lane[rows] = True
     else:
         calibration, familiarity = snapshot.calibration(batch.method), scores.familiarity[take]
@@ -195,13 +205,19 @@ def _trust_stored_texts(batch: _Batch) -> None:
     method, answers, points = batch.method, batch.answers, batch.snapshot.points
     if method.threshold is None and batch.snapshot.calibration(method).source != "hand":
         answers.reasons[rows] = KEPT
+    counts = points.counts[batch.stored[rows]].toarray()
+    n_votes = points.n_votes[batch.stored[rows], None]
+    if points.none >= 0:
+        if method.reject:
+            answers.reasons[rows[counts.argmax(axis=1) == points.none]] = OUT_OF_SCOPE
+        n_votes = n_votes - counts[:, [points.none]]
+        counts[:, points.none] = 0
     if method.trained:
-        counts = points.counts[batch.stored[rows]].toarray()
-        n_votes = points.n_votes[batch.stored[rows], None]
         votes = counts + MODEL_VOTE * answers.probabilities[rows]
         answers.probabilities[rows] = votes / (n_votes + MODEL_VOTE)
+        answers.best[rows] = votes.argmax(axis=1)
         if points.multi_label:
-            answers.applies[rows] = 2 * counts >= n_votes
+            answers.applies[rows] = np.where(n_votes, 2 * counts >= n_votes, answers.applies[rows])
 
 
 def _reject_unknown_words(batch: _Batch) -> None:
@@ -224,22 +240,18 @@ def _decide(
 ) -> None:
     """Record these rows' answers, and whether each is rejected."""
     snapshot, answers = batch.snapshot, batch.answers
+    ceilings = snapshot.ceilings if batch.method.trained else None
+    decided = calibration.decide(probabilities, familiarity, ceilings)
     batch.waiting[rows] = False
-    answers.probabilities[rows] = probabilities
-    answers.familiarity[rows] = familiarity
-    answers.reasons[rows] = KEPT
-    if batch.method.reject:
-        if calibration.min_probability:
-            answers.reasons[rows[calibration.is_uncertain(probabilities)]] = UNCERTAIN
-        answers.reasons[rows[calibration.is_unfamiliar(familiarity)]] = UNFAMILIAR
+    answers.probabilities[rows], answers.best[rows] = decided.probabilities, decided.best
+    answers.familiarity[rows] = decided.familiarity
+    answers.reasons[rows] = decided.reasons if batch.method.reject else KEPT
     if snapshot.points.multi_label:
-        thresholds = calibration.thresholds_of(snapshot.points.labels, snapshot.live.renamed)
-        answers.applies[rows] = applying(probabilities, thresholds, snapshot.always_labelled)
+        cuts = calibration.cuts if calibration.label_thresholds else 0.5
+        answers.applies[rows] = applying(decided.probabilities, cuts, snapshot.always_labelled)
 
 
-def applying(
-    probabilities: Floats, thresholds: Sequence[float] | float, at_least_one: bool
-) -> Mask:
+def applying(probabilities: Floats, thresholds: Floats | float, at_least_one: bool) -> Mask:
     """The labels that apply to each text of a multi-label collection."""
     applies: Mask = probabilities >= thresholds
     if at_least_one:
@@ -300,21 +312,22 @@ def predictions(
 ) -> list[Prediction]:
     names, shares = snapshot.points.labels, answers.probabilities
     blank = np.isnan(answers.familiarity)
-    columns = shares.argmax(axis=1) if names else np.zeros(len(texts), int)
     choices = np.array([*names, None], object)
-    best = choices[np.where(blank, -1, columns)]
+    best = choices[np.where(blank, -1, answers.best)]
     labels: list[Label] = _unless(answers.reasons != KEPT, best)
     if snapshot.points.multi_label:
         for row in np.flatnonzero(answers.reasons == KEPT).tolist():
             chosen = np.flatnonzero(answers.applies[row])
             labels[row] = choices[chosen[np.argsort(-shares[row, chosen], kind="stable")]].tolist()
+    if (none := snapshot.points.none) >= 0:
+        names, shares = names[:none] + names[none + 1 :], np.delete(shares, none, axis=1)
     return list(
         map(
             Prediction,
             texts,
             labels,
             best.tolist(),
-            _unless(blank, shares.max(axis=1, initial=0)),
+            _unless(blank, answers.probability),
             _unless(blank | answers.on_lane, answers.familiarity),
             [REASONS[reason] for reason in answers.reasons.tolist()],
             repeat(snapshot.entry.revision),

@@ -10,11 +10,12 @@ from typing import Any
 
 import numpy as np
 
-from ilk.arrays import Ints, Mask, Sparse
+from ilk.arrays import Floats, Ints, Mask, Sparse
 from ilk.blocking import may_block
 from ilk.classifiers.base import Classifier, Points
-from ilk.classifiers.blend import Blend, projection
+from ilk.classifiers.blend import Blend, projection, scarcity
 from ilk.classifiers.calibration import Calibration
+from ilk.classifiers.decision import probability_ceilings
 from ilk.classifiers.methods import Method
 from ilk.config import Entry
 from ilk.encoders import Encoder
@@ -157,6 +158,16 @@ class Snapshot:
         centroid: Classifier = self.memo[key]
         return centroid
 
+    @functools.cached_property
+    def ceilings(self) -> Floats | None:
+        sizes = self.points.sizes
+        return None if self.points.multi_label else probability_ceilings(sizes, scarcity(sizes))
+
+    def for_live_labels(self, fitted: Calibration) -> Calibration:
+        if not self.relabelled:
+            return fitted
+        return fitted.over(self.model.heads.labels, self.points, self.live.renamed)
+
     def calibration(self, method: Method) -> Calibration:
         if method.trained:
             fast = method.method == "fast"
@@ -170,8 +181,9 @@ class Snapshot:
                     self.model, plain, self.entry.settings.policy, self.encoder
                 )
             found = self._calibrations[plain]
+        found = self.for_live_labels(found)
         if method.min_familiarity is None:
             return found
         # With nothing to calibrate on, familiarity stays the plain cosine that results show.
         source = found.source if found.source == "encoder" else "hand"
-        return replace(found, threshold=method.min_familiarity, source=source)
+        return replace(found, threshold=method.min_familiarity, source=source, bonus=None)

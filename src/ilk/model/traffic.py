@@ -11,12 +11,13 @@ import scipy.sparse as sp
 from ilk.arrays import Floats, Ints, Mask, unit
 from ilk.classifiers.base import Points, Queries, is_right
 from ilk.classifiers.blend import Blend, Mix
-from ilk.classifiers.calibration import MIN_LABELLED, Calibration
+from ilk.classifiers.calibration import Calibration
 from ilk.classifiers.folds import Split
 from ilk.classifiers.heads import NEGLIGIBLE, Heads, TrainingTexts, fit_heads
 from ilk.classifiers.metrics import mean_or_none
 from ilk.classifiers.probability import PlattScaler, fit_scaler
 from ilk.classifiers.self_training import Graph, guess_labels
+from ilk.classifiers.thresholds import MIN_LABELLED
 from ilk.classifiers.token_features import LONG_TEXT, plain_tfidf
 from ilk.data import off_topic_texts
 from ilk.encoders import Encoder, TokenBatch, bare, tokenize_all
@@ -203,4 +204,5 @@ def _scaler(held_out: FoldScores, targets: Floats, points: Points) -> PlattScale
 def _fit(base: FittedHeads, names: TrainingTexts, guessed: TrainingTexts) -> Heads:
     table, distance = base.token_embeddings, base.heads.mean_cosine_distance
     budget = base.heads.token_classifier.vocabulary.opening
-    return fit_heads(base.points, base.tokens, names, table, distance, budget, guessed)
+    factor = base.heads.penalty_factor
+    return fit_heads(base.points, base.tokens, names, table, distance, budget, guessed, factor)

@@ -5,12 +5,14 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Literal
 
-from ilk.classifiers.calibration import OperatingPoint, ThresholdSource, min_texts_for
+from ilk.classifiers.calibration import OperatingPoint, RecallCost, ThresholdSource
+from ilk.classifiers.thresholds import min_texts_for
 from ilk.config import Entry, RejectionPolicy
 from ilk.errors import quote
 from ilk.model.fitted import TrafficReport
 from ilk.model.snapshot import Snapshot
 from ilk.pipelines.quality import Quality
+from ilk.records import NONE
 from ilk.storage import ExampleTable
 
 
@@ -23,6 +25,8 @@ class Summary:
     labels_closed: bool
     """An edit that would create a label is refused."""
     unlabelled: int
+    none_of_these: int
+    """The examples that teach what to reject."""
     multi_label: bool
     separator: str | None
     """What joins several labels in this collection's files."""
@@ -44,11 +48,15 @@ class Rejection:
     texts: int
     keep: float | None
     precision: float | None
+    certified_precision: float | None
+    """With a confidence of 90%, on traffic that resembles the texts that it was set on."""
     min_probability: float | None
     kept: float | None
     accuracy_when_kept: float | None
     out_of_scope_recall: float | None
     trade_off: tuple[OperatingPoint, ...]
+    """Over the least probability if there is one, else over the threshold."""
+    recalls: tuple[RecallCost, ...]
 
 
 @dataclass(frozen=True)
@@ -107,12 +115,14 @@ def summarize(entry: Entry, table: ExampleTable) -> Summary:
     label_sets, sizes = table.label_sets(), Counter[str]()
     for labels, count in label_sets:
         sizes.update(dict.fromkeys(labels, count))
+    none_of_these = sizes.pop(NONE, 0)
     return Summary(
         name=entry.name,
         examples=sum(count for _, count in label_sets),
         labels=dict(sorted(sizes.items(), key=lambda item: (-item[1], item[0]))),
         labels_closed=entry.labels_closed,
         unlabelled=sum(count for labels, count in label_sets if not labels),
+        none_of_these=none_of_these,
         multi_label=entry.settings.multi_label,
         separator=entry.settings.separator,
         group=entry.settings.group,
@@ -182,6 +192,8 @@ def rejection(snapshot: Snapshot) -> Rejection:
         accuracy_when_kept=cost.accuracy_when_kept,
         out_of_scope_recall=cost.out_of_scope_recall,
         trade_off=rule.trade_off,
+        recalls=rule.recalls,
+        certified_precision=rule.certified_precision,
     )
 
 

@@ -9,12 +9,13 @@ from typing import Self
 import numpy as np
 
 from ilk.arrays import Floats, Mask
+from ilk.classifiers.calibration import KEPT
 from ilk.classifiers.methods import Method
 from ilk.classifiers.metrics import LabelTotals, auroc, calibration_error, mean_or_none
 from ilk.errors import InputError, parameter, plural, quote, warn
 from ilk.model.label_counts import label_matrix
-from ilk.model.predict import KEPT, Answers
-from ilk.records import Example, Progress
+from ilk.model.predict import Answers
+from ilk.records import NONE, Example, Progress
 from ilk.runtime.query import Query
 
 MAX_CONFUSIONS = 10
@@ -65,6 +66,8 @@ class Evaluation:
     calibration_error: float
     out_of_scope_recall: float | None
     auroc: float | None
+    accuracy_with_none: float
+    """Of all texts: the in-scope ones that are kept and right, and the others that are rejected."""
     fast_lane_share: float
     also_stored: int
     """Test texts that are examples too, and so flatter every figure."""
@@ -92,11 +95,14 @@ class EvaluationSet:
         cls, query: Query, examples: list[Example], out_of_scope: list[str], vectors: Floats | None
     ) -> Self:
         points = query.snapshot.points
+        texts = [example.text for example in examples] + out_of_scope
+        is_outside = [NONE in example.labels for example in examples] + [True] * len(out_of_scope)
         if points.is_unlabelled:
             examples = [replace(example, labels=points.labels) for example in examples]
-        texts = [example.text for example in examples] + out_of_scope
-        inside = scorable_rows(examples, points.multi_label)
-        rows = inside + [row for row in range(len(examples), len(texts)) if texts[row].strip()]
+        inside = [row for row in scorable_rows(examples, points.multi_label) if not is_outside[row]]
+        if not inside:
+            raise InputError("every test row is out of scope; give some that have a label")
+        rows = inside + [row for row, text in enumerate(texts) if is_outside[row] and text.strip()]
         vectors = None if vectors is None else vectors[rows]
         return cls([examples[row] for row in inside], [texts[row] for row in rows], vectors)
 
@@ -128,14 +134,14 @@ def score_answers(query: Query, test: EvaluationSet, answers: Iterable[Answers])
     columns = []
     for batch in answers:
         blank = np.isnan(batch.familiarity)
-        top = np.where(blank, -1, batch.probabilities.argmax(axis=1) if labels else -1).tolist()
+        top = np.where(blank, -1, batch.best).tolist()
         best += [labels[column] if column >= 0 else None for column in top]
         if batch.applies.shape[1]:
             predicted += [list(compress(labels, row)) for row in batch.applies]
         else:
             predicted += [[labels[column]] if column >= 0 else [] for column in top]
         familiarity = np.where(blank, -np.inf, batch.familiarity)
-        probability = batch.probabilities.max(axis=1, initial=0)
+        probability = batch.probability
         columns.append((probability, familiarity, batch.reasons == KEPT, batch.on_lane))
     probability, familiarity, kept, on_lane = map(np.concatenate, zip(*columns, strict=True))
 
@@ -161,6 +167,7 @@ def score_answers(query: Query, test: EvaluationSet, answers: Iterable[Answers])
         calibration_error=calibration_error(probability[inside], best_is_true),
         out_of_scope_recall=mean_or_none(~kept[outside]),
         auroc=auroc(familiarity[inside], familiarity[outside]) if has_outside else None,
+        accuracy_with_none=float(np.mean([*(correct & kept[inside]), *~kept[outside]])),
         fast_lane_share=float(on_lane[inside].mean()),
         also_stored=also_stored,
         revision=query.snapshot.entry.revision,

@@ -7,7 +7,7 @@ from typing import Any, Protocol
 from ilk.errors import IlkError, InputError, parameter, plural, quote, warn
 from ilk.pipelines.describe import Summary
 from ilk.pipelines.feedback import Feedback
-from ilk.records import Prediction
+from ilk.records import NONE, Prediction
 from ilk.runtime.filters import Filter, Where
 from ilk.validation import as_labels, as_vectors
 from ilk.verdicts import Labels
@@ -125,7 +125,8 @@ def _ask(
 def _as_decision(answer: Any, multi_label: bool, allowed: frozenset[str] | None) -> Labels:
     if answer is None:
         return None
-    labels = as_labels(answer, "its label")
+    if (labels := as_labels(answer, "its label")) == (NONE,):
+        return None
     if len(labels) != 1 and not (multi_label and (labels or answer == [])):
         raise InputError(f"it gave {quote(answer)}; return one label, or None")
     if allowed is not None and not allowed.issuperset(labels):

@@ -6,12 +6,12 @@ from typing import Any, Unpack
 
 from ilk.config import Check, now
 from ilk.encoders.embeddings import Embeddings
-from ilk.errors import IlkError, parameter, plural, warn
+from ilk.errors import IlkError, parameter, warn
 from ilk.model.snapshot import Snapshot
 from ilk.pipelines import changes, checks
 from ilk.pipelines.edit import Edit, EditOptions, edit
 from ilk.pipelines.quality import Quality, quality
-from ilk.records import Example, fields_of, is_due_for_check, no_progress, sampling_hash
+from ilk.records import NONE, Example, fields_of, is_due_for_check, no_progress, sampling_hash
 from ilk.runtime.filters import Filter
 from ilk.runtime.handle import Handle
 from ilk.storage import ExampleTable
@@ -62,10 +62,11 @@ def feedback(
     held = set() if is_tenant else _held_out(snapshot, verdicts)
     mistakes = [each for each in verdicts if each.is_mistake]
     learned = [
-        Example(v.text, v.labels) for v in mistakes if v not in held and v.labels is not None
+        Example(v.text, (NONE,) if v.labels is None else v.labels)
+        for v in mistakes
+        if v not in held
     ]
     held_mistakes = sum(each in held for each in mistakes)
-    held |= _none_of_these(verdicts, is_tenant)
 
     time = now()
     new = [
@@ -137,14 +138,6 @@ def _held_out(snapshot: Snapshot, verdicts: Sequence[Verdict]) -> set[Verdict]:
     ]
     stored = snapshot.recognize([each.text for each in chosen]) >= 0
     return {each for each, is_example in zip(chosen, stored, strict=True) if not is_example}
-
-
-def _none_of_these(verdicts: Sequence[Verdict], is_tenant: bool) -> set[Verdict]:
-    """The decisions "none of these" that become out-of-scope texts of the calibration sample."""
-    found = {each for each in verdicts if each.labels is None}
-    if is_tenant and (mistakes := sum(each.is_mistake for each in found)):
-        warn(f'a tenant cannot learn "none of these"; left out {plural(mistakes, "such mistake")}')
-    return set() if is_tenant else found
 
 
 def _recalibrate(handle: Handle, options: EditOptions) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from ilk.errors import InputError, quote
 from ilk.label_warnings import near_spellings
 from ilk.pipelines.changes import Change
+from ilk.records import NONE
 from ilk.runtime.handle import Handle
 
 
@@ -23,7 +24,7 @@ class NewLabel:
 
 def new_labels(change: Change, known: Collection[str], closed: bool) -> tuple[NewLabel, ...]:
     """A `closed` collection refuses them, except from an undo, or a rename of whole labels."""
-    created = sorted({label for e in change.after for label in e.labels}.difference(known))
+    created = sorted({label for e in change.after for label in e.labels}.difference(known, [NONE]))
     others = sorted({*known, *created}.difference(change.renames)) if created else []
     found = tuple(map(NewLabel, created, near_spellings(created, others)))
     if found and closed and change.undoes is None and not change.renames:

@@ -121,7 +121,7 @@ def _attempt(
     with handle.reading() as (start, table):
         handle.check_fit(seen)
         examples, old_sample = table.all(), table.on_damage("skip").sample()
-        stored = FitInputs(start.settings.policy, old_sample, table.traffic())
+        stored = FitInputs(table.policy(), old_sample, table.traffic())
     inputs = adjust(stored)
     encoder = inputs.new_encoder or handle.encoder(start)
     settings = replace(start.settings, policy=inputs.policy)

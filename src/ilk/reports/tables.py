@@ -60,4 +60,5 @@ def evaluation_facts(result: Evaluation) -> list[tuple[str, str]]:
     if result.auroc is not None:
         facts.append(("out-of-scope recall", percent(result.out_of_scope_recall)))
         facts.append(("out-of-scope AUROC", percent(result.auroc)))
+        facts.append(('right, "none" included', percent(result.accuracy_with_none)))
     return facts

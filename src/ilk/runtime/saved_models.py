@@ -102,11 +102,13 @@ class SavedModel:
         if len(rows := np.flatnonzero(~np.isnan(answers.familiarity))):
             probabilities = self.baseline.predict_proba(Queries.of(texts, vectors).take(rows))
             probabilities = (probabilities + TINY) @ to_live
+            if points.none >= 0:
+                probabilities[:, points.none] = 0
             if points.multi_label:
                 answers.applies[rows] = applying(
                     probabilities, LABEL_THRESHOLD, snapshot.always_labelled
                 )
             else:
                 probabilities /= probabilities.sum(axis=1, keepdims=True)
-            answers.probabilities[rows] = probabilities
+            answers.probabilities[rows], answers.best[rows] = probabilities, probabilities.argmax(1)
         return answers

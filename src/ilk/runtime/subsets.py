@@ -22,6 +22,7 @@ from ilk.config import CalibrationSample, Entry
 from ilk.model.fitted import CLASSES, VERSION, Model
 from ilk.model.snapshot import Snapshot, changes_allowed
 from ilk.parallel import ProcessLock
+from ilk.records import NONE
 from ilk.runtime.filters import Conditions, Filter
 from ilk.runtime.handle import FitReplacedError, Handle
 from ilk.runtime.metadata_index import Versions, alive_at, matching
@@ -44,7 +45,7 @@ def subset(handle: Handle, snapshot: Snapshot, where: Conditions, fit: bool) -> 
 
 
 def only_labels(points: Points, allowed: AbstractSet[str]) -> Points:
-    labels = tuple(label for label in points.labels if label in allowed)
+    labels = tuple(label for label in points.labels if label in allowed or label == NONE)
     counts = points.counts @ projection(points.labels, labels, {})
     # With several labels a text, the other examples still teach where these labels do not apply.
     copies = points.copies if points.multi_label else counts.sum(axis=1).astype(np.int32)

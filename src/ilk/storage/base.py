@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self
 
 from ilk.arrays import Ints
-from ilk.config import CalibrationSample, Check, Entry, now
+from ilk.config import CalibrationSample, Check, Entry, RejectionPolicy, now
 from ilk.encoders import Encoder, EncoderSpec
 from ilk.encoders.embeddings import Embeddings
 from ilk.records import Example, Page, Revision
@@ -96,6 +96,16 @@ class ExampleTable(ABC):
             for old in stored.in_scope
         ]
         return replace(stored, in_scope=renamed)
+
+    def policy(self) -> RejectionPolicy:
+        """The entry's, in which a label to catch has its present name. See `sample`."""
+        policy = self.entry.settings.policy
+        wanted = {label for label, _ in policy.recalls}
+        if not wanted or not (gone := wanted.difference(*(ls for ls, _ in self.label_sets()))):
+            return policy
+        names = self.on_damage("keep")._successors(gone)
+        recalls = {names.get(label, label): share for label, share in policy.recalls}
+        return replace(policy, recalls=tuple(sorted(recalls.items())))
 
     def traffic(self) -> list[str]:
         """The sample of unlabelled traffic that every fit learns from."""

@@ -169,6 +169,9 @@ _READING = {
         callback=_parse_names,
         help="The labels that class numbers, or the positions of 0/1 vectors, stand for.",
     ),
+    "none_label": click.option(
+        "--none-label", metavar="LABEL", help='The label that means "none of these".'
+    ),
     "header": click.option(
         "--no-header",
         "header",
@@ -192,7 +195,7 @@ _READING = {
 
 def reading(*columns: str) -> Decorator:
     """The options of every file and the named column options, as the argument `read`."""
-    with_label = ["label_names"] if "label" in columns else []
+    with_label = ["label_names", "none_label"] if "label" in columns else []
     wanted = ("text", *columns, *with_label, "header", "encoding", "format")
     return bundle("read", ReadOptions, **{key: _READING[key] for key in wanted})
 

@@ -16,7 +16,7 @@ from ilk.io import ReadOptions, Row, Table, Texts, open_table
 from ilk.io.cells import scalar_text
 from ilk.io.options import column_key
 from ilk.records import PREDICTION_FIELDS
-from ilk.validation import as_name, text_at
+from ilk.validation import as_name, text_at, with_none
 
 Stored = Callable[[], Iterable[Example]]
 """Gives a collection's examples, if they are needed."""
@@ -154,7 +154,7 @@ def read_examples(
                 examples.append(Example(row.text, row.labels, row.id, metadata))
             if len(examples) > start and not any(e.labels for e in examples[start:]):
                 _no_labels(table, need_labels)
-    return Examples(examples, group)
+    return Examples(with_none(examples, options.none_label), group)
 
 
 def refuse_predictions(table: Table) -> None:

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from ilk import (
@@ -42,7 +43,7 @@ def _prediction_rows(prediction: Prediction, top: int) -> Iterator[tuple[str, st
         label = f"none of these ({prediction.reason}{nearest})"
     if prediction.from_fallback:
         label = f"{'none of these' if prediction.rejected else label} (fallback)"
-    is_unscored = prediction.reason == "unfamiliar" or prediction.from_fallback
+    is_unscored = prediction.reason in ("unfamiliar", "out_of_scope") or prediction.from_fallback
     probability = None if is_unscored else prediction.probability
     yield label, decimal(probability), prediction.text
     for other, other_probability in list(prediction.top(top).items())[1:] if top else []:
@@ -93,8 +94,16 @@ def _rejection_facts(rule: Rejection) -> Iterator[tuple[str, str]]:
     threshold = "none" if rule.threshold is None else decimal(rule.threshold)
     yield "threshold", f"{threshold}: {rule.explanation}"
     if rule.precision is not None:
-        target = f"aiming at a precision of {percent(rule.precision)}"
+        aim, sure = percent(rule.precision), percent(rule.certified_precision)
+        target = f"aiming at a precision of {aim}; at least {sure} with a confidence of 90%"
         yield "least probability", f"{decimal(rule.min_probability)}, {target}"
+    elif rule.min_probability:
+        yield "least probability", f"{decimal(rule.min_probability)}, set by hand"
+    for cost in rule.recalls:
+        caught = f"{percent(cost.recall)} of {plural(cost.texts, 'held-out text')}"
+        share, precision = percent(cost.share), percent(cost.precision)
+        price = f"{share} of all texts get it, at a precision of {precision}"
+        yield f"recall of {cost.label}", f"{caught}; {price}"
 
 
 def show_rejection(rule: Rejection, as_json: bool) -> None:
@@ -104,16 +113,15 @@ def show_rejection(rule: Rejection, as_json: bool) -> None:
     show_facts(_rejection_facts(rule))
     if rule.kept is None:
         return
-    chosen = (rule.threshold, rule.kept, rule.accuracy_when_kept, rule.out_of_scope_recall)
-    points = {
-        (c.threshold, c.kept, c.accuracy_when_kept, c.out_of_scope_recall) for c in rule.trade_off
-    }
+    cut = "min_probability" if rule.min_probability else "threshold"
+    row_of = attrgetter(cut, "kept", "accuracy_when_kept", "out_of_scope_recall")
+    chosen, title = row_of(rule), "least probability" if rule.min_probability else "threshold"
     show()
     show_table(
-        ("threshold", "kept", "accuracy when kept", "out of scope rejected", ""),
+        (title, "kept", "accuracy when kept", "out of scope rejected", ""),
         (
             (decimal(point[0]), *map(percent, point[1:]), "<- now" if point == chosen else "")
-            for point in sorted({chosen, *points}, key=lambda point: point[1] or 0)
+            for point in sorted({chosen, *map(row_of, rule.trade_off)}, key=lambda p: p[1] or 0)
         ),
     )
 
@@ -164,6 +172,8 @@ def show_info(info: Info, as_json: bool) -> None:
     if info.unlabelled:
         examples += f", {info.unlabelled:,} without a label"
     labels = f"{len(info.labels):,}" + (", several a text" if info.multi_label else "")
+    if info.none_of_these:
+        examples += f', {info.none_of_these:,} of "none of these"'
     fitted = f"{fresh.fitted_at}, at revision {fresh.fitted_revision}"
     if fresh.changed_texts:
         due = f"a refit follows in {fresh.changes_until_refit:,} more"

@@ -130,7 +130,7 @@ def _overlaps(graph: NeighborGraph, issues: LabelIssues) -> list[Overlap]:
 
 def _small_labels(graph: NeighborGraph) -> list[SmallLabel]:
     points = graph.points
-    small = np.flatnonzero(points.sizes < MIN_TEXTS)
+    small = np.setdiff1d(np.flatnonzero(points.sizes < MIN_TEXTS), [points.none])
     if points.is_unlabelled or not len(small):
         return []
     centroids = unit(points.index.weighted_sums(points.targets))

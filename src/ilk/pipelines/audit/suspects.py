@@ -74,12 +74,15 @@ def _score_fold(
 ) -> list[tuple[Ints, LabelIssues]]:
     """The examples of the `held_out` rows, except those whose label has no other example."""
     points, token_embeddings = graph.points, graph.snapshot.encoder.token_embeddings
-    training = without(points, held_out[graph.row_at])
+    training = without(points, held_out[graph.row_at] | ~points.present)
     if not training.can_answer:
         return []
     tokens, mean_distance = graph.tokens.take(graph.row_at), graph.mean_cosine_distance
     budget = graph.snapshot.entry.encoder.preprocessing.max_tokens
-    heads = fit_heads(training, tokens, names, token_embeddings, mean_distance, budget)
+    factor = graph.snapshot.model.heads.penalty_factor
+    heads = fit_heads(
+        training, tokens, names, token_embeddings, mean_distance, budget, None, factor
+    )
     token_share = graph.snapshot.model.mix.token_share
     has_label = (graph.label_matrix.sum(axis=1) > 0) | points.multi_label
     orphaned = graph.label_matrix @ (training.sizes == 0) > 0

@@ -1,11 +1,13 @@
 """Which of a collection's examples are trained on, and which rows are the test."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from ilk import validation
 from ilk.arrays import Ints
+from ilk.classifiers.decision import is_skewed
 from ilk.classifiers.folds import FOLDS
 from ilk.config import Entry, RejectionPolicy
 from ilk.errors import InputError, parameter, plural
@@ -13,7 +15,7 @@ from ilk.model.fold_groups import group_examples
 from ilk.pipelines.compare.experiment import Experiment
 from ilk.pipelines.compare.splits import TrainTestSplit, fold_splits, stratified_folds
 from ilk.pipelines.evaluate import scorable_rows
-from ilk.records import Example
+from ilk.records import NONE, Example
 from ilk.text.keys import text_keys
 
 ENOUGH_TEST_ROWS = 4_000  # they measure an accuracy to about a point; more would only cost time
@@ -25,7 +27,9 @@ def design_experiment(
     """The experiment, as yet without methods. The examples come first, then any test rows."""
     multi_label, group = entry.settings.multi_label, entry.settings.group
     examples = [example for example in examples if example.labels or multi_label]
-    if len({label for e in examples for label in e.labels}) < (1 if multi_label else 2):
+    examples = [example for example in examples if NONE not in example.labels]
+    sizes = Counter(label for example in examples for label in example.labels)
+    if len(sizes) < (1 if multi_label else 2):
         raise InputError("with fewer than two labels there is nothing to compare; add examples")
     groups, notes = group_examples(examples, group, entry.encoder.is_precomputed), []
     if test is None:
@@ -37,6 +41,7 @@ def design_experiment(
         if folds is not None:
             raise InputError("test rows leave no use for folds; give one or the other")
         validation.check_label_counts(test, multi_label)
+        test = [example for example in test if NONE not in example.labels]
         test = [test[row] for row in scorable_rows(test, multi_label)]
         splits = [TrainTestSplit(np.arange(len(examples)), len(examples) + np.arange(len(test)))]
         stored = {example.text for example in examples}
@@ -55,7 +60,7 @@ def design_experiment(
         group=group,
         # A comparison calibrates its thresholds; one set by hand belongs to the collection's fit.
         policy=RejectionPolicy(entry.settings.policy.keep),
-        measure="macro_f1" if multi_label else "accuracy",
+        measure="macro_f1" if multi_label or is_skewed(np.array([*sizes.values()])) else "accuracy",
         notes=notes,
     )
 

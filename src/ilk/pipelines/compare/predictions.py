@@ -41,6 +41,7 @@ class Predictions:
         """`predicted` defaults to each row's most probable label."""
         best = probabilities.argmax(axis=1)[:, None] == np.arange(len(labels))
         predicted = best if predicted is None else predicted
+        best = np.where(predicted.sum(axis=1, keepdims=True) == 1, predicted, best)
         correct = np.where(truth.any(axis=1), (best & truth).any(axis=1), ~predicted.any(axis=1))
         return cls(labels, rows, truth, probabilities, predicted, correct.astype(np.float32), kept)
 

@@ -14,6 +14,7 @@ from ilk.classifiers.baselines.fitted import FittedBaseline, fit_baseline
 from ilk.classifiers.baselines.specs import MethodSpec
 from ilk.classifiers.baselines.training_set import N_PARTS, TrainingSet
 from ilk.classifiers.blend import projection
+from ilk.classifiers.calibration import KEPT
 from ilk.classifiers.methods import Method
 from ilk.config import CalibrationSample, Entry, Settings
 from ilk.encoders import Encoder, encode, encoder_for
@@ -21,7 +22,7 @@ from ilk.encoders.embeddings import Embeddings
 from ilk.model.fit import fit_model
 from ilk.model.fold_groups import group_members
 from ilk.model.label_counts import label_matrix
-from ilk.model.predict import KEPT, Answers, answer, applying
+from ilk.model.predict import Answers, answer, applying
 from ilk.model.snapshot import Snapshot
 from ilk.parallel import batches, slices
 from ilk.pipelines.compare.axes import axes_code
@@ -84,9 +85,13 @@ class SplitRunner:
     def predictions(self, answers: Sequence[Answers], labels: tuple[str, ...]) -> Predictions:
         """From a collection's answers in its `labels`. Answers past the test rows are ignored."""
         count, widen = len(self._rows), projection(labels, self._labels, {})
-        predicted = None
-        if self._experiment.multi_label:
-            predicted = np.vstack([part.applies for part in answers])[:count] @ widen > 0
+        chosen = [
+            part.applies
+            if self._experiment.multi_label
+            else part.best[:, None] == range(len(labels))
+            for part in answers
+        ]
+        predicted = np.vstack(chosen)[:count] @ widen > 0
         probabilities = np.vstack([part.probabilities for part in answers])[:count] @ widen
         kept = np.concatenate([part.reasons == KEPT for part in answers])[:count]
         return Predictions.of(self._labels, self._rows, self._truth, probabilities, predicted, kept)

@@ -17,6 +17,7 @@ def threshold_keeping(rule: Calibration, keep: float) -> tuple[float, float] | N
         (cost.threshold, cost.kept)
         for cost in (rule.cost, *rule.trade_off)
         if cost and cost.kept is not None and cost.threshold is not None
+        if (cost.min_probability or 0) == rule.min_probability
     )
     return min(measured, key=lambda pair: abs(pair[1] - keep), default=None)
 

@@ -12,13 +12,14 @@ import numpy as np
 
 from ilk import validation
 from ilk.arrays import Floats, Ints, Mask, unit
+from ilk.classifiers.calibration import KEPT
 from ilk.classifiers.clustering import MAX_PAIRED, cluster, representatives
 from ilk.classifiers.methods import Method
 from ilk.classifiers.token_features import plain_tfidf
 from ilk.encoders import TokenBatch
 from ilk.errors import InputError
 from ilk.model.label_counts import distinct
-from ilk.model.predict import KEPT, answer
+from ilk.model.predict import answer
 from ilk.model.snapshot import Snapshot
 from ilk.options import COUNT, SAMPLE
 from ilk.parallel import serial_blas, slices
@@ -129,7 +130,7 @@ def _score(
                 "familiarity": answers.familiarity,
                 "probability": first,
                 "nearest": found.similarity,
-                "best": shares.argmax(axis=1),
+                "best": answers.best,
                 "margin": margin,
                 "rejected": answers.reasons != KEPT,
             }

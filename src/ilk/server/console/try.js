@@ -7,6 +7,7 @@ const TOP = 5;
 const NEIGHBORS = 8;
 const REASONS = {
   unfamiliar: "It is unlike the examples.",
+  out_of_scope: "It is like the examples of “none of these”.",
   uncertain: "No label is likely enough.",
 };
 
