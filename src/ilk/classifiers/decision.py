@@ -104,13 +104,8 @@ def skew_weights(probabilities: Floats, targets: Floats, sizes: Floats) -> Float
     return weights
 
 
-def recall_weight(weighted: Floats, label: int, kept: Mask, recall: float) -> float:
-    """By how much more to weigh a label, so that this share of its texts get it. Perhaps infinite.
-
-    `weighted` has their probabilities times the present weights.
-    """
-    others = np.delete(weighted, label, axis=1).max(axis=1, initial=0)
-    needed = np.where(kept, (others + TINY) / (weighted[:, label] + TINY), np.inf)
+def factor_for_recall(needed: Floats, recall: float) -> float:
+    """The factor that catches this share of new texts, from those that held-out ones `needed`."""
     rank = min(math.ceil(recall * (len(needed) + 1)), len(needed))
     return float(np.sort(needed)[rank - 1]) * 1.001
 

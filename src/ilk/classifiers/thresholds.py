@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from ilk.arrays import Floats, Ints
+from ilk.arrays import TINY, Floats, Ints
 from ilk.classifiers.base import Points
 from ilk.classifiers.calibration import (
     OUT_OF_SCOPE,
@@ -19,9 +19,9 @@ from ilk.classifiers.calibration import (
 from ilk.classifiers.decision import (
     Bonus,
     LabelRule,
+    factor_for_recall,
     is_skewed,
     precision_cut,
-    recall_weight,
     skew_weights,
 )
 from ilk.classifiers.metrics import mean_or_none
@@ -189,23 +189,29 @@ def _for_recall(
     recall: float,
     policy: RejectionPolicy,
 ) -> Calibration:
-    """If rejection alone would lose too many of the label's texts, its answers are always kept."""
+    """If the label falls short, first none of its answers is rejected, and then it weighs more."""
     if not (rows := texts.has_label & (texts.targets[:, label] >= 0.5)).any():
         return calibration
     decided, rule = calibration.decisions(texts.scores.take(rows)), calibration.rule
-    kept = decided.familiarity >= calibration.threshold
-    if policy.precision or policy.min_probability or kept.mean() < (1 + recall) / 2:
+    cuts, name = calibration.label_thresholds, None
+    if cuts:
+        name = [*cuts][label]
+        needed = cuts[name] / (decided.probabilities[:, label] + TINY)
+    else:
+        weighted = decided.probabilities * rule.weights
+        needed = np.delete(weighted, label, axis=1).max(axis=1, initial=0) / (
+            weighted[:, label] + TINY
+        )
+    is_familiar = decided.familiarity >= calibration.threshold
+    factor = factor_for_recall(np.where(is_familiar, needed, np.inf), recall)
+    if factor > 1 or policy.precision or policy.min_probability:
         rule = replace(rule, always_kept=rule.always_kept | (np.arange(len(rule.weights)) == label))
-        kept[:] = True
-    if calibration.label_thresholds:
-        probability = decided.probabilities[:, label]
-        cut = conformal_threshold(probability * kept, recall) or float(probability.min())
-        cuts = calibration.label_thresholds
-        own = {[*cuts][label]: float(np.clip(cut, 1 / MAX_WEIGHT, 1 - 1 / MAX_WEIGHT))}
-        return replace(calibration, rule=rule, label_thresholds=cuts | own)
+        factor = factor_for_recall(needed, recall)
+    factor = float(np.clip(factor, 1, MAX_WEIGHT))
+    if name is not None:
+        return replace(calibration, rule=rule, label_thresholds=cuts | {name: cuts[name] / factor})
     weights = rule.weights.copy()
-    factor = recall_weight(decided.probabilities * weights, label, kept, recall)
-    weights[label] *= np.clip(factor, 1, MAX_WEIGHT)
+    weights[label] *= factor
     return replace(calibration, rule=replace(rule, weights=weights))
 
 
