@@ -1,5 +1,6 @@
 """From probabilities to a label: weights for rare labels, "none of these", and a precision."""
 
+import functools
 import math
 from dataclasses import dataclass
 
@@ -32,14 +33,14 @@ class LabelRule:
     def plain(cls, labels: int, none: int) -> "LabelRule":
         return cls(np.ones(labels, np.float32), np.zeros(labels, bool), none)
 
-    @property
+    @functools.cached_property
     def is_plain(self) -> bool:
         return self.none < 0 and not self.always_kept.any() and bool((self.weights == 1).all())
 
     def decide(self, probabilities: Floats) -> tuple[Floats, Ints, Mask]:
         """The probabilities given that a label applies, each text's label, and where none does."""
         if self.none < 0:
-            best = (probabilities * self.weights).argmax(axis=1)
+            best = (probabilities if self.is_plain else probabilities * self.weights).argmax(axis=1)
             return probabilities, best, np.zeros(len(best), bool)
         of_none, given = probabilities[:, self.none], probabilities + np.float32(TINY)
         given[:, self.none] = 0

@@ -68,7 +68,6 @@ class _Batch:
     answers: Answers
 
 
-@serial_blas()  # or BLAS's idle threads spin against the encoder's, and halve a small batch's rate
 def answer(
     snapshot: Snapshot, texts: Sequence[str], method: Method, vectors: Floats | None = None
 ) -> Answers:
@@ -105,14 +104,12 @@ def _read(
     """The fields `read`, `corrected` and `stored` of a `_Batch`."""
     stored, plain = snapshot.recognize(texts), snapshot.entry.encoder.preprocessing(texts)
     read = snapshot.reader.correct(plain) if correct else plain
-    corrected = np.zeros(len(texts), bool)
-    if read is not plain:
-        corrected = np.array(list(map(operator.ne, read, plain)), bool) & (stored < 0)
+    corrected = np.array(list(map(operator.ne, read, plain)), bool) & (stored < 0)
     # A stored text is also recognized under a signature, or with a typo.
     if changed := [
         row
         for row, (text, typed) in enumerate(zip(read, texts, strict=True))
-        if text is not typed and len(text) <= MAX_RECOGNIZED_CHARACTERS and stored[row] < 0
+        if text != typed and len(text) <= MAX_RECOGNIZED_CHARACTERS and stored[row] < 0
     ]:
         stored[changed] = snapshot.recognize([read[row] for row in changed])
     return read, corrected, stored
@@ -129,8 +126,12 @@ def _answer_by_tokens(batch: _Batch) -> None:
         rows = (batch.waiting & (batch.stored < 0)).nonzero()[0]
     else:
         return
-    parts = slices(len(rows), TEXTS_PER_TASK, fewest=TEXTS_PER_TASK)
-    map_threads(lambda part: _answer_part_by_tokens(batch, rows[part]), parts)
+    if len(rows) == 1:  # BLAS starts no thread for it, and limiting them would take longer
+        _answer_part_by_tokens(batch, rows)
+        return
+    with serial_blas():
+        parts = slices(len(rows), TEXTS_PER_TASK, fewest=TEXTS_PER_TASK)
+        map_threads(lambda part: _answer_part_by_tokens(batch, rows[part]), parts)
 
 
 def _answer_part_by_tokens(batch: _Batch, rows: Ints) -> None:
@@ -156,9 +157,8 @@ def _answer_part_by_tokens(batch: _Batch, rows: Ints) -> None:
         probabilities = probabilities @ snapshot.to_live
         total = 1 if model.multi_label else probabilities.sum(axis=1, keepdims=True) + TINY
         probabilities = np.minimum(probabilities / total, 1)
-    if gate:  # what it admits is never rejected
-        calibration = snapshot.for_live_labels(lane.calibration)
-        calibration = replace(calibration, threshold=-math.inf, min_probability=0, bonus=None)
+    if gate:
+        calibration = snapshot.lane_calibration
         familiarity = np.maximum(scores.familiarity[take], model.calibration.threshold)
         batch.answers.on_lane[rows] = True
     else:
@@ -168,8 +168,12 @@ def _answer_part_by_tokens(batch: _Batch, rows: Ints) -> None:
 
 def _answer_by_vectors(batch: _Batch) -> None:
     """Every text that is left: the encoder, then the method's classifier."""
-    if not len(rows := batch.waiting.nonzero()[0]):
-        return
+    if len(rows := batch.waiting.nonzero()[0]):
+        _answer_rows_by_vectors(batch, rows)
+
+
+@serial_blas()  # or BLAS's idle threads spin against the encoder's, and halve a small batch's rate
+def _answer_rows_by_vectors(batch: _Batch, rows: Ints) -> None:
     snapshot, method, tokens = batch.snapshot, batch.method, batch.tokens.take(rows)
     if method.trained:
         calibration = snapshot.calibration(replace(method, method="blend"))

@@ -163,6 +163,12 @@ class Snapshot:
         sizes = self.points.sizes
         return None if self.points.multi_label else probability_ceilings(sizes, scarcity(sizes))
 
+    @functools.cached_property
+    def lane_calibration(self) -> Calibration:
+        """What the gate admits is never rejected."""
+        own = self.for_live_labels(self.model.lane.calibration)
+        return replace(own, threshold=-math.inf, min_probability=0, bonus=None)
+
     def for_live_labels(self, fitted: Calibration) -> Calibration:
         if not self.relabelled:
             return fitted

@@ -16,6 +16,7 @@ MAX_INITIAL_CHARACTERS = 3  # a letter, and a space or a full stop
 MAX_REMEMBERED = 20_000
 # Words that differ only in one of these are no typos of each other, and often opposites.
 PREFIX = re.compile(r"\A(?:un|in|im|il|ir|de|re|dis|non|en|ex|up|mis)")
+_LOWER = bytes(c if c > 127 or chr(c).isalpha() else ord(" ") for c in bytes(range(256)).lower())
 
 
 def words_of(text: str) -> list[str]:
@@ -55,23 +56,26 @@ class Speller:
 
         A word is known if an example has it, or it is among the `added`, or `is_word` says so.
         """
+
+        def replacement(found: re.Match[str]) -> str:
+            word = found[0].lower()
+            is_known = word in self._ranks or word in added
+            return found[0] if is_known else self._correction(word, is_word) or found[0]
+
         if self.initials and min(map(len, texts), default=0) <= MAX_INITIAL_CHARACTERS:
             texts = [self._written_out(text, added) for text in texts]
-        short = [text for text in texts if len(text) <= MAX_CHARACTERS]
-        corrections = {
-            word: correction
-            for word in self.unknown_words(" ".join(short))
-            if word not in added and (correction := self._correction(word, is_word))
-        }
-        if not corrections:
-            return texts
+        # Most texts have only the examples' words. On bytes, that takes a fifth of the time to see.
+        has_no_typo = self._encoded_words.issuperset
+        return [
+            text
+            if len(text) > MAX_CHARACTERS or has_no_typo(text.encode().translate(_LOWER).split())
+            else WORD.sub(replacement, text)
+            for text in texts
+        ]
 
-        def corrected(text: str) -> str:
-            if len(text) > MAX_CHARACTERS or corrections.keys().isdisjoint(words_of(text)):
-                return text
-            return WORD.sub(lambda found: corrections.get(found[0].lower(), found[0]), text)
-
-        return list(map(corrected, texts))
+    @functools.cached_property
+    def _encoded_words(self) -> frozenset[bytes]:
+        return frozenset(self.words.encode().split())
 
     def _written_out(self, text: str, added: Collection[str]) -> str:
         letter = text.strip(" .!").lower() if len(text) <= MAX_INITIAL_CHARACTERS else ""
