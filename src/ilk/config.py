@@ -39,13 +39,12 @@ class CalibrationSample:
 
 @dataclass(frozen=True)
 class Check:
-    """What feedback has left of one decision."""
+    """A decision on an answer that was picked at random."""
 
     key: int
     """The text's `identity_key`."""
     time: str
-    outcome: Outcome | None
-    """None if the text was not picked at random, and so counts for no figure."""
+    outcome: Outcome
     example: Example | None
     """The text and its right labels, only while they wait to join the calibration sample."""
     in_scope: bool

@@ -118,6 +118,12 @@ def test_a_tenant_learns_all_its_mistakes_and_no_other_tenant_does(tickets, smal
     assert [each.metadata for each in done.added] == [{"tenant": "a"}] * 21
 
 
+@pytest.mark.parametrize("where", [None, {"tenant": "a"}])
+def test_none_of_these_is_learned(tickets, where):
+    assert tickets.feedback(odd(1), [None], answers=["billing"], where=where).added
+    assert tickets.classify(odd(1), where=where)[0].label is None
+
+
 def test_a_refused_edit_stores_no_check(tickets):
     tickets.close_labels()
     with pytest.raises(ilk.InputError, match="closed"):

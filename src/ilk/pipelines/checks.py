@@ -36,9 +36,7 @@ def combined(new: Iterable[Check], old: Iterable[Check]) -> list[Check]:
     latest: dict[int, Check] = {}
     for check in (*new, *old):
         latest.setdefault(check.key, check)
-    counted = [each for each in latest.values() if each.outcome]
-    only_waiting = [each for each in waiting(latest.values()) if not each.outcome]
-    return only_waiting[:MAX_SAMPLE] + counted[:MAX_CHECKS]
+    return list(latest.values())[:MAX_CHECKS]
 
 
 def add_checks(handle: Handle, new: Sequence[Check], embeddings: Embeddings, seen: Entry) -> None:
@@ -91,9 +89,9 @@ def recalibrate_if_due(handle: Handle, progress: Progress) -> bool:
 
     def record(transaction: Transaction, entry: Entry) -> Entry:
         table = transaction.table(entry)
-        old = table.checks()
-        left = (replace(c, example=None) if _decision(c) in moved else c for c in old)
-        table.set_checks(combined(left, ()))
+        table.set_checks(
+            [replace(c, example=None) if _decision(c) in moved else c for c in table.checks()]
+        )
         return entry
 
     fit_and_commit(handle, adjust, progress, record)

@@ -73,14 +73,14 @@ def feedback(
         Check(
             key(each.text),
             time,
-            each.outcome if each.checked else None,
+            each.outcome,
             Example(each.text, each.labels or ()) if each in held else None,
             in_scope=each.labels is not None,
         )
         for each in reversed(verdicts)
-        if each.checked or each in held
+        if each.checked
     ]
-    new = checks.combined(new, ())
+    new = new[: checks.MAX_CHECKS]
     embeddings = checks.embed_waiting(handle, entry, new, given)
     with handle.reading() as (_, table):
         after = checks.combined(new, table.checks())

@@ -43,7 +43,7 @@ class Quality:
 
 def quality(checks: Iterable[Check]) -> Quality:
     """`checks` come newest first."""
-    recent = list(islice((each for each in checks if each.outcome), WINDOW))
+    recent = list(islice(checks, WINDOW))
     answered = sum(each.outcome != "rejected" for each in recent)
     return Quality(
         checked=len(recent),
