@@ -108,8 +108,8 @@ def test_saved_models_that_read_english_answer_as_they_did(store, released, nltk
         assert_answers(store["words"], asked, answers, method, SAME_WEIGHTS)
 
 
-def test_a_collection_reads_as_it_did_until_it_is_embedded_again(store):
-    collection = store[next(name for name in store if store[name].summary().encoder == "word2vec")]
+def test_a_collection_reads_as_it_did_until_it_is_embedded_again(store, released):
+    collection = store["words"]
     before = collection.info()
     assert (before.reading.clean, before.max_tokens) == (False, None)
     assert "reembed" in before.reading.explanation

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ilk.arrays import TINY, Floats, Ints
-from ilk.classifiers.base import Points
+from ilk.classifiers.base import Points, Scores
 from ilk.classifiers.calibration import (
     OUT_OF_SCOPE,
     Calibration,
@@ -80,8 +80,8 @@ def calibrate(
     # 2. The threshold of familiarity.
     familiarity = result.decisions(texts.usual.scores).familiarity[texts.usual.in_scope]
     threshold = conformal_threshold(familiarity, policy.keep)
-    if policy.balance and len(familiarity) and len(outside := texts.outside_familiarity(result)):
-        threshold = _balanced_threshold(familiarity, outside)
+    if policy.balance and all(map(len, sides := texts.inside_and_outside(result))):
+        threshold = _balanced_threshold(*sides)
     if policy.threshold is not None:
         result = replace(result, threshold=policy.threshold, source="hand")
     elif threshold is None:
@@ -123,12 +123,14 @@ class _Texts:
     """Those whose labels judge the answers."""
     both: tuple[HeldOutScores, HeldOutScores]
 
-    def outside_familiarity(self, calibration: Calibration) -> Floats:
-        """Of the out-of-scope texts. One that is taken for "none" is as unfamiliar as the least."""
-        found = [calibration.decisions(each.scores.take(each.out_of_scope)) for each in self.both]
-        familiarity = np.concatenate([each.familiarity for each in found])
-        is_none = np.concatenate([each.reasons == OUT_OF_SCOPE for each in found])
-        return np.where(is_none, familiarity.min(initial=0), familiarity)
+    def inside_and_outside(self, calibration: Calibration) -> tuple[Floats, Floats]:
+        """Their familiarity. A text that is taken for "none" counts as the least familiar."""
+        inside = self.usual.scores.take(self.usual.in_scope)
+        outside = (texts.scores.take(texts.out_of_scope) for texts in self.both)
+        decided = calibration.decisions(Scores.join([inside, *outside]))
+        least = decided.familiarity.min(initial=1) - 1e-3
+        familiarity = np.where(decided.reasons == OUT_OF_SCOPE, least, decided.familiarity)
+        return familiarity[: len(inside.familiarity)], familiarity[len(inside.familiarity) :]
 
     def answers(self, calibration: Calibration) -> tuple[Floats, Floats]:
         """Each answer's probability, and 1 if it is right. One to an out-of-scope text is wrong."""
