@@ -158,6 +158,50 @@ def test_none_in_a_multi_label_collection(store):
         collection.add(["x"], [["a", ilk.NONE]], vectors=vectors[:1])
 
 
+def test_none_leaves_each_of_several_labels_its_own_probability(store):
+    texts, labels, vectors = around(np.arange(90) % 2, 1, 0.1)
+    tags = [{"l0": ["a", "b", "c"], "l1": ["d"]}[label] for label in labels]
+    collection = store.build("c", texts, tags, vectors=vectors)
+    collection.correct(["other"], [ilk.NONE], vectors=-CENTERS[:1])
+    for _ in range(2):
+        (answer,), _ = ask(collection, np.arange(1), 0.05)
+        assert sorted(answer.label) == ["a", "b", "c"]
+        assert answer.probability > 0.8
+        collection.refit()
+
+
+def test_none_leaves_a_collection_without_labels_its_matches(store, tmp_path):
+    texts, _, vectors = around(np.zeros(40, int), 1, 0.1)
+    collection = store.build("c", texts, vectors=vectors)
+    asked, given = ["near", "other"], 0.5 + CENTERS[:2]
+    collection.correct(asked[1:], [ilk.NONE], vectors=given[1:])
+    for _ in range(2):
+        answers = collection.classify(asked, vectors=given)
+        assert [(p.label, p.reason) for p in answers] == [("match", None), (None, "out_of_scope")]
+        collection.refit()
+    result = collection.evaluate(
+        asked[:1], out_of_scope=asked[1:], vectors=given, report=tmp_path / "report.html"
+    )
+    assert result.accuracy_with_none == 1
+
+
+def test_a_tenant_with_no_label_but_none_answers_nothing(support):
+    rows = [ilk.Example("my parcel is late"), ilk.Example("what is my horoscope", (ilk.NONE,))]
+    support.add(rows, metadata=[{"tenant": "new"}] * 2)
+    assert support.classify([rows[0].text], where={"tenant": "new"})[0].best is None
+
+
+def test_an_explanation_under_allowed_shows_none_but_no_out_of_scope_text(store):
+    collection = build(store, np.arange(60) % 2, 0.1)
+    texts, _, vectors = around(np.full(11, 2), 3, 0.1)
+    collection.calibrate(out_of_scope=texts[1:], vectors=vectors[1:])
+    collection.correct(texts[:1], [ilk.NONE], vectors=vectors[:1])
+    (answer,) = collection.classify(
+        ["asked"], vectors=0.5 + CENTERS[2:3], allowed=["l0"], explain=True, k=3
+    )
+    assert [each.label for each in answer.neighbors] == [ilk.NONE, "l0", "l0"]
+
+
 def test_the_command_line(support, run, tmp_path):
     assert run("correct", "support", "what is my horoscope", "--none").status == 0
     assert run("classify", "support", "what is my horoscope", "--json").json["label"] is None

@@ -64,11 +64,14 @@ class Points:
         return np.bincount(self.counts.indices, minlength=len(self.labels)).astype(np.float32)
 
     def named(self) -> "Points":
-        """These points, under the label `UNLABELLED` if they have no other."""
-        if self.labels:
+        """These points, under the label `UNLABELLED` if they have no other but "none of these"."""
+        if self.labels not in ((), (NONE,)):
             return self
-        counts = sp.csr_array(self.copies[:, None].astype(np.float32))
-        return replace(self, labels=(UNLABELLED,), counts=counts, is_unlabelled=True)
+        bare = np.maximum(self.copies - self.counts.sum(axis=1), 0)
+        if self.labels and not bare.any():
+            return self
+        counts = sp.csr_array(np.column_stack([self.counts.toarray(), bare]).astype(np.float32))
+        return replace(self, labels=(*self.labels, UNLABELLED), counts=counts, is_unlabelled=True)
 
 
 def scale_rows(matrix: Sparse, factors: Floats | Mask) -> Sparse:

@@ -101,7 +101,7 @@ class Calibration:
         self, probabilities: Floats, familiarity: Floats, ceilings: Floats | None = None
     ) -> Decisions:
         """`ceilings` bound each label's probability, and change no label."""
-        probabilities, best, is_none = self.rule.decide(probabilities)
+        probabilities, best, is_none = self.rule.decide(probabilities, bool(self.label_thresholds))
         if ceilings is not None:
             probabilities = capped(probabilities, ceilings)
         if self.bonus:

@@ -37,7 +37,7 @@ class LabelRule:
     def is_plain(self) -> bool:
         return self.none < 0 and not self.always_kept.any() and bool((self.weights == 1).all())
 
-    def decide(self, probabilities: Floats) -> tuple[Floats, Ints, Mask]:
+    def decide(self, probabilities: Floats, multi_label: bool = False) -> tuple[Floats, Ints, Mask]:
         """The probabilities given that a label applies, each text's label, and where none does."""
         if self.none < 0:
             best = (probabilities if self.is_plain else probabilities * self.weights).argmax(axis=1)
@@ -46,7 +46,9 @@ class LabelRule:
         given[:, self.none] = 0
         best = (given * self.weights).argmax(axis=1)
         is_none = NONE_WEIGHT * of_none > given[np.arange(len(best)), best]
-        return given / np.maximum(1 - of_none, given.sum(axis=1) + TINY)[:, None], best, is_none
+        if not multi_label:  # or each label's probability stands by itself
+            given /= np.maximum(1 - of_none, given.sum(axis=1) + TINY)[:, None]
+        return given, best, is_none
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from ilk.arrays import Floats, Mask
+from ilk.classifiers.base import UNLABELLED
 from ilk.classifiers.calibration import KEPT
 from ilk.classifiers.methods import Method
 from ilk.classifiers.metrics import LabelTotals, auroc, calibration_error, mean_or_none
@@ -98,7 +99,7 @@ class EvaluationSet:
         texts = [example.text for example in examples] + out_of_scope
         is_outside = [NONE in example.labels for example in examples] + [True] * len(out_of_scope)
         if points.is_unlabelled:
-            examples = [replace(example, labels=points.labels) for example in examples]
+            examples = [replace(example, labels=(UNLABELLED,)) for example in examples]
         inside = [row for row in scorable_rows(examples, points.multi_label) if not is_outside[row]]
         if not inside:
             raise InputError("every test row is out of scope; give some that have a label")

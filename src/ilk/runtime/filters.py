@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ilk.errors import InputError, quote
-from ilk.records import Example
+from ilk.records import NONE, Example
 from ilk.validation import one_each, required_name
 
 Where = Mapping[str, Any]
@@ -47,7 +47,7 @@ def differing_keys(examples: Iterable[Example]) -> set[str]:
 
 @dataclass(frozen=True)
 class Filter:
-    """An example passes if it has one of the values of every key, and one of the labels."""
+    """An example passes if it has one of the values of every key, and a label given or `NONE`."""
 
     where: Conditions = ()
     labels: frozenset[str] | None = None
@@ -71,7 +71,7 @@ class Filter:
         return {key: value for key, (value,) in single if value}
 
     def passes(self, example: Example) -> bool:
-        if self.labels is not None and self.labels.isdisjoint(example.labels):
+        if self.labels is not None and {NONE, *self.labels}.isdisjoint(example.labels):
             return False
         return all(values & values_of(example, key) for key, values in self.where)
 

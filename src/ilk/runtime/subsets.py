@@ -39,16 +39,20 @@ MAX_ROWS_ALWAYS_REFITTED = 200  # so few are fitted about as quickly as edits ar
 def subset(handle: Handle, snapshot: Snapshot, where: Conditions, fit: bool) -> Snapshot:
     """The examples that match; with `fit`, as a collection of their own if they have labels."""
     fits: _Fits = handle.memo.get("subsets") or handle.memo.setdefault("subsets", _Fits())
-    return (fits.get(handle, snapshot, where) if fit else None) or _for_search(
-        handle, snapshot, where
-    )
+    found = fits.get(handle, snapshot, where) if fit else None
+    # Examples of "none of these" give a subset a fit, but no label to answer with.
+    if found and (snapshot.points.is_unlabelled or not found.points.is_unlabelled):
+        return found
+    return _for_search(handle, snapshot, where)
 
 
 def only_labels(points: Points, allowed: AbstractSet[str]) -> Points:
     labels = tuple(label for label in points.labels if label in allowed or label == NONE)
     counts = points.counts @ projection(points.labels, labels, {})
     # With several labels a text, the other examples still teach where these labels do not apply.
-    copies = points.copies if points.multi_label else counts.sum(axis=1).astype(np.int32)
+    copies = points.copies
+    if not points.multi_label:
+        copies = np.minimum(copies, counts.sum(axis=1)).astype(np.int32)
     return replace(points, labels=labels, counts=counts, copies=copies)
 
 

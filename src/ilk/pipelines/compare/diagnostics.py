@@ -17,7 +17,7 @@ from ilk.pipelines.compare.ranking import MethodRun
 from ilk.pipelines.compare.split_runner import SplitRunner
 from ilk.pipelines.compare.splits import TrainTestSplit, stratified_folds
 from ilk.pipelines.evaluate import Evaluation, EvaluationSet, score_answers
-from ilk.records import Progress
+from ilk.records import NONE, Progress
 from ilk.runtime.handle import Handle
 from ilk.runtime.query import Query
 from ilk.text.keys import text_keys
@@ -69,7 +69,7 @@ def evaluate_and_diagnose(
         context.known[encoder.spec.fingerprint] = Embeddings(keys, vectors[first])
     answers = list(replace(test, vectors=vectors).answers(query, method, progress))
     result = score_answers(query, test, answers)
-    if len(snapshot.points.labels) < 2:
+    if len({*snapshot.points.labels} - {NONE}) < 2:
         return result, None
 
     with handle.as_of(snapshot.entry) as table:
