@@ -26,4 +26,5 @@ def test_links_lead_somewhere(page):
         assert target.exists()
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
-            assert anchor in {heading.lower().replace(" ", "-") for heading in headings}
+            plain = (re.sub(r"[^\w -]", "", heading.lower()) for heading in headings)
+            assert anchor in {heading.replace(" ", "-") for heading in plain}

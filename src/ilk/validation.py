@@ -211,7 +211,10 @@ def with_none(examples: list[Example], none_label: Any) -> list[Example]:
         return examples
     if not any(name in example.labels for example in examples):
         warn(f'no row has the label {quote(name)}, which is to mean "none of these"')
-    return [replace(e, labels=(NONE,)) if name in e.labels else e for e in examples]
+    return [
+        replace(e, labels=tuple(sorted({*e.labels} - {name} | {NONE}))) if name in e.labels else e
+        for e in examples
+    ]
 
 
 def as_corrections(texts: Any, labels: Any, ids: Any, metadata: Any) -> list[Example]:

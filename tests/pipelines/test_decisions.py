@@ -156,6 +156,8 @@ def test_none_in_a_multi_label_collection(store):
     assert [p.label and sorted(p.label) for p in answers] == [["a", "b"], ["b"], None]
     with pytest.raises(ilk.InputError, match="both"):
         collection.add(["x"], [["a", ilk.NONE]], vectors=vectors[:1])
+    with pytest.raises(ilk.InputError, match="both"):
+        store.build("d", ["x"], [["a", "other"]], vectors=vectors[:1], none_label="other")
 
 
 def test_none_leaves_each_of_several_labels_its_own_probability(store):

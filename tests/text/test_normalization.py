@@ -30,3 +30,8 @@ def test_the_variants_of_an_emoji_read_alike(variants):
 def test_a_template_and_numbers_go_unless_nothing_would_be_left():
     assert without_template("Paid to O2 on 12/01, A0F3912", {"paid", "to", "on"}) == "O2"
     assert without_template("Paid to 1234", {"paid", "to"}) == "Paid to 1234"
+
+
+@pytest.mark.parametrize("text", ["\U0001f3fd", "\ufe0f", " \U0001f3fd "])
+def test_a_lone_modifier_is_not_read_as_an_empty_text(text):
+    assert normalize(text).strip()

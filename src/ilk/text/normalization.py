@@ -33,7 +33,7 @@ _WILL_NOT = re.compile(r"\bwo not\b", re.IGNORECASE)
 def normalize(text: str) -> str:
     """Emoji as their names, which any encoder can read, and contractions written out."""
     if not text.isascii() and _EMOJI_OR_VARIANT.search(text):
-        text = _VARIANTS.sub("", text)
+        text = _VARIANTS.sub("", text).strip() or text
         if not WORD.search(text):  # or its "!!" would make it like any other emoji's
             text = "".join(found[0] for found in _EMOJI_RUN.finditer(text)) or text
         text = _EMOJI_RUN.sub(_name_emoji, text).strip()
