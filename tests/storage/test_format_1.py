@@ -52,7 +52,7 @@ def test_the_store_opens_whole(store, encoded, source):
     assert [entry.action for entry in tickets.log()] == ["remove", "relabel", "add", "build"]
     info = tickets.info()
     assert (info.group, info.rejection.keep, info.rejection.texts) == ("group", 0.8, 4)
-    assert info.rejection.out_of_scope_recall == 1
+    assert tickets.classify(["who won the cup"])[0].reason == "out_of_scope"
     assert set(encoded) <= {"billing"}  # the stored vectors serve; a label's name is not stored
 
     # Today's encoder must still give the stored vectors, or old and new ones would mix.

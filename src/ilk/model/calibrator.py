@@ -39,14 +39,17 @@ class Calibrator:
     is_template: bool
     is_trained: bool = False
     """Only a trained method favors rare labels. The others stay plain mathematics."""
+    is_usual: Mask | None = None
+    """Only these held-out examples stand for the traffic."""
 
     def __call__(
         self, on_folds: Scores, on_sample: Scores, sharpness: float, floor: float
     ) -> Calibration:
-        every, none = np.ones_like(self.not_near_duplicate), self.points.none
-        outside = self.targets[:, none] >= 0.5 if none >= 0 else ~every
-        inside = self.not_near_duplicate & ~outside
-        folds = HeldOutScores(on_folds, self.targets, every, inside, outside)
+        usual = np.ones_like(self.not_near_duplicate) if self.is_usual is None else self.is_usual
+        none = self.points.none
+        outside = usual & (none >= 0) & (self.targets[:, none] >= 0.5)
+        inside = usual & self.not_near_duplicate & ~outside
+        folds = HeldOutScores(on_folds, self.targets, usual, inside, outside)
         sample = self.sample.scored(on_sample)
         ceiling = math.inf
         if self.is_template and len(on_folds.familiarity):

@@ -1,7 +1,7 @@
 """Fitting a collection. `fit_model` lists the steps."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import numpy as np
 
@@ -38,6 +38,7 @@ from ilk.records import NONE, Example, Progress, no_progress
 from ilk.text.keys import canonical_keys, text_keys
 from ilk.text.spelling import Speller
 
+MIN_USUAL_TEXTS = 200
 NEAR_DUPLICATE = 0.95  # a held-out text this near a training one is easier than new traffic will be
 
 
@@ -50,8 +51,13 @@ def fit_model(
     settings: Settings,
     progress: Progress = no_progress,
     traffic: Sequence[str] = (),
+    mistakes: Collection[int] = (),
 ) -> Model:
-    """The same examples give the same model, whatever their order."""
+    """The same examples give the same model, whatever their order.
+
+    `mistakes` are the keys of examples that were chosen for being hard. They teach, but calibrate
+    only if there are few others.
+    """
     # 1. Index the distinct texts, each as one point with its label counts.
     outside = _examples_of_none(examples, sample, settings)
     examples = [*examples, *outside]
@@ -116,8 +122,17 @@ def fit_model(
     # 6. Calibrate the probabilities, and the threshold for rejection.
     encoded = encode_sample(sample, points, embeddings, encoder)
     on_sample = score_sample(whole, mix, reader, sample.texts, encoded.queries)
+    is_usual = ~np.isin(keys[rows], list(mistakes))
+    is_usual |= is_usual.sum() < MIN_USUAL_TEXTS
     calibrator = Calibrator(
-        points, targets, not_near_duplicate[rows], encoded, settings.policy, is_template, True
+        points,
+        targets,
+        not_near_duplicate[rows],
+        encoded,
+        settings.policy,
+        is_template,
+        True,
+        is_usual,
     )
     floor = encoder.off_topic.cosine_floor
     calibration = calibrator(held_out.blend, on_sample.blend, Blend.sharpness, floor)

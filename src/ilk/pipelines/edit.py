@@ -287,10 +287,14 @@ def _preview(
     if refits:
         with handle.as_of(entry) as table:
             examples, sample = _applied(planned.change, table.all()), table.sample()
-            traffic = table.traffic()
+            traffic, mistakes = table.traffic(), table.learned_mistakes()
+        if planned.change.action == "feedback":
+            mistakes |= {*text_keys(planned.new_texts).tolist()}
         needed = [example.text for example in examples] + sample.texts + traffic
         embeddings = embedding_cache.embed(handle.storage, encoder, needed, given=embeddings)
-        model = fit_model(examples, sample, embeddings, encoder, entry.settings, traffic=traffic)
+        model = fit_model(
+            examples, sample, embeddings, encoder, entry.settings, no_progress, traffic, mistakes
+        )
         after = Snapshot(entry, encoder, model)
     old, new = (Query(handle, snapshot).classify(texts, Method()) for snapshot in (before, after))
     flips = [

@@ -121,6 +121,7 @@ def _attempt(
     with handle.reading() as (start, table):
         handle.check_fit(seen)
         examples, old_sample = table.all(), table.on_damage("skip").sample()
+        mistakes = table.learned_mistakes()
         stored = FitInputs(table.policy(), old_sample, table.traffic())
     inputs = adjust(stored)
     encoder = inputs.new_encoder or handle.encoder(start)
@@ -132,7 +133,7 @@ def _attempt(
         start, encoder, texts, given=inputs.vectors, resumable=resumable, progress=progress
     )
     model = fit_model(
-        examples, inputs.sample, embeddings, encoder, settings, progress, inputs.traffic
+        examples, inputs.sample, embeddings, encoder, settings, progress, inputs.traffic, mistakes
     )
 
     with handle.storage.writing() as transaction:

@@ -1,7 +1,7 @@
 """An open collection. It follows its store, so any process's edit counts from the next query."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -135,12 +135,15 @@ class Handle:
         examples: Sequence[Example],
         sample: CalibrationSample,
         traffic: Sequence[str] = (),
+        mistakes: Collection[int] = (),
     ) -> Model:
         """`fit_model` with the stored vectors."""
         texts = [*(example.text for example in examples), *sample.texts, *traffic]
         found = self.embed(entry, encoder, texts, skip_damaged=True)
         examples = found.covered(examples)
-        return fit_model(examples, sample, found, encoder, entry.settings, no_progress, traffic)
+        return fit_model(
+            examples, sample, found, encoder, entry.settings, no_progress, traffic, mistakes
+        )
 
     def _base(self, entry: Entry) -> Snapshot | None:
         """The snapshot in memory, if later edits are all that it lacks."""
@@ -175,6 +178,7 @@ class Handle:
             self.check_fit(entry)
             table = table.at_revision(entry.fitted_revision).on_damage("skip")
             examples, sample, traffic = table.all(), table.sample(), table.traffic()
-        model = self.fit(entry, encoder, examples, sample, traffic)
+            mistakes = table.learned_mistakes()
+        model = self.fit(entry, encoder, examples, sample, traffic, mistakes)
         self.cache_artifact(entry, entry.fit, VERSION, model)
         return model

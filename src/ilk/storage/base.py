@@ -107,6 +107,12 @@ class ExampleTable(ABC):
         recalls = {names.get(label, label): share for label, share in policy.recalls}
         return replace(policy, recalls=tuple(sorted(recalls.items())))
 
+    def learned_mistakes(self) -> set[int]:
+        """The keys of the texts that came in through feedback, and so are harder than most."""
+        revisions = {line.revision for line in self.log() if line.action == "feedback"}
+        later = self.on_damage("keep").born_after(min(revisions) - 1) if revisions else ()
+        return {version.key for version in later if version.born in revisions}
+
     def traffic(self) -> list[str]:
         """The sample of unlabelled traffic that every fit learns from."""
         samples = self.traffic_samples()
