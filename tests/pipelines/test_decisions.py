@@ -125,6 +125,8 @@ def test_none_counts_at_once_is_never_a_label_and_can_be_undone(topics, topical,
 def test_none_also_counts_for_a_paraphrase(support):
     support.correct(["Do you offer jobs for students?"], [ilk.NONE])
     assert support.classify(["do you have student jobs"])[0].reason == "out_of_scope"
+    picks = support.discover(["do you have student jobs", "what is the weather"]).label_next
+    assert [each.text for each in picks] == ["what is the weather"]
 
 
 @pytest.mark.parametrize("source", ["examples", "sample"])

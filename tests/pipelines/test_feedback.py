@@ -217,3 +217,12 @@ def test_the_command_takes_a_column_of_answers(tickets, run, tmp_path):
     shown = run("feedback", "tickets", "a.csv", "--answer", "said", "--checked").out
     assert "2: 1 mistake, 2 checks" in shown
     assert "no column 'nope'" in run("feedback", "tickets", "a.csv", "--answer", "nope").error
+
+
+def test_learned_mistakes_teach_but_do_not_calibrate(topics, topical):
+    before = topics.info().rejection.texts
+    hard = [f"{text} and also {other}" for text, other in itertools.pairwise(topical[1][0][:40])]
+    topics.feedback(hard, ["music"] * len(hard), answers=[None] * len(hard), checked=False)
+    topics.refit()
+    assert len(topics) == len(topical[0][0]) + len(hard)
+    assert topics.info().rejection.texts <= before

@@ -27,6 +27,11 @@ def test_the_variants_of_an_emoji_read_alike(variants):
     assert len(set(map(normalize, variants))) == 1
 
 
+def test_ratings_and_colored_shapes_stay_apart():
+    texts = ["⭐", "⭐⭐⭐⭐⭐", "★★☆", "★☆☆", "⚫", "⚪"]
+    assert len({normalize(text) for text in texts}) == len(texts)
+
+
 def test_a_template_and_numbers_go_unless_nothing_would_be_left():
     assert without_template("Paid to O2 on 12/01, A0F3912", {"paid", "to", "on"}) == "O2"
     assert without_template("Paid to 1234", {"paid", "to"}) == "Paid to 1234"

@@ -17,6 +17,9 @@ _EMOJI_RUN = re.compile(rf"([{_EMOJI}])(?: ?\1)*")
 # Unicode's names describe the glyphs of 1993, in words that say nothing of their meaning.
 _NAME_FILLERS = re.compile(r"\b(?:heavy|black|white|sign|symbol|regional indicator|letter)\b")
 
+_SHAPES = ("star", "circle", "square", "diamond", "flag")  # their color is their meaning
+_STARS = "\u2b50\u2605\u2606"  # their number is a rating
+
 _ENDING = re.compile(r"['\u2019](?<=[a-zA-Z].)((?i:m|re|ve|ll))\b")
 _ENDINGS = {"m": " am", "re": " are", "ve": " have", "ll": " will"}
 _VERBS = "do does did is are was were has have had could should would ca wo"
@@ -46,12 +49,15 @@ def normalize(text: str) -> str:
 
 
 def _name_emoji(found: re.Match[str]) -> str:
-    return _emoji_name(found[1])
+    name = _emoji_name(found[1])
+    return f" {found[0].count(found[1])}{name}" if found[1] in _STARS else name
 
 
 @functools.cache
 def _emoji_name(emoji: str) -> str:
-    name = _NAME_FILLERS.sub("", unicodedata.name(emoji, "").lower())
+    name = unicodedata.name(emoji, "").lower()
+    if not name.endswith(_SHAPES):
+        name = _NAME_FILLERS.sub("", name)
     return f" {' '.join(name.split()) or emoji} "
 
 

@@ -12,7 +12,7 @@ import numpy as np
 
 from ilk import validation
 from ilk.arrays import Floats, Ints, Mask, unit
-from ilk.classifiers.calibration import KEPT
+from ilk.classifiers.calibration import KEPT, OUT_OF_SCOPE
 from ilk.classifiers.clustering import MAX_PAIRED, cluster, representatives
 from ilk.classifiers.methods import Method
 from ilk.classifiers.token_features import plain_tfidf
@@ -62,6 +62,8 @@ class _Traffic:
     best: Ints
     margin: Floats
     rejected: Mask
+    is_none: Mask
+    """Rejected for being like the examples of "none of these", so there is little left to ask."""
     tokens: TokenBatch
 
 
@@ -132,6 +134,7 @@ def _score(
                 "nearest": found.similarity,
                 "best": answers.best,
                 "margin": margin,
+                "is_none": answers.reasons == OUT_OF_SCOPE,
                 "rejected": answers.reasons != KEPT,
             }
         )
@@ -186,7 +189,7 @@ def _clusters(snapshot: Snapshot, traffic: _Traffic) -> Iterator[Cluster]:
 
 
 def _label_next(snapshot: Snapshot, traffic: _Traffic, count: int) -> list[Candidate]:
-    rows = np.flatnonzero(~traffic.tokens.all_unknown)
+    rows = np.flatnonzero(~traffic.tokens.all_unknown & ~traffic.is_none)
     # A rejected text goes unanswered however clear its best label is.
     uncertainty = np.where(traffic.rejected, 1, 1 - traffic.margin) * np.sqrt(traffic.repeats)
     weights = uncertainty[rows].astype(np.float32)
