@@ -20,7 +20,7 @@ SUREST_SHARE = 0.85  # of each label's texts
 # With about one example a label, as from label names alone, each label's center first moves to
 # where its texts are: soft k-means.
 MAX_EXAMPLES_TO_CLUSTER, CLUSTER_STEPS = 2, 6
-EXAMPLE_WEIGHT, CLUSTER_TEMPERATURE = 3.0, 4.0
+EXAMPLE_WEIGHT, CLUSTER_TEMPERATURE = 6.0, 5.0
 
 
 @dataclass(frozen=True)
