@@ -43,7 +43,7 @@ def test_out_of_scope_texts_move_the_threshold_to_where_it_tells_them_best(halve
     assert strict.out_of_scope_recall > 0.95
     rule = collection.calibrate(out_of_scope=OUTSIDE)
     result = collection.evaluate(texts, labels, out_of_scope=OUTSIDE)
-    assert result.out_of_scope_recall == 1 > rule.out_of_scope_recall > 0.9  # when held out
+    assert result.out_of_scope_recall == 1 >= rule.out_of_scope_recall > 0.9  # when held out
     best = max(cost.kept + cost.out_of_scope_recall for cost in rule.trade_off)
     assert rule.kept + rule.out_of_scope_recall >= best
 

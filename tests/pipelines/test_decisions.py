@@ -86,6 +86,14 @@ def test_wrong_labels_at_the_top_do_not_collapse_the_cut():
     assert certified >= 0.97
 
 
+def test_a_lucky_few_at_the_top_certify_nothing():
+    probability, right = np.linspace(1, 0.5, 2000), np.ones(2000)
+    right[40::8] = 0
+    least, certified = precision_cut(probability, right, 0.95)
+    assert (probability >= least).sum() >= 100
+    assert certified < 0.95
+
+
 def test_the_bound_is_wilsons():
     from scipy.stats import binomtest
 

@@ -15,6 +15,7 @@ ACCURACY_PRICE = 0.5  # of macro F1: the decision serves both
 # "None" wins with a little less probability than a label. Much more would swallow in-scope texts.
 NONE_WEIGHT = 1.25
 CONFIDENCE, STANDARD_ERRORS = 0.9, 1.2816
+MIN_ANSWERED = 0.05  # a cut that fewer of the texts pass would rest on a lucky few
 SCARCE_TEXTS = 10
 RARE_SHARE, MIN_BONUS_TEXTS = 0.25, 15  # of the usual label's size; held-out texts
 
@@ -133,6 +134,7 @@ def precision_cut(probability: Floats, right: Floats, precision: float) -> tuple
     probability, counts = probability[order], 1 + np.arange(len(order))
     hits = np.minimum(np.cumsum(right[order], dtype=float), counts)
     can_cut = np.append(probability[:-1] > probability[1:], True)
+    can_cut &= counts >= MIN_ANSWERED * len(order)
     bounds = lower_bound(hits, counts)
     for reached in (bounds >= precision, hits / (counts + 1) >= precision):
         if len(places := np.flatnonzero(reached & can_cut)):
