@@ -1,5 +1,6 @@
 """Fitting the heads on all points, and on each fold, to score texts that they have not seen."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -10,7 +11,7 @@ from ilk.arrays import Floats, Ints, Sparse
 from ilk.classifiers.base import Points, Queries, Scores, is_right
 from ilk.classifiers.blend import Blend, Mix, mixes
 from ilk.classifiers.decision import SCARCE_TEXTS, is_skewed, macro_f1
-from ilk.classifiers.folds import Split
+from ilk.classifiers.folds import Split, splits
 from ilk.classifiers.heads import Heads, TrainingTexts, fit_heads, label_phrase
 from ilk.classifiers.probability import log_losses
 from ilk.classifiers.token_classifier import TokenPrediction
@@ -91,7 +92,48 @@ class FittedHeads:
         return [FoldScores(scores, by_tokens) for scores in by_mix]
 
 
-def cross_validate(
+@dataclass(frozen=True)
+class CrossValidated:
+    """The heads of all points, with the settings that their folds have chosen."""
+
+    whole: FittedHeads
+    mix: Mix
+    names: TrainingTexts
+    splits: Sequence[Split]
+    by_split: Sequence[FittedHeads]
+    """Only if they were to be kept."""
+    rows: Ints
+    """The points that were held out, in the order of `targets` and `held_out`."""
+    targets: Floats
+    held_out: FoldScores
+
+
+def fit_by_folds(
+    points: Points,
+    tokens: TokenBatch,
+    folds: Ints,
+    encoder: Encoder,
+    progress: Progress,
+    keep_folds: bool,
+) -> CrossValidated:
+    names, fold_splits = label_names(points, encoder), list(splits(points, folds))
+    rows = held_out_rows(fold_splits)
+    targets = points.targets[rows].toarray()
+    fit_folds = functools.partial(
+        _cross_validate, points, tokens, fold_splits, names, encoder, progress, keep_folds
+    )
+    fitted, scores = fit_folds()
+    choices = [(fitted, mix) for mix in mixes(points.multi_label)]
+    if _may_be_noisy(scores[0], targets, fitted[0]):
+        smoother, their_scores = fit_folds(NOISY_PENALTY_FACTOR)
+        choices += [(smoother, mix) for mix in mixes(points.multi_label)]
+        scores += their_scores
+    chosen = _choose_mix(scores, targets, points.multi_label)
+    (whole, *by_split), mix = choices[chosen]
+    return CrossValidated(whole, mix, names, fold_splits, by_split, rows, targets, scores[chosen])
+
+
+def _cross_validate(
     points: Points,
     tokens: TokenBatch,
     splits: Sequence[Split],
@@ -121,7 +163,7 @@ def cross_validate(
     return [heads for heads, _ in results if heads], [FoldScores.join(parts) for parts in by_mix]
 
 
-def may_be_noisy(scores: FoldScores, targets: Floats, whole: FittedHeads) -> bool:
+def _may_be_noisy(scores: FoldScores, targets: Floats, whole: FittedHeads) -> bool:
     """Whether a stronger penalty is worth a second round of folds: few labels, and hard to tell."""
     points = whole.points
     if points.multi_label or len(points.labels) > MAX_NOISY_LABELS or is_long(whole.tokens):
@@ -130,7 +172,7 @@ def may_be_noisy(scores: FoldScores, targets: Floats, whole: FittedHeads) -> boo
     return len(best) >= MIN_NOISY_TEXTS and macro_f1(best, targets) < NOISY_F1
 
 
-def choose_mix(by_mix: Sequence[FoldScores], targets: Floats, multi_label: bool) -> int:
+def _choose_mix(by_mix: Sequence[FoldScores], targets: Floats, multi_label: bool) -> int:
     """The place of the least log loss. It must beat the default by more than chance."""
     if not len(targets):
         return 0

@@ -24,7 +24,7 @@ from ilk.model.label_counts import LabelCounts
 from ilk.text.spelling import Speller
 
 # Raise it when fitting or these classes change: older artifacts are then fitted again.
-VERSION = "9"
+VERSION = "10"
 
 
 @dataclass(frozen=True)

@@ -12,19 +12,19 @@ from ilk.arrays import Floats, Ints, Mask, unit
 from ilk.classifiers.base import Points, Queries, is_right
 from ilk.classifiers.blend import Blend, Mix
 from ilk.classifiers.calibration import Calibration
-from ilk.classifiers.folds import Split
 from ilk.classifiers.heads import NEGLIGIBLE, Heads, TrainingTexts, fit_heads
 from ilk.classifiers.metrics import mean_or_none
 from ilk.classifiers.probability import PlattScaler, fit_scaler
 from ilk.classifiers.self_training import Graph, guess_labels
-from ilk.classifiers.thresholds import MIN_LABELLED
+from ilk.classifiers.thresholds import MIN_LABELLED, conformal_threshold
 from ilk.classifiers.token_features import LONG_TEXT, plain_tfidf
 from ilk.data import off_topic_texts
 from ilk.encoders import Encoder, TokenBatch, bare, tokenize_all
 from ilk.encoders.embeddings import Embeddings
-from ilk.model.cross_validation import FittedHeads, FoldScores
+from ilk.model.cross_validation import CrossValidated, FittedHeads, FoldScores
 from ilk.model.fitted import TrafficReport
 from ilk.model.reading import is_word
+from ilk.options import KEEP
 from ilk.parallel import map_threads
 from ilk.records import Progress
 from ilk.text.keys import text_keys
@@ -125,12 +125,13 @@ class Learned:
     whole: FittedHeads
     held_out: FoldScores
     on_traffic: FoldScores
-    report: TrafficReport
+    report: TrafficReport | None = None
+    guesser: Guesser | None = None
 
-    def settle(
-        self, calibration: Calibration, guesser: Guesser
-    ) -> tuple[Calibration, TrafficReport]:
+    def settle(self, calibration: Calibration) -> tuple[Calibration, TrafficReport | None]:
         """`blend`'s calibration as it should stay, and the report with what that rejects."""
+        if not (self.report and (guesser := self.guesser)):
+            return calibration, None
         rejected = float(1 - calibration.passes(guesser.scores.blend).mean())
         if self.report.guessed and len(self.held_out) < MIN_LABELLED:
             # Heads are sure of their own guesses. With no examples to tell how sure they may be,
@@ -146,18 +147,26 @@ class Learned:
 
 
 def learn(
-    guesser: Guesser,
-    fitted: Sequence[FittedHeads],
-    splits: Sequence[Split],
-    held_out: FoldScores,
-    *,
-    targets: Floats,
-    names: TrainingTexts,
-    mix: Mix,
+    fit: CrossValidated,
+    texts: Sequence[str],
+    embeddings: Embeddings,
+    encoder: Encoder,
+    speller: Speller | None,
     progress: Progress,
 ) -> Learned:
-    """`fitted` has the heads of all points, then of each split. `targets` are `held_out`'s."""
-    whole, traffic = fitted[0], guesser.traffic
+    """With no `texts` of traffic, the heads stay as they are."""
+    if not texts:
+        return Learned(fit.whole, fit.held_out, fit.held_out.take(slice(0)))
+    threshold = conformal_threshold(fit.held_out.blend.familiarity, KEEP.default)
+    traffic = Traffic.of(texts, embeddings, encoder, speller)
+    guesser = Guesser.of(fit.whole, fit.mix, traffic, encoder, threshold)
+    return replace(_self_train(fit, guesser, progress), guesser=guesser)
+
+
+def _self_train(fit: CrossValidated, guesser: Guesser, progress: Progress) -> Learned:
+    """For all the examples, and to judge that, for each fold without its own."""
+    whole, held_out, targets, mix = fit.whole, fit.held_out, fit.targets, fit.mix
+    fitted, traffic = [whole, *fit.by_split], guesser.traffic
     before = is_right(held_out.blend, targets)
     report = TrafficReport(len(traffic.queries), 0, len(before), mean_or_none(before), None)
     if why_not := guesser.why_not(whole.points):
@@ -165,7 +174,7 @@ def learn(
     scaler = _scaler(held_out, targets, whole.points)
     steps = itertools.count(1)
 
-    def self_train(place: int) -> tuple[FittedHeads | None, FoldScores, int]:
+    def train(place: int) -> tuple[FittedHeads | None, FoldScores, int]:
         base = fitted[place]
         if place == 0:
             probabilities = scaler(guesser.scores.blend.by_label[guesser.rows])
@@ -173,20 +182,20 @@ def learn(
         else:  # the whole's scores would give the held-out examples' labels away
             some = traffic.queries.take(guesser.rows[:MAX_FOLD_TEXTS])
             probabilities = scaler(base.blend(mix).score(some).by_label)
-            rows = splits[place - 1].held_out
+            rows = fit.splits[place - 1].held_out
             unseen = Queries(base.points.index.unit_vectors(rows), base.tokens.take(rows))
         rows, guesses = guesser.guess(base.points, probabilities)
         guessed = TrainingTexts(
             traffic.queries.take(rows), sp.csr_array(guesses * (guesses >= NEGLIGIBLE))
         )
-        heads = replace(base.heads, self_trained=_fit(base, names, guessed))
+        heads = replace(base.heads, self_trained=_fit(base, fit.names, guessed))
         result = FittedHeads.of(base.points, base.tokens, heads, base.token_embeddings)
         (scores,) = result.score(unseen, [mix])
         progress("Learning", next(steps), len(fitted))
         return result if place == 0 else None, scores, len(rows)
 
     progress("Learning", 0, len(fitted))
-    (self_trained, on_traffic, count), *folds = map_threads(self_train, range(len(fitted)))
+    (self_trained, on_traffic, count), *folds = map_threads(train, range(len(fitted)))
     assert self_trained
     on_folds = FoldScores.join([on_traffic.take(slice(0)), *(scores for _, scores, _ in folds)])
     after = is_right(on_folds.blend, targets)

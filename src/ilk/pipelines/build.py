@@ -106,6 +106,8 @@ def _dropped_by(new: Entry, old: ExampleTable, has_traffic: bool) -> list[str]:
         dropped.append(plural(count, "edit"))
     if entry.settings.policy != new.settings.policy or old.on_damage("keep").sample().texts:
         dropped.append("calibration")
+    if entry.labels_closed:
+        dropped.append("closed labels")
     if old.traffic() and not has_traffic:
         dropped.append("traffic")
     if entry.settings.multi_label and not new.settings.multi_label:
