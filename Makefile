@@ -11,7 +11,7 @@ LOWEST_TESTS := tests/classifiers/test_against_oracles.py tests/classifiers/test
 	tests/commands/test_commands.py tests/encoders/test_tokenizer.py \
 	tests/encoders/test_weights.py tests/storage/test_format_2.py tests/index/test_ivf.py tests/io \
 	tests/server/test_api.py tests/server/test_running.py tests/test_sklearn.py
-NEEDS_OTHER_EXTRAS := torch or read_english or undoing_a_tuning
+NEEDS_OTHER_EXTRAS := torch or read_english or undoing_a_tuning or embedded_again
 
 .PHONY: demo test test-fast test-lowest lint
 
