@@ -25,6 +25,14 @@ def is_word(encoder: Encoder, word: str) -> bool:
     return bool(tokens.sizes[1] == tokens.sizes[0] + 1 and not tokens.all_unknown[2])
 
 
+def correct_typos(
+    texts: Sequence[str], encoder: Encoder, speller: Speller | None, added: Collection[str] = ()
+) -> Sequence[str]:
+    if speller is None:
+        return texts
+    return speller.correct(texts, functools.partial(is_word, encoder), added)
+
+
 @dataclass(frozen=True)
 class QueryReader:
     """It takes texts that are preprocessed already."""
@@ -38,10 +46,7 @@ class QueryReader:
     """Those of the texts edited since the fit."""
 
     def correct(self, texts: Sequence[str]) -> Sequence[str]:
-        if self.speller is None:
-            return texts
-        is_known = functools.partial(is_word, self.encoder)
-        return self.speller.correct(texts, is_known, self.added_words)
+        return correct_typos(texts, self.encoder, self.speller, self.added_words)
 
     def tokenize(self, texts: Sequence[str]) -> TokenBatch:
         return bare(self.encoder).tokenize(texts)

@@ -1,6 +1,5 @@
 """Learning from unlabelled traffic: self-training, kept only if held-out examples show no loss."""
 
-import functools
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +22,7 @@ from ilk.encoders import Encoder, TokenBatch, bare, tokenize_all
 from ilk.encoders.embeddings import Embeddings
 from ilk.model.cross_validation import CrossValidated, FittedHeads, FoldScores
 from ilk.model.fitted import TrafficReport
-from ilk.model.reading import is_word
+from ilk.model.reading import correct_typos
 from ilk.options import KEEP
 from ilk.parallel import map_threads
 from ilk.records import Progress
@@ -49,9 +48,7 @@ class Traffic:
         cls, texts: Sequence[str], embeddings: Embeddings, encoder: Encoder, speller: Speller | None
     ) -> "Traffic":
         """A text is held out or not for good, so a tuned encoder has not seen those that are."""
-        read = encoder.spec.preprocessing(texts)
-        if speller:
-            read = speller.correct(read, functools.partial(is_word, encoder))
+        read = correct_typos(encoder.spec.preprocessing(texts), encoder, speller)
         keys = text_keys(f"held out {text}" for text in texts)
         queries = Queries(embeddings.of(texts), tokenize_all(bare(encoder), read))
         return cls(queries, keys % HELD_OUT_ONE_IN == 0)

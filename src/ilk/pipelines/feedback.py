@@ -66,7 +66,6 @@ def feedback(
         for v in mistakes
         if v not in held
     ]
-    held_mistakes = sum(each in held for each in mistakes)
 
     time = now()
     new = [
@@ -102,7 +101,7 @@ def feedback(
         decisions=len(verdicts),
         mistakes=len(mistakes),
         checked=sum(bool(each.checked) for each in verdicts),
-        held_out=held_mistakes,
+        held_out=len(mistakes) - len(learned),
         quality=quality(after),
     )
 
